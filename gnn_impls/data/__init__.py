@@ -1,0 +1,1 @@
+"""Graphs to run on: generators, graph files and named data sets."""
