@@ -1,0 +1,47 @@
+"""Dense, sparse and fused GCN and GAT layers behind one interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gnn_impls.backends import Backend as Backend
+    from gnn_impls.backends import available_backends as available_backends
+    from gnn_impls.backends import register_backend as register_backend
+    from gnn_impls.export import export_onnx as export_onnx
+    from gnn_impls.graph import Graph as Graph
+    from gnn_impls.layers import GATConv as GATConv
+    from gnn_impls.layers import GCNConv as GCNConv
+    from gnn_impls.layers import set_backend as set_backend
+    from gnn_impls.models import GAT as GAT
+    from gnn_impls.models import GCN as GCN
+    from gnn_impls.models import DeepGAT as DeepGAT
+    from gnn_impls.suite.compare import compare as compare
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `gnn-bench --help` and the report never wait for torch.
+_HOMES = {
+    "Backend": "backends",
+    "available_backends": "backends",
+    "register_backend": "backends",
+    "export_onnx": "export",
+    "Graph": "graph",
+    "GATConv": "layers",
+    "GCNConv": "layers",
+    "set_backend": "layers",
+    "GAT": "models",
+    "GCN": "models",
+    "DeepGAT": "models",
+    "compare": "suite.compare",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,21 @@
+"""Back ends: one way each to aggregate over a graph."""
+
+from gnn_impls.backends.protocol import Attention, Backend, BackendUnavailable, Cost, Problem
+from gnn_impls.backends.registry import (
+    available_backends,
+    backend_names,
+    get_backend,
+    register_backend,
+)
+
+__all__ = [
+    "Attention",
+    "Backend",
+    "BackendUnavailable",
+    "Cost",
+    "Problem",
+    "available_backends",
+    "backend_names",
+    "get_backend",
+    "register_backend",
+]

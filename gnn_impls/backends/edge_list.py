@@ -1,0 +1,39 @@
+"""Message passing: gather a row per edge, scale it, and add it to the edge's target."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gnn_impls.backends.protocol import Attention, Backend, Cost, Problem
+from gnn_impls.backends.softmax import edge_scores, segment_softmax
+from gnn_impls.graph import Edges
+
+
+class EdgeList(Backend):
+    name = "edge_list"
+
+    def gcn(self, layout: tuple[Edges, Tensor], x: Tensor) -> Tensor:
+        edges, coefficients = layout
+        return propagate(edges.source, edges.target, coefficients, x)
+
+    def gat(self, layout: Edges, h: Tensor, attention: Attention) -> Tensor:
+        scores = edge_scores(layout.source, layout.target, h, attention)
+        alpha = segment_softmax(scores, layout.target, h.shape[0])
+        return propagate(layout.source, layout.target, F.dropout(alpha, attention.dropout), h)
+
+    def cost(self, problem: Problem) -> Cost:
+        messages, scores = problem.message_bytes, problem.score_bytes
+        if problem.model == "gcn":
+            peak = (2 if problem.training else 1) * messages + 32 * problem.edges
+        else:
+            peak = 4 * messages + 3 * scores if problem.training else messages + 3 * scores
+        peak += (3 if problem.training else 2) * problem.node_bytes
+        return Cost(20 * problem.edges, peak, moved_bytes=6 * peak)
+
+
+def propagate(source: Tensor, target: Tensor, scale: Tensor, x: Tensor) -> Tensor:
+    """`out[target[e]] += scale[e] * x[source[e]]`, for `x` [N, F] or [N, H, C]."""
+    messages, scale = x.index_select(0, source), scale.unsqueeze(-1)
+    # In place saves a row per edge, unless the gradient of `scale` needs the gathered rows.
+    messages = messages * scale if scale.requires_grad else messages.mul_(scale)
+    return torch.zeros_like(x).index_add_(0, target, messages)

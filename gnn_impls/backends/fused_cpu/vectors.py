@@ -1,0 +1,246 @@
+"""Explicit SIMD for the kernels, as portable LLVM vectors whose width is fixed at compile time.
+
+`Rows` is a matrix whose rows load as one `Vector`. Vectors have `+ - * /`. In them a scalar fills
+every lane, and a vector with a lane per head spreads over that head's channels.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_CACHE_LINE = 64
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"{type(self).__name__}({dtype}, {lanes})")
+
+
+class Rows(types.Type):
+    """`rows[i]` of a 2-D tensor, or `rows[i, k]` of a 3-D one. The last axis is contiguous."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes, self.row = dtype, lanes, Vector(dtype, lanes)
+        super().__init__(f"Rows({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+@register_model(Rows)
+class _RowsModel(models.StructModel):
+    def __init__(self, manager: Any, rows: Rows) -> None:
+        strides = [("outer", types.int64), ("inner", types.int64)]
+        super().__init__(manager, rows, [("data", types.CPointer(rows.dtype)), *strides])
+
+
+class _Emitter:
+    """Writes the LLVM instructions of one call. `values` are its arguments."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.context, self.builder, self.values = context, builder, values
+        self.types, self.result = signature.args, signature.return_type
+
+    def constant(self, value: float, element: Any = None) -> Any:
+        element = element or self.context.get_value_type(self.result.dtype)
+        return ir.Constant(ir.VectorType(element, self.result.lanes), [value] * self.result.lanes)
+
+    def shuffle(self, vector: Any, lanes: list[int]) -> Any:
+        """Pick `lanes` of `vector`. The lane just past its end is zero."""
+        mask = ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
+        return self.builder.shuffle_vector(vector, ir.Constant(vector.type, None), mask)
+
+    def spread(self, value: Any) -> Any:
+        if not isinstance(value.type, ir.VectorType):
+            single = ir.Constant(ir.VectorType(value.type, 1), None)
+            value = self.builder.insert_element(single, value, _I32(0))
+        repeat = self.result.lanes // value.type.count
+        return self.shuffle(value, [lane // repeat for lane in range(self.result.lanes)])
+
+    def widened(self, position: int) -> Any:
+        """An argument as a vector of the result's type."""
+        kind, value = self.types[position], self.values[position]
+        if not isinstance(kind, Vector):
+            value = self.context.cast(self.builder, value, kind, self.result.dtype)
+        return self.spread(value)
+
+    def integer(self, position: int) -> Any:
+        kind, value = self.types[position], self.values[position]
+        return self.context.cast(self.builder, value, kind, types.int64)
+
+    def row_address(self) -> Any:
+        builder, rows = self.builder, self.values[0]
+        if isinstance(self.types[1], types.BaseTuple):
+            pair = types.UniTuple(types.int64, 2)
+            index = self.context.cast(builder, self.values[1], self.types[1], pair)
+            parts = cgutils.unpack_tuple(builder, index)
+        else:
+            parts = [self.integer(1)]
+        address = builder.extract_value(rows, 0)
+        for axis, part in enumerate(parts, start=1):
+            address = builder.gep(address, [builder.mul(part, builder.extract_value(rows, axis))])
+        return builder.bitcast(address, self.context.get_value_type(self.types[0].row).as_pointer())
+
+    def sum_groups(self, vector: Any, groups: int) -> Any:
+        """Add up each of `groups` equal runs of lanes, by halving."""
+        while (size := (end := vector.type.count) // groups) > 1:
+            half = (size + 1) // 2
+            places = [(group * size, lane) for group in range(groups) for lane in range(half)]
+            low = [start + lane for start, lane in places]
+            high = [start + half + lane if half + lane < size else end for start, lane in places]
+            vector = self.builder.fadd(self.shuffle(vector, low), self.shuffle(vector, high))
+        return vector
+
+
+def _primitive(result: Callable[..., Any], *operators: Any) -> Callable[..., Any]:
+    """Make an emitter callable in kernels. `result` maps argument types to the result's type."""
+
+    def register(emit: Callable[[_Emitter], Any]) -> Any:
+        def lower(*call: Any) -> Any:
+            return emit(_Emitter(*call))
+
+        for function in operators or (emit,):
+            type_callable(function)(lambda context: result)
+            count = result.__code__.co_argcount
+            # Numba's own operators must keep every call that has no vector in it.
+            for position in range(count if operators else 1):
+                for kind in (Vector, Rows):
+                    before = [types.Number] * position
+                    after = [types.Any] * (count - position - 1)
+                    lower_builtin(function, *before, kind, *after)(lower)
+        return emit
+
+    return register
+
+
+def _widest(a: Any, b: Any) -> Vector | None:
+    vectors = [kind for kind in (a, b) if isinstance(kind, Vector)]
+    return max(vectors, key=lambda vector: vector.lanes, default=None)
+
+
+def _arithmetic(instruction: str, *operators: Any) -> None:
+    # "contract" lets a multiplication and an addition fuse, and allows no other reordering.
+    _primitive(_widest, *operators)(
+        lambda e: getattr(e.builder, instruction)(e.widened(0), e.widened(1), flags=["contract"])
+    )
+
+
+_arithmetic("fadd", operator.add, operator.iadd)
+_arithmetic("fsub", operator.sub)
+_arithmetic("fmul", operator.mul, operator.imul)
+_arithmetic("fdiv", operator.truediv)
+
+
+@_primitive(lambda rows, index: rows.row if isinstance(rows, Rows) else None, operator.getitem)
+def _load(e: _Emitter) -> Any:
+    return e.builder.load(e.row_address(), align=e.result.dtype.bitwidth // 8)
+
+
+@_primitive(
+    lambda rows, index, row: types.none if isinstance(rows, Rows) and row == rows.row else None,
+    operator.setitem,
+)
+def _store(e: _Emitter) -> Any:
+    e.builder.store(e.values[2], e.row_address(), align=e.types[0].dtype.bitwidth // 8)
+    return e.context.get_dummy_value()
+
+
+@_primitive(lambda rows, index: types.none)
+def prefetch(e: _Emitter) -> Any:
+    """prefetch(rows, i): start to load a row that will be needed soon."""
+    start = e.builder.bitcast(e.row_address(), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+    hint = cgutils.get_or_insert_function(e.builder.module, kind, "llvm.prefetch.p0")
+    size = e.types[0].lanes * e.types[0].dtype.bitwidth // 8
+    for offset in range(0, min(size, 8 * _CACHE_LINE), _CACHE_LINE):
+        e.builder.call(hint, [e.builder.gep(start, [_I64(offset)]), _I32(0), _I32(3), _I32(1)])
+    return e.context.get_dummy_value()
+
+
+@_primitive(lambda like, value: Vector(like.dtype, like.lanes))
+def full(e: _Emitter) -> Any:
+    """full(like, value): `value` in each lane of a vector like `like`, or like its rows."""
+    return e.widened(1)
+
+
+@_primitive(lambda test, a, b: test)
+def if_positive(e: _Emitter) -> Any:
+    """if_positive(test, a, b): lane by lane, `a` where `test` is above zero and `b` elsewhere."""
+    positive = e.builder.fcmp_ordered(">", e.values[0], e.constant(0.0))
+    return e.builder.select(positive, e.widened(1), e.widened(2))
+
+
+@_primitive(lambda a, b: a)
+def maximum(e: _Emitter) -> Any:
+    """maximum(a, b), lane by lane."""
+    return e.builder.select(e.builder.fcmp_ordered(">", *e.values), *e.values)
+
+
+@_primitive(lambda vector, like: Vector(like.dtype, like.lanes))
+def head_sums(e: _Emitter) -> Any:
+    """head_sums(vector, like): add up each head's channels. `like` has a lane per head."""
+    return e.sum_groups(e.values[0], e.result.lanes)
+
+
+@_primitive(lambda vector: vector.dtype)
+def lane_sum(e: _Emitter) -> Any:
+    """lane_sum(vector): a scalar."""
+    return e.builder.extract_element(e.sum_groups(e.values[0], 1), _I32(0))
+
+
+@_primitive(lambda x: x)
+def exp(e: _Emitter) -> Any:
+    """exp(x) for x <= 0, within 3 machine epsilons; zero below -87 (float32) or -708 (float64)."""
+    bits, mantissa, degree, lowest = {32: (_I32, 23, 6, -87.0), 64: (_I64, 52, 13, -708.0)}[
+        e.result.dtype.bitwidth
+    ]
+    b, x = e.builder, e.values[0]
+
+    def multiply_add(left: Any, right: Any, addend: Any) -> Any:
+        return b.fadd(b.fmul(left, right, flags=["contract"]), addend, flags=["contract"])
+
+    # x = n ln 2 + r. Adding `shift` rounds n, and leaves the exponent of 2^n in the low bits.
+    shift = e.constant(1.5 * 2**mantissa + 2 ** (bits.width - mantissa - 2) - 1)
+    shifted = multiply_add(x, e.constant(1 / math.log(2)), shift)
+    n, r = b.fsub(shifted, shift), x
+    for part in (0.693359375, -2.1219444005469057e-4):  # ln 2; n times the first part is exact
+        r = multiply_add(n, e.constant(-part), r)
+    series = e.constant(1 / math.factorial(degree))
+    for power in reversed(range(degree)):
+        series = multiply_add(series, r, e.constant(1 / math.factorial(power)))
+    places = e.constant(mantissa, bits)
+    scale = b.bitcast(b.shl(b.bitcast(shifted, places.type), places), x.type)
+    underflows = b.fcmp_ordered("<", x, e.constant(lowest))
+    return b.select(underflows, e.constant(0.0), b.fmul(series, scale))
+
+
+@_primitive(lambda vector, seed, counter, threshold: vector)
+def drop(e: _Emitter) -> Any:
+    """drop(vector, seed, counter, threshold): zero each lane with chance `threshold` / 2^31.
+
+    The choice is a hash of the seed, the counter and the lane, so the backward can repeat it.
+    """
+    b = e.builder
+    state = b.mul(b.add(e.integer(1), e.integer(2)), _I64(0x9E3779B97F4A7C15 - 2**64))
+    state = b.mul(b.xor(state, b.lshr(state, _I64(32))), _I64(0xD6E8FEB86659FD93 - 2**64))
+    noise = e.spread(b.trunc(b.lshr(state, _I64(32)), _I32))
+    lanes = [lane * 0x9E3779B9 % 2**31 for lane in range(e.result.lanes)]
+    noise = b.add(noise, ir.Constant(noise.type, lanes))
+    for places, factor in ((16, 0x21F0AAAD), (15, 0x735A2D97)):
+        noise = b.xor(noise, b.lshr(noise, e.constant(places, _I32)))
+        noise = b.mul(noise, e.constant(factor, _I32))
+    threshold = e.spread(b.trunc(e.integer(3), _I32))
+    dropped = b.icmp_unsigned("<", b.lshr(noise, e.constant(1, _I32)), threshold)
+    return b.select(dropped, e.constant(0.0), e.values[0])

@@ -1,0 +1,24 @@
+"""Derived data that lives, and dies, with the object it was derived from."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+
+class HasCache:
+    def __init__(self) -> None:
+        self._cache: dict[Hashable, Any] = {}
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return what `build` gave the first time `key` was asked for."""
+        if key not in self._cache:
+            # A tensor made in inference mode could not join a later training step.
+            with torch.inference_mode(False), torch.no_grad():
+                self._cache[key] = build()
+        return self._cache[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_cache": {}}

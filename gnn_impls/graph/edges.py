@@ -1,0 +1,96 @@
+"""The structure of a graph, without weights, and the orderings derived from it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gnn_impls.graph.cache import HasCache
+
+
+class Compressed(NamedTuple):
+    """Edges grouped by one end. Node i owns the positions `offsets[i]:offsets[i + 1]`."""
+
+    offsets: Tensor  # [N + 1]
+    neighbours: Tensor  # [E] the other end of the edge at each position
+    order: Tensor  # [E] which listed edge stands at each position
+
+
+class Edges(HasCache):
+    """Directed edges `source[e] -> target[e]`. Treat every tensor here as read-only.
+
+    `index=None` stands for all N x N pairs, which are listed only if someone asks for them.
+    `blocks` says that the nodes form that many equal runs with no edge between two runs.
+    """
+
+    def __init__(
+        self, index: Tensor | None, num_nodes: int, device: torch.device, blocks: int = 1
+    ) -> None:
+        super().__init__()
+        self._index = index
+        self.num_nodes = num_nodes
+        self.device = device
+        self.blocks = blocks
+        self.complete = index is None
+        self.count = num_nodes**2 if index is None else index.shape[1]
+
+    @property
+    def index(self) -> Tensor:
+        """[2, E], int64."""
+        return self.cached("pairs", self._all_pairs) if self._index is None else self._index
+
+    @property
+    def source(self) -> Tensor:
+        return self.index[0]
+
+    @property
+    def target(self) -> Tensor:
+        return self.index[1]
+
+    def with_self_loops(self) -> Edges:
+        """The edges between different nodes, in order, then exactly one loop on each node."""
+        return self if self.complete else self.cached("looped", self._looped)
+
+    def weights_with_self_loops(self, weight: Tensor, fill: float) -> Tensor:
+        """Weights for `with_self_loops()`: a node's last listed loop counts, or else `fill`."""
+        origin = self.cached("loop origins", self._loop_origins)
+        return torch.cat([weight, weight.new_full((1,), fill)]).index_select(0, origin)
+
+    def repeated(self, copies: int) -> Edges:
+        """`copies` of this graph side by side, as one block-diagonal graph."""
+        return self if copies == 1 else self.cached(("copies", copies), lambda: self._tiled(copies))
+
+    def by_target(self) -> Compressed:
+        return self.cached("by target", lambda: self._compress(self.target, self.source))
+
+    def by_source(self) -> Compressed:
+        return self.cached("by source", lambda: self._compress(self.source, self.target))
+
+    def _all_pairs(self) -> Tensor:
+        nodes = torch.arange(self.num_nodes, device=self.device)
+        return torch.stack([nodes.repeat(self.num_nodes), nodes.repeat_interleave(self.num_nodes)])
+
+    def _looped(self) -> Edges:
+        is_loop = self.source == self.target
+        proper = self.index[:, ~is_loop] if is_loop.any() else self.index
+        loops = torch.arange(self.num_nodes, device=self.device).expand(2, -1)
+        return Edges(torch.cat([proper, loops], dim=1), self.num_nodes, self.device, self.blocks)
+
+    def _loop_origins(self) -> Tensor:
+        is_loop = self.source == self.target
+        listed = is_loop.nonzero().squeeze(1)
+        last = torch.full((self.num_nodes,), self.count, device=self.device)
+        last.scatter_reduce_(0, self.source[listed], listed, "amax", include_self=False)
+        return torch.cat([(~is_loop).nonzero().squeeze(1), last])
+
+    def _tiled(self, copies: int) -> Edges:
+        shifts = torch.arange(copies, device=self.device) * self.num_nodes
+        index = (self.index[:, None, :] + shifts[:, None]).flatten(1)
+        return Edges(index, copies * self.num_nodes, self.device, copies * self.blocks)
+
+    def _compress(self, owner: Tensor, other: Tensor) -> Compressed:
+        order = torch.argsort(owner, stable=True)
+        counts = torch.bincount(owner, minlength=self.num_nodes)
+        return Compressed(torch.cat([counts.new_zeros(1), counts.cumsum(0)]), other[order], order)

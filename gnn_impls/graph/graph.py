@@ -1,0 +1,177 @@
+"""The public `Graph`."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gnn_impls.graph import checks
+from gnn_impls.graph.cache import HasCache
+from gnn_impls.graph.edges import Edges
+
+Rows = Literal["source", "target"]
+
+
+class Graph(HasCache):
+    """A directed graph, validated once and immutable. It owns every layout derived from it.
+
+    Build one with a `from_*` method or `complete`. The input is copied, except for weights that
+    require a gradient: those are read again on every call, so an optimiser can update them.
+
+    >>> graph = Graph.from_edge_index(torch.tensor([[0, 1], [1, 2]]), num_nodes=3)
+    >>> graph.num_edges
+    2
+    """
+
+    def __init__(
+        self, edges: Edges, weight: Tensor | None = None, entries: Tensor | None = None
+    ) -> None:
+        super().__init__()
+        self._edges = edges
+        self._learned = weight is not None and weight.requires_grad
+        self._weight = weight
+        self._entries = entries  # where each edge's weight stands in a learned dense matrix
+
+    @classmethod
+    def from_edge_index(
+        cls, edge_index: Tensor, num_nodes: int | None = None, edge_weight: Tensor | None = None
+    ) -> Graph:
+        """`edge_index[0]` sends to `edge_index[1]`. Shapes: [2, E], and [E] for the weights."""
+        num_nodes = checks.check_edge_index(edge_index, num_nodes)
+        graph = cls(Edges(_private_copy(edge_index, torch.int64), num_nodes, edge_index.device))
+        return graph if edge_weight is None else graph._with_weight(edge_weight)
+
+    @classmethod
+    def from_dense(cls, adj: Tensor, rows: Rows = "source") -> Graph:
+        """Each nonzero `adj[i, j]` is an edge i -> j, or j -> i with `rows="target"`.
+
+        `adj` is [N, N], or [B, N, N] for a batch. A boolean matrix gives no weights.
+        """
+        if not isinstance(adj, Tensor) or adj.layout != torch.strided:
+            raise ValueError(f"adj must be a dense tensor, got {checks.describe(adj)}")
+        checks.check_matrix(adj.shape, (2, 3), adj.is_complex())
+        size, blocks = adj.shape[-1], adj.shape[:-2].numel()
+        with torch.inference_mode(False):
+            entries = adj.flatten().nonzero().squeeze(1)
+            row = entries // size
+            index = _oriented(row, row // size * size + entries % size, rows)
+        graph = cls(Edges(index, blocks * size, adj.device, max(blocks, 1)))
+        if adj.requires_grad:
+            checks.check_finite(adj.take(entries))
+            return cls(graph._edges, adj, entries)
+        return graph._with_values(adj.take(entries))
+
+    @classmethod
+    def from_sparse(cls, adj: Tensor, rows: Rows = "source") -> Graph:
+        """Each stored entry of a torch sparse [N, N] tensor is an edge, as in `from_dense`."""
+        if not isinstance(adj, Tensor) or adj.layout == torch.strided or adj.dense_dim():
+            raise ValueError(f"adj must be a sparse [N, N] tensor, got {checks.describe(adj)}")
+        checks.check_matrix(adj.shape, (2,), adj.is_complex())
+        coo = adj.to_sparse_coo()
+        # Coalescing would merge repeated edges, but only a coalesced tensor passes gradients on.
+        values = (coo := coo.coalesce()).values() if adj.requires_grad else coo._values()
+        row, column = coo._indices()
+        return cls.from_edge_index(_oriented(row, column, rows), len(adj))._with_values(values)
+
+    @classmethod
+    def from_scipy(cls, adj: Any, rows: Rows = "source") -> Graph:
+        """Each stored entry of a SciPy sparse matrix or array is an edge, as in `from_dense`."""
+        if not hasattr(adj, "tocoo"):
+            raise ValueError(f"adj must be a SciPy sparse matrix, got {checks.describe(adj)}")
+        checks.check_matrix(adj.shape, (2,), adj.dtype.kind == "c")
+        coo = adj.tocoo()
+        row, column = (torch.from_numpy(part.astype(np.int64)) for part in (coo.row, coo.col))
+        graph = cls.from_edge_index(_oriented(row, column, rows), adj.shape[0])
+        return graph._with_values(torch.from_numpy(coo.data.copy()))
+
+    @classmethod
+    def complete(cls, num_nodes: int) -> Graph:
+        """All N x N pairs, each node with itself too: GAT on it is global attention."""
+        return cls(Edges(None, checks.check_num_nodes(num_nodes), torch.device("cpu")))
+
+    @property
+    def num_nodes(self) -> int:
+        return self._edges.num_nodes
+
+    @property
+    def num_edges(self) -> int:
+        """The edges as listed, before a layer adds self-loops."""
+        return self._edges.count
+
+    @property
+    def density(self) -> float:
+        """Directed edges / (N x (N - 1))."""
+        pairs = self.num_nodes * (self.num_nodes - 1)
+        return 1.0 if self._edges.complete else self.num_edges / pairs if pairs else 0.0
+
+    @property
+    def device(self) -> torch.device:
+        return self._edges.device
+
+    @property
+    def edge_index(self) -> Tensor:
+        """[2, E], a copy."""
+        return self._edges.index.clone()
+
+    @property
+    def edge_weight(self) -> Tensor | None:
+        """[E], a copy, or None."""
+        weight = self._current_weight()
+        return None if weight is None else weight.clone()
+
+    def to(self, device: torch.device | str) -> Graph:
+        """This graph on `device`, where its layouts will be built."""
+        device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
+        if device == self.device:
+            return self
+        edges, weight = self._edges, self._weight
+        with torch.inference_mode(False):
+            index = None if edges.complete else edges.index.to(device)
+            if weight is not None and not self._learned:
+                weight = weight.to(device, torch.float32 if device.type == "mps" else None)
+        return Graph(Edges(index, edges.num_nodes, device, edges.blocks), weight, self._entries)
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph(num_nodes={self.num_nodes}, num_edges={self.num_edges}, "
+            f"weighted={self._weight is not None}, device='{self.device}')"
+        )
+
+    def _current_weight(self) -> Tensor | None:
+        if self._weight is None or not self._learned:
+            return self._weight
+        weight = self._weight
+        if self._entries is not None:
+            weight = weight.flatten().index_select(0, self._entries)
+        checks.check_finite(weight)
+        return weight.to(self.device)
+
+    def _with_weight(self, weight: Tensor) -> Graph:
+        """The same structure, whose layouts stay shared, with other weights."""
+        checks.check_edge_weight(weight, self.num_edges, self.device)
+        edges = self._edges
+        if edges.complete:  # back ends take `complete` to mean equal weights too
+            edges = edges.cached("listed", lambda: Edges(edges.index, edges.num_nodes, self.device))
+        keep = weight.requires_grad or torch.compiler.is_dynamo_compiling()
+        return Graph(edges, weight if keep else _private_copy(weight, weight.dtype))
+
+    def _with_values(self, values: Tensor) -> Graph:
+        if values.dtype == torch.bool:
+            return self
+        if not values.is_floating_point():
+            values = values.float() if values.is_mps else values.double()
+        return self._with_weight(values)
+
+
+def _private_copy(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    with torch.inference_mode(False):
+        return torch.empty(tensor.shape, dtype=dtype, device=tensor.device).copy_(tensor)
+
+
+def _oriented(row: Tensor, column: Tensor, rows: Rows) -> Tensor:
+    if rows not in ("source", "target"):
+        raise ValueError(f"rows must be 'source' or 'target', got {rows!r}")
+    return torch.stack([row, column] if rows == "source" else [column, row])

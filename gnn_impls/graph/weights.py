@@ -1,0 +1,76 @@
+"""Edge weights and GCN's normalisation of them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from gnn_impls.graph.edges import Edges
+
+Normalize = bool | Literal["row", "col"]
+
+
+class NegativeDegree(ValueError):
+    def __init__(self, node: int, degree: float) -> None:
+        super().__init__(node, degree)
+        self.node, self.degree = node, degree
+
+    def __str__(self) -> str:
+        return (
+            f"node {self.node} has a negative weighted degree ({self.degree:.4g}), so GCN cannot "
+            "normalise by it: leave out the edge weights, or pass normalize=False"
+        )
+
+
+@dataclass(frozen=True)
+class WeightedEdges:
+    """What GCN sums over: `out[target[e]] += coefficients()[e] * x[source[e]]`."""
+
+    edges: Edges
+    weight: Tensor | None  # [E] before normalisation; None means all ones
+    normalize: Normalize
+    dtype: torch.dtype
+
+    def weights(self) -> Tensor:
+        """[E] the weights before normalisation."""
+        if self.weight is None:
+            return torch.ones(self.edges.count, dtype=self.dtype, device=self.edges.device)
+        return self.weight
+
+    def coefficients(self) -> Tensor:
+        """[E] the normalised weights."""
+        if self.normalize is False:
+            return self.weights()
+        edges = self.edges
+        scale = inverse_power(self.degrees(), -0.5 if self.normalize is True else -1).to(self.dtype)
+        factor = scale.index_select(0, edges.target if self.normalize == "row" else edges.source)
+        if self.normalize is True:
+            factor = factor * scale.index_select(0, edges.target)
+        return factor if self.weight is None else factor * self.weight
+
+    def complete_coefficient(self) -> float:
+        """The one coefficient that all edges of a complete graph share."""
+        return 1 / max(self.edges.num_nodes, 1) if self.normalize else 1.0
+
+    def degrees(self) -> Tensor:
+        """[N] the weighted degree that normalisation divides by. A negative one is refused."""
+        edges = self.edges
+        node = edges.source if self.normalize == "col" else edges.target
+        if self.weight is None:
+            return torch.bincount(node, minlength=edges.num_nodes).to(self.dtype)
+        # A float32 running sum loses the small weights of a hub.
+        weight = self.weight if edges.device.type == "mps" else self.weight.double()
+        degree = weight.new_zeros(edges.num_nodes).index_add(0, node, weight)
+        if torch.compiler.is_dynamo_compiling():
+            torch._assert_async((degree >= 0).all(), "a node has a negative weighted degree")
+        elif (degree < 0).any():
+            first = int((degree < 0).nonzero()[0])
+            raise NegativeDegree(first, degree[first].item())
+        return degree
+
+
+def inverse_power(degree: Tensor, power: float) -> Tensor:
+    """`degree ** power`, where zero gives zero and a finite gradient."""
+    positive = degree > 0
+    return torch.where(positive, degree, 1).pow(power) * positive
