@@ -1,0 +1,1 @@
+"""Stored results as one table, and that table as words, figures and pages."""

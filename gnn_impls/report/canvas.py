@@ -1,0 +1,169 @@
+"""What all figures share: a look per back end, a grid of panels, log axes and the PNG."""
+
+import io
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from PIL import Image
+
+from gnn_impls.report import words
+from gnn_impls.report.ranking import SHAPE, WORKLOAD
+
+Looks = dict[str, dict[str, Any]]
+
+INK = "#22272e"
+MUTED = "#686868"
+
+# Okabe and Ito's colour-blind-safe palette, with greys for the peers.
+_LOOKS: Looks = {
+    "article": {"color": "#d55e00", "marker": "s"},
+    "dense": {"color": "#e69f00", "marker": "D"},
+    "coo": {"color": "#56b4e9", "marker": "^"},
+    "torch_sparse": {"color": "#cc79a7", "marker": "v"},
+    "edge_list": {"color": "#009e73", "marker": "p"},
+    "fused_cpu": {"color": "#0059a8", "marker": "o", "linewidth": 2.6, "zorder": 3},
+    "fused_gpu": {"color": "#5b2a9d", "marker": "o", "linewidth": 2.6, "zorder": 3},
+    "auto": {"color": "#000000", "marker": "+", "linestyle": ":", "linewidth": 1, "zorder": 4},
+    "pyg": {"color": "#4d4d4d", "marker": "<", "linestyle": "--"},
+    "pyg_sparse": {"color": "#858585", "marker": ">", "linestyle": "--"},
+    "pyg_compiled": {"color": "#b3b3b3", "marker": "h", "linestyle": "--"},
+    "floor": {"color": "#000000", "marker": "_", "linestyle": "-."},
+}
+_PLUGIN_COLOURS = ["#e7298a", "#8c564b", "#9acd32", "#17becf", "#800020", "#808000"]
+
+_STYLE = {
+    "text.parse_math": False,
+    "text.color": INK,
+    "font.size": 10.5,
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    # A fixed height spares matplotlib a search for one on every draw.
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#b8bec5",
+    "axes.labelcolor": MUTED,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "xtick.color": "#b8bec5",
+    "ytick.color": "#b8bec5",
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 5,
+    "legend.frameon": False,
+    "figure.dpi": 130,
+    "figure.constrained_layout.use": True,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.1,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Our style, whatever the user's own settings are. Draw and encode inside it."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # A user's name may hold letters that the font lacks; the tables show it whole.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def looks_of(table: pd.DataFrame) -> Looks:
+    """Line properties for every back end in the table, in the order of the legends."""
+    present = set(table.backend)
+    plugins = zip(sorted(present - set(_LOOKS)), itertools.cycle(_PLUGIN_COLOURS))
+    return {name: look for name, look in _LOOKS.items() if name in present} | {
+        name: {"color": colour, "marker": "*"} for name, colour in plugins
+    }
+
+
+def shortened(name: str, limit: int = 30) -> str:
+    name = " ".join(name.split())
+    return name if len(name) <= limit else f"{name[: limit - 11]}…{name[-10:]}"
+
+
+def panels(
+    cells: pd.DataFrame, varying: Sequence[str], height: float = 3.3
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    """A titled panel for each group of cells whose workloads differ only in `varying`."""
+    fixed = [column for column in WORKLOAD if column not in varying]
+    order = ["model", *(column for column in fixed if column not in ("model", "mode")), "mode"]
+    cells = cells.sort_values(order, ascending=[column != "model" for column in order])
+    groups = [group for _, group in cells.groupby(order, sort=False, dropna=False)]
+    columns = min(len(groups), 2)
+    rows = math.ceil(len(groups) / columns)
+    figure = Figure(figsize=(4 + 3.2 * columns, 1.3 + height * rows))
+    result = []
+    for place, group in enumerate(groups, 1):
+        axes = figure.add_subplot(rows, columns, place)
+        first = group.iloc[0]
+        name = words.layer(first) if set(SHAPE) <= set(fixed) else first.model.upper()
+        extras = [
+            f"threads: {words.count(first[key])}" if key == "threads" else shortened(first[key], 24)
+            for key in ("graph", "dtype", "threads")
+            if key in fixed and cells[key].nunique() > 1
+        ]
+        axes.set_title("\n".join(filter(None, [f"{name}, {first['mode']}", ", ".join(extras)])))
+        result.append((axes, group))
+    return figure, result
+
+
+def log_axis(axis: Axis, text: Callable[[float], str], label: str = "") -> None:
+    """Call it after plotting: the ticks depend on the range."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    low, high = sorted(axis.get_view_interval())
+    if text is words.size:
+        locator = LogLocator(base=32 if high > 2000 * low else 4 if high > 30 * low else 2)
+    elif high > 150 * low:
+        locator = LogLocator(numticks=9)
+    else:
+        locator = LogLocator(subs=(1, 3) if high > 30 * low else (1, 2, 5))
+    axis.set_major_locator(locator)
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
+    axis.set_label_text(label)
+
+
+def mark(marker: str, **properties: Any) -> Line2D:
+    """A lone marker for a legend."""
+    return Line2D([], [], marker=marker, linestyle="", **{"color": INK, **properties})
+
+
+def legend(figure: Figure, entries: Mapping[str, Artist]) -> None:
+    # About eleven letters fit in an inch, and a handle takes the room of eight.
+    letters = sum(len(shortened(name)) + 8 for name in entries)
+    rows = max(1, math.ceil(letters / (11 * figure.get_figwidth())))
+    box = figure.legend(
+        list(entries.values()),
+        # Set afterwards, since matplotlib hides a label with a leading underscore.
+        [" "] * len(entries),
+        loc="outside lower center",
+        ncols=math.ceil(len(entries) / rows),
+        columnspacing=1.4,
+    )
+    for text, name in zip(box.get_texts(), entries, strict=True):
+        text.set_text(shortened(name))
+
+
+def png(figure: Figure) -> bytes:
+    """The figure with a palette of 256 colours, which takes a third of the space."""
+    drawn, packed = io.BytesIO(), io.BytesIO()
+    figure.savefig(drawn, format="tiff")
+    image = Image.open(drawn).convert("RGB")
+    # Without the k-means pass, large grey areas take on a tint.
+    image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1000).save(packed, "png")
+    return packed.getvalue()

@@ -1,0 +1,83 @@
+"""Numbers and workloads as people read them. A missing number is a dash."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+MISSING = "–"
+
+
+def number(value: float, digits: int = 3) -> str:
+    if pd.isna(value):
+        return MISSING
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.0f}" if rounded >= 1000 else f"{rounded:g}"
+
+
+def count(value: float) -> str:
+    return MISSING if pd.isna(value) else f"{value:,.0f}"
+
+
+def counted(amount: float, noun: str) -> str:
+    return f"{count(amount)} {noun}{'' if amount == 1 else 's'}"
+
+
+def _scaled(value: float, step: int, units: Sequence[str]) -> str:
+    if pd.isna(value):
+        return MISSING
+    power = sum(value >= 0.9995 * step**power for power in range(1, len(units)))
+    return f"{number(value / step**power)} {units[power]}".strip()
+
+
+def duration(seconds: float) -> str:
+    return _scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"])
+
+
+def size(num_bytes: float) -> str:
+    return _scaled(num_bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"])
+
+
+def brief_count(value: float) -> str:
+    return _scaled(value, 1000, ["", "k", "M", "G"]).replace(" ", "")
+
+
+def percent(share: float) -> str:
+    return MISSING if pd.isna(share) else f"{number(100 * share, 2)}%"
+
+
+def ratio(value: float) -> str:
+    if pd.isna(value):
+        return MISSING
+    return f"{value:.2f}×" if 0.1 <= value < 2 else f"{number(value, 2)}×"
+
+
+def error(value: float) -> str:
+    return MISSING if pd.isna(value) else f"{value:.1e}"
+
+
+def relation(speedup: float, tie: bool) -> str:
+    if pd.isna(speedup):
+        return MISSING
+    if tie:
+        return "tied"
+    return f"{ratio(speedup)} faster" if speedup > 1 else f"{ratio(1 / speedup)} slower"
+
+
+def status(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def listing(items: Iterable[str]) -> str:
+    *most, last = items
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def layer(cell: Any) -> str:
+    """Such as "GCN 64→64", or "GAT 64→8×8" for 8 heads of 8."""
+    heads = f"{count(cell.heads)}×" if cell.model == "gat" else ""
+    return f"{cell.model.upper()} {count(cell.in_channels)}→{heads}{count(cell.out_channels)}"
+
+
+def setup(cell: Any) -> str:
+    return f"{cell.machine} ({cell.device})"
