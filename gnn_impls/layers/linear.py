@@ -51,3 +51,13 @@ class LazyLinear(LazyModuleMixin, Linear):
 
 def make_linear(in_channels: int, out_channels: int) -> Linear:
     return (LazyLinear if in_channels == -1 else Linear)(in_channels, out_channels)
+
+
+def dropout(x: Tensor, p: float) -> Tensor:
+    """Training-time dropout. A sparse `x` keeps its entries: only their values are dropped."""
+    if x.layout == torch.strided:
+        return F.dropout(x, p)
+    x = x.to_sparse_csr()
+    return torch.sparse_csr_tensor(
+        x.crow_indices(), x.col_indices(), F.dropout(x.values(), p), x.shape, check_invariants=False
+    )
