@@ -1,0 +1,151 @@
+"""Which of an edge list's columns are the source, the target and the weight."""
+
+import re
+from dataclasses import dataclass
+
+from .comments import Comments
+from .layout import Layout, role_of
+from .options import ReadOptions
+from .rows import is_number
+
+_ROW_NAMES = re.compile(r"|id|index|edge[ _]?id|unnamed: 0", re.I)
+_FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*")
+_TIMESTAMP = re.compile(r"\d{9,}(\.\d*)?")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_NAME_THE_ENDS = "name the columns with --source and --target"
+
+
+@dataclass(frozen=True)
+class Columns:
+    source: int
+    target: int
+    weight: int | None
+    decimal: str
+    direction: int | None  # Gephi's Type
+    ignored: list[int]
+
+
+def choose_columns(layout: Layout, comments: Comments, options: ReadOptions) -> Columns:
+    flags = {"source": options.source, "target": options.target, "weight": options.weight}
+    chosen = {role: _flagged(layout, role, flag) for role, flag in flags.items() if flag}
+    if len(set(chosen.values())) < len(chosen):
+        raise ValueError("--source, --target and --weight must name different columns")
+    for role in [role for role in flags if role not in chosen]:
+        named = [i for i in _free(layout, chosen) if role_of(layout.name(i)) == role]
+        if len(named) > 1 and not (role == "weight" and options.ignore_weights):
+            raise ValueError(f"{_listed(layout, named)} could each be the {role}; pass --{role}")
+        if named:
+            chosen[role] = named[0]
+
+    if missing := [role for role in ("source", "target") if role not in chosen]:
+        spare = _free(layout, chosen)
+        chosen |= zip(missing, _ends_by_position(layout, spare, missing, options), strict=False)
+    if options.ignore_weights:
+        chosen.pop("weight", None)
+    elif "weight" not in chosen and not layout.has_names:
+        chosen |= _weight_by_position(layout, _free(layout, chosen), comments)
+    elif "weight" in chosen and not options.weight and not layout.values(chosen["weight"]):
+        raise ValueError(f"{layout.sample[0]} has no weight; pass --ignore-weights to go without")
+
+    for i in _free(layout, chosen):
+        kinds = {value.casefold() for value in layout.values(i)}
+        if layout.name(i).casefold() == "type" and kinds & {"directed", "undirected"}:
+            chosen["direction"] = i
+    weight = chosen.get("weight")
+    decimal = "." if weight is None else options.decimal or _decimal_mark(layout, weight)
+    ignored = _free(layout, chosen)
+    return Columns(
+        chosen["source"], chosen["target"], weight, decimal, chosen.get("direction"), ignored
+    )
+
+
+def _free(layout: Layout, chosen: dict[str, int]) -> list[int]:
+    """The columns that have no role yet. Empty ones after the first two do not count."""
+    free = (i for i in range(layout.width) if i not in chosen.values())
+    return [i for i in free if i < 2 or layout.name(i) or layout.values(i)]
+
+
+def _listed(layout: Layout, columns: list[int]) -> str:
+    return ", ".join(map(layout.describe, columns[:12]))
+
+
+def _has_numbers(layout: Layout, column: int) -> bool:
+    return any(map(is_number, layout.values(column)))
+
+
+def _flagged(layout: Layout, role: str, flag: str) -> int:
+    if flag.isdecimal() and 1 <= int(flag) <= layout.width:
+        return int(flag) - 1
+    columns = list(range(layout.width))
+    named = [i for i in columns if layout.name(i).casefold() == flag.strip().casefold()]
+    if len(named) != 1:
+        raise ValueError(
+            f"--{role} {flag!r} must be a number from 1 to {layout.width} "
+            f"or the name of exactly one of {_listed(layout, columns)}"
+        )
+    return named[0]
+
+
+def _ends_by_position(
+    layout: Layout, spare: list[int], missing: list[str], options: ReadOptions
+) -> list[int]:
+    if layout.has_names and len(spare) > len(missing):
+        spare = [i for i in spare if not _ROW_NAMES.fullmatch(layout.name(i)) or i > 0]
+        # Text after two columns of numbers cannot be their nodes. Anything else could be.
+        numeric = [i for i in spare if _has_numbers(layout, i)]
+        if len(spare) > len(missing) and numeric != spare[: len(missing)]:
+            raise ValueError(
+                f"cannot tell which of {_listed(layout, spare)} are the edge's ends; "
+                f"{_NAME_THE_ENDS}, and any weights with --weight"
+            )
+    if len(spare) < len(missing):
+        raise ValueError(f"no column is left for the {missing[-1]}; {_NAME_THE_ENDS}")
+    if len(spare) > 2 and not layout.has_names and not (options.source or options.target):
+        if _counts_rows(layout):
+            raise ValueError(f"column 1 may be row numbers or nodes; {_NAME_THE_ENDS}")
+        if any(_FRACTION.fullmatch(value) for value in layout.values(0) + layout.values(1)):
+            raise ValueError(f"column 1 or 2 has fractions, so may be weights; {_NAME_THE_ENDS}")
+    return spare
+
+
+def _counts_rows(layout: Layout) -> bool:
+    """Whether column 1 looks like pandas' index, before two columns that could be the nodes."""
+    first, count = layout.values(0), len(layout.sample)
+    if count < 2 or all(first != [str(i + base) for i in range(count)] for base in (0, 1)):
+        return False
+    following = layout.values(1) + layout.values(2)
+    # A short weighted path counts up too. R leaves its row names out of the header.
+    from_r = bool(layout.titles) and len(layout.titles[-1].cells) == layout.width - 1
+    from_pandas = count >= 10 and layout.separator != " "
+    numbers = (from_r or from_pandas) and all(map(str.isdecimal, following))
+    return numbers or not any(map(is_number, following))
+
+
+def _weight_by_position(layout: Layout, spare: list[int], comments: Comments) -> dict[str, int]:
+    numeric = [i for i in spare if _has_numbers(layout, i)]
+    if not numeric or comments.konect_weights == "unweighted":
+        return {}
+    if comments.konect_weights == "dynamic":
+        doubt = "column 3 of a dynamic KONECT file adds and removes edges"
+    elif comments.konect_kind and numeric[0] == 2:
+        return {"weight": 2}  # Column 4 is a time.
+    elif numeric != [2]:
+        doubt = f"cannot tell whether the weights are in {_listed(layout, numeric)}"
+    elif all(_TIMESTAMP.fullmatch(value) for value in layout.values(2)):
+        doubt = "column 3 may be times or weights"
+    else:
+        return {"weight": 2}
+    raise ValueError(f"{doubt}; pass --weight with a column's number, or --ignore-weights")
+
+
+def _decimal_mark(layout: Layout, column: int) -> str:
+    usual, other = ",." if layout.separator == ";" else ".,"
+    marked = [row for row in layout.sample if other in row.cell(column)]
+    if not marked or any(usual in value for value in layout.values(column)):
+        return usual
+    if all(_THOUSANDS.fullmatch(row.cell(column)) for row in marked):
+        raise ValueError(
+            f"{marked[0]}: {other!r} may mark decimals or thousands; "
+            f"pass --decimal {other} or remove the thousands marks"
+        )
+    return other

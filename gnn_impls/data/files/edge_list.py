@@ -1,0 +1,164 @@
+"""Edge lists as text, CSV or TSV."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from .columns import Columns, choose_columns
+from .comments import SPREADSHEET_ERRORS, Comments, split_comments
+from .content import line_at
+from .edges import Edges
+from .layout import HEADER_OR_EDGE, Layout, find_layout
+from .node_ids import number_nodes
+from .options import ReadOptions
+from .rows import SEPARATORS, is_number, read_rows
+from .table import Table
+
+_NETWORKX_ATTRIBUTES = re.compile(rb" \{('.*)?\}$", re.M)
+
+
+def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
+    if options.decimal not in (None, ".", ","):
+        raise ValueError("--decimal must be '.' or ','")
+    comments, body = split_comments(text)
+    body = _flatten_attributes(body)
+    layout = find_layout(body, comments, options)
+    columns = choose_columns(layout, comments, options)
+    table = Table(body, layout, columns)
+    frame = table.parse()
+
+    ids = np.stack([frame[columns.source].to_numpy(), frame[columns.target].to_numpy()])
+    index, labels = number_nodes(ids)
+    notes = _describe(layout, columns, comments)
+    if isinstance(labels[0], str):
+        _check_names(table, index, labels, text, options)
+        notes += _describe_names(labels)
+    weight = None if columns.weight is None else _weights(table, frame[columns.weight])
+    _check_complete(table, frame, comments)
+
+    undirected: bool | np.ndarray = comments.konect_kind == "sym"
+    if columns.direction is not None:
+        undirected = _undirected_rows(table, frame[columns.direction])
+    if comments.konect_kind == "bip":
+        index, labels = _separate_sides(index, labels)
+    return Edges(index, weight, labels, notes, undirected)
+
+
+def _flatten_attributes(text: bytes) -> bytes:
+    """Turn `0 1 {'weight': 4}`, as networkx.write_edgelist writes it, into `0 1 4`."""
+    if not re.match(rb"\s*\S+ \S+" + _NETWORKX_ATTRIBUTES.pattern, text, re.M):
+        return text
+    text = re.sub(rb" \{.*?'weight': (?:np\.\w+\()?([^,)}]+).*", rb" \1", text, flags=re.I)
+    weighted = re.search(rb"^\S+ \S+ [^{]", text, re.M)
+    return _NETWORKX_ATTRIBUTES.sub(b" 1" if weighted else b"", text)
+
+
+def _check_names(
+    table: Table, index: np.ndarray, labels: np.ndarray, text: bytes, options: ReadOptions
+) -> None:
+    """Any text passes for a name, so look for rows that were never meant as edges."""
+    layout, ends = table.layout, [table.columns.source, table.columns.target]
+    for bad, cause in [
+        (labels == "", "is cut: it needs a source and a target"),
+        (np.array(["\n" in label for label in labels]), "opens a quote that it does not close"),
+        (pd.Index(labels).isin(SPREADSHEET_ERRORS), "has a spreadsheet's error for a node"),
+    ]:
+        if bad.any():
+            table.refuse_first(bad[index].any(axis=0), cause)
+    if layout.has_names:
+        source, target = (labels == layout.name(column) for column in ends)
+        table.refuse_first(source[index[0]] & target[index[1]], "repeats the header")
+    elif options.header is None and not any(map(is_number, layout.sample[0].cells)):
+        seen_again = np.isin(index[:, 1:], index[:, 0]).any()
+        if not seen_again:
+            raise ValueError(f"{layout.sample[0]} {HEADER_OR_EDGE}")
+    for mark in {label[0] for label in labels} & {"#", "%"}:
+        if comment := re.search(rb"^[ \t]*%s[^\s#%%]" % mark.encode(), text, re.M):
+            raise ValueError(
+                f"line {line_at(text, comment.start())} may be a comment or an edge, since some "
+                f"nodes start with {mark}; put such names in quotes, and a space after a comment's"
+                f" {mark}"
+            )
+
+
+def _weights(table: Table, column: pd.Series) -> np.ndarray:
+    decimal = table.columns.decimal
+    if column.dtype.kind not in "iuf":
+        # Parts of the column that pandas did parse are numbers, and have a point as text.
+        swap = str.maketrans(",.", ".,") if decimal == "," else {}
+        cells = [cell.translate(swap) if isinstance(cell, str) else str(cell) for cell in column]
+        column = pd.to_numeric(pd.Series(cells), errors="coerce")
+    weight = column.to_numpy(np.float64)
+    table.refuse_first(
+        ~np.isfinite(weight),
+        f"is cut, or its weight is not a finite number written like 1234{decimal}5; "
+        "see --weight, --decimal and --ignore-weights",
+    )
+    return weight
+
+
+def _check_complete(table: Table, frame: pd.DataFrame, comments: Comments) -> None:
+    """Refuse a cut that left a source and a target behind."""
+    layout, cut = table.layout, np.zeros(len(frame), dtype=bool)
+    last_column = frame[layout.width - 1]
+    if layout.separator == " " and not comments.konect_kind:
+        # With no empty cells to hold their places, a short row's columns may have shifted.
+        if last_column.dtype.kind not in "iufb":
+            cut = (last_column == "").to_numpy()
+    elif last_line := table.text[table.text.rfind(b"\n") + 1 :]:
+        usual = min(len(row.cells) for row in layout.sample[:-1] or layout.sample)
+        short = any(len(row.cells) < usual for row in read_rows(last_line, layout.separator))
+        cut[-1] = short and b'"' not in last_line
+    table.refuse_first(cut, f"is cut: the table has {layout.width} columns")
+    if len(frame) < comments.promised_edges:
+        raise ValueError(
+            f"line {comments.promise_line}: the header promises {comments.promised_edges:,} edges, "
+            f"but the file has {len(frame):,}; delete that line if you cut the file on purpose"
+        )
+
+
+def _undirected_rows(table: Table, column: pd.Series) -> np.ndarray:
+    codes, kinds = pd.factorize(column)
+    kinds = np.array([str(kind).strip().casefold() for kind in kinds])
+    known = np.isin(kinds, ["directed", "undirected", ""])
+    table.refuse_first(~known[codes], "has a Type that is neither Directed nor Undirected")
+    return (kinds == "undirected")[codes]
+
+
+def _separate_sides(index: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In a bipartite KONECT file, each side counts its nodes from 1."""
+    index, nodes = number_nodes(index + np.array([[0], [len(labels)]]))
+    sides, ids = np.divmod(nodes, len(labels))
+    names = [f"{('left', 'right')[side]} {i}" for side, i in zip(sides, labels[ids], strict=True)]
+    return index, np.array(names, dtype=object)
+
+
+def _describe(layout: Layout, columns: Columns, comments: Comments) -> list[str]:
+    kind = f"KONECT {comments.konect_kind} edge list" if comments.konect_kind else "edge list"
+    weight = "none" if columns.weight is None else layout.describe(columns.weight)
+    notes = [
+        f"{kind} separated by {SEPARATORS[layout.separator]}",
+        f"header on line {layout.header.line}" if layout.header else "no header",
+        f"source: {layout.describe(columns.source)}, target: {layout.describe(columns.target)}, "
+        f"weight: {weight}",
+    ]
+    if columns.decimal == ",":
+        notes.append("decimal commas")
+    if columns.direction is not None:
+        notes.append(f"direction: {layout.describe(columns.direction)}")
+    if columns.ignored:
+        notes.append("ignored: " + ", ".join(map(layout.describe, columns.ignored)))
+    if layout.titles:
+        notes.append("skipped as a title: " + ", ".join(map(str, layout.titles)))
+    if "undirected" in comments.leading.casefold():
+        notes.append("a comment says 'undirected', which takes effect only with --undirected")
+    return notes
+
+
+def _describe_names(labels: np.ndarray) -> list[str]:
+    """A few names among numbers may be damaged cells, so they are worth a look."""
+    names = [label for label in labels if not (label.isascii() and label.isdecimal())]
+    if names and len(names) < len(labels):
+        return [f"ids mix numbers with names, such as {names[0][:40]!r} ({len(names):,} in all)"]
+    return []

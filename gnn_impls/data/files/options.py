@@ -1,0 +1,20 @@
+"""What a user can say about a graph file."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field is the command-line flag of the same name."""
+
+    undirected: bool = False
+    ignore_weights: bool = False
+    # A column's name in any letter case, or its number from 1.
+    source: str | None = None
+    target: str | None = None
+    # The same, or an edge attribute in GraphML and GML.
+    weight: str | None = None
+    # None decides from the file.
+    header: bool | None = None
+    # The weights' decimal mark, "." or ",". None decides from the file.
+    decimal: str | None = None

@@ -1,0 +1,64 @@
+import networkx as nx
+import pytest
+
+WRITERS = [nx.generate_graphml, nx.generate_gml]
+NODES = 'node [ id 0 label "Zoë" ] node [ id 1 ]'
+
+
+def graphml(body, keys=""):
+    return (
+        f'<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{keys}\n'
+        f'<graph edgedefault="directed">{body}</graph></graphml>'
+    )
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_direction_repeats_and_weights(edges, load, write):
+    graph = nx.MultiDiGraph()
+    graph.add_edges_from([("b", "a", {"Weight": 2.5, "cost": 3}), ("b", "a"), ("a", "a")])
+    graph.add_node("alone")
+    text = "\n".join(write(graph))
+    assert edges(text) == "a>a:1 b>a:1 b>a:2.5"
+    assert edges(text, weight="COST") == "a>a:1 b>a:1 b>a:3"
+    assert edges(text, ignore_weights=True) == "a>a b>a b>a"
+    assert list(load(text).labels) == ["b", "a", "alone"]
+    with pytest.raises(ValueError, match="--weight 'x'"):
+        load(text, weight="x")
+
+
+@pytest.mark.parametrize("write", WRITERS)
+@pytest.mark.parametrize("undirected", [False, True])
+def test_declared_symmetry(edges, write, undirected):
+    text = "\n".join(write(nx.Graph([("a", "b"), ("b", "b")])))
+    assert edges(text, undirected=undirected) == "a>b b>a b>b"
+
+
+def test_graphml_default_weight(edges):
+    key = '<key id="w" for="edge" attr.name="weight" attr.type="double"><default>4</default></key>'
+    assert edges(graphml('<edge source="a" target="b"/>', key)) == "a>b:4"
+
+
+def test_gml_as_other_tools_write_it(edges):
+    edge = "edge [ source 0 target 1 weight 1e-3 ]"
+    text = f'Creator "x"\ngraph\n[ directed 1 {NODES} {edge} {edge} ]'
+    assert edges(text) == "Zoë>1:0.001 Zoë>1:0.001"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (graphml("")[:-5], "GraphML.*line 2"),
+        (graphml(""), "no nodes"),
+        (graphml('<edge source="a"/>'), "source or target"),
+        (graphml("</graph><graph>"), "several graphs"),
+        ('<!DOCTYPE g [<!ENTITY a "b">]>' + graphml(""), "entities"),
+        (f"graph [\n{NODES} edge [ source 0", "GML.*line"),
+        (f"graph [ {NODES} edge [ source 0 target 5 ] ]", "undefined target"),
+        (f'graph [ {NODES} edge [ source 0 target 1 weight "x" ] ]', "Zoë -> 1"),
+        ("graph [ " + "a [ " * 5000, "GML"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_refusals(load, text, message):
+    with pytest.raises(ValueError, match=message):
+        load(text)

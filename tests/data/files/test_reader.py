@@ -1,0 +1,64 @@
+import gzip
+import io
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from gnn_impls.data.files import limits, read_graph
+
+
+def test_gzip_is_told_by_content(edges):
+    assert edges(gzip.compress(b"1 2\n")) == "1>2"
+
+
+def test_cut_gzip(load):
+    with pytest.raises(ValueError, match=r"graph\.txt: .*cut or damaged"):
+        load(gzip.compress(b"1 2\n" * 100)[:-10])
+
+
+def test_paths_that_are_no_file(tmp_path):
+    with pytest.raises(ValueError, match=r"gone\.csv: No such file"):
+        read_graph(tmp_path / "gone.csv")
+    with pytest.raises(ValueError, match="not a regular file"):
+        read_graph(tmp_path)
+
+
+def gzip_bomb():
+    return gzip.compress(b"0 0\n" * 2**20) * 256
+
+
+def npz_bomb():
+    file = io.BytesIO()
+    np.savez_compressed(file, format="csr", data=np.zeros(limits.SMALL_BYTES, np.uint8))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("make", [gzip_bomb, npz_bomb])
+def test_bombs_are_refused_in_little_memory(load, make):
+    bomb = make()
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="200 times its size"):
+            load(bomb)
+        assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("limit", "at"), [("MAX_NODES", 3), ("MAX_EDGES", 2), ("MAX_BYTES", 8)])
+def test_limits_are_inclusive(load, monkeypatch, limit, at):
+    monkeypatch.setattr(limits, limit, at)
+    assert load("1 2\n2 3\n").graph.num_edges == 2
+    with pytest.raises(ValueError, match=f"over the limit of {at}"):
+        load("1 2\n2 3\n3 4\n")
+
+
+def test_undirected_tops_up_each_direction_to_the_commoner(load):
+    pairs = np.random.default_rng(0).integers(12, size=(300, 2))
+    listed = np.zeros((12, 12), dtype=int)
+    np.add.at(listed, tuple(pairs.T), 1)
+    graph = load("".join(f"{s} {t}\n" for s, t in pairs), undirected=True).graph
+    read = np.zeros_like(listed)
+    np.add.at(read, tuple(graph.edge_index.numpy()), 1)
+    assert (read == np.maximum(listed, listed.T)).all()
