@@ -6,20 +6,27 @@ from torch import Tensor
 
 from gnn_impls.backends.protocol import Attention, Backend, Cost, Problem
 from gnn_impls.backends.softmax import edge_scores, segment_softmax
-from gnn_impls.graph import Edges
+from gnn_impls.graph import Edges, WeightedEdges
 
 
 class EdgeList(Backend):
     name = "edge_list"
 
-    def gcn(self, layout: tuple[Edges, Tensor], x: Tensor) -> Tensor:
-        edges, coefficients = layout
-        return propagate(edges.source, edges.target, coefficients, x)
+    def prepare_gcn(self, weighted: WeightedEdges) -> tuple[Tensor, Tensor, Tensor]:
+        source, target, order = _sorted(weighted.edges)
+        return source, target, weighted.coefficients().index_select(0, order)
 
-    def gat(self, layout: Edges, h: Tensor, attention: Attention) -> Tensor:
-        scores = edge_scores(layout.source, layout.target, h, attention)
-        alpha = segment_softmax(scores, layout.target, h.shape[0])
-        return propagate(layout.source, layout.target, F.dropout(alpha, attention.dropout), h)
+    def gcn(self, layout: tuple[Tensor, Tensor, Tensor], x: Tensor) -> Tensor:
+        source, target, coefficients = layout
+        return propagate(source, target, coefficients, x)
+
+    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        return _sorted(edges)[:2]
+
+    def gat(self, layout: tuple[Tensor, Tensor], h: Tensor, attention: Attention) -> Tensor:
+        source, target = layout
+        alpha = segment_softmax(edge_scores(source, target, h, attention), target, h.shape[0])
+        return propagate(source, target, F.dropout(alpha, attention.dropout), h)
 
     def cost(self, problem: Problem) -> Cost:
         messages, scores = problem.message_bytes, problem.score_bytes
@@ -37,3 +44,9 @@ def propagate(source: Tensor, target: Tensor, scale: Tensor, x: Tensor) -> Tenso
     # In place saves a row per edge, unless the gradient of `scale` needs the gathered rows.
     messages = messages * scale if scale.requires_grad else messages.mul_(scale)
     return torch.zeros_like(x).index_add_(0, target, messages)
+
+
+def _sorted(edges: Edges) -> tuple[Tensor, Tensor, Tensor]:
+    """Sources, targets and listed positions, by target: the sums then write memory in order."""
+    _, source, order = edges.by_target()
+    return source, edges.cached("sorted targets", lambda: edges.target[order]), order

@@ -9,7 +9,7 @@ from torch import Tensor
 from gnn_impls.graph import Edges, WeightedEdges
 
 
-class BackendUnavailable(RuntimeError):
+class BackendUnavailable(ValueError):
     """The named back end cannot do this work here. The message says why."""
 
 

@@ -1,0 +1,78 @@
+"""Flags and output that the commands share."""
+
+import argparse
+import json
+import math
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+RUNS = Path("results") / "runs"
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help=f"where files go (default: a new folder in {RUNS})"
+    )
+
+
+def add_plugin(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin", action="append", metavar="FILE", help="a Python file that defines a back end"
+    )
+
+
+def add_choice(parser: argparse.ArgumentParser, flag: str, help: str, **options: Any) -> None:
+    """A flag that takes several names: repeated, or with commas or spaces between them."""
+    parser.add_argument(flag, action=_Names, nargs="+", metavar="NAME", help=help, **options)
+
+
+class _Names(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: Any = None) -> None:
+        names = [name.strip() for value in values for name in value.split(",") if name.strip()]
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or []), *names])
+
+
+def output_folder(args: argparse.Namespace) -> Path:
+    if args.out is None:
+        RUNS.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.mkdtemp(prefix=f"{datetime.now():%Y%m%d-%H%M%S}-", dir=RUNS)
+        Path(folder).chmod(RUNS.stat().st_mode)
+        return RUNS / Path(folder).name
+    args.out.mkdir(parents=True, exist_ok=True)
+    return args.out
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, got {text!r}")
+    return int(text)
+
+
+def positive_float(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be a number above 0, got {text!r}")
+    return float(text)
+
+
+def emit(args: argparse.Namespace, document: Any, text: str) -> None:
+    print(json.dumps(_plain(document), indent=2) if args.json else text)
+
+
+def aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity: they become null."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,91 @@
+"""How much memory a call takes, and how much there is to take."""
+
+import ctypes
+import gc
+import re
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+import torch
+
+
+def peak_bytes(call: Callable[[], object], device: torch.device | str = "cpu") -> int:
+    """The peak above the resting level while `call` runs."""
+    device = torch.device(device)
+    gc.collect(1)
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        resting = torch.cuda.memory_allocated(device)
+        call()
+        return torch.cuda.max_memory_allocated(device) - resting
+    if device.type == "mps":
+        return _polled_peak(call, torch.mps.current_allocated_memory)
+    if sys.platform != "linux":
+        process = psutil.Process()
+        return _polled_peak(call, lambda: process.memory_info().rss)
+    # Freed pages that glibc holds on to would hide the call's own use of them.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    resting = _status_bytes("VmRSS")
+    call()
+    return max(_status_bytes("VmHWM") - resting, 0)
+
+
+def available_bytes(device: torch.device | str = "cpu") -> int:
+    """What a new allocation can get on `device`, inside a container's limit too."""
+    device = torch.device(device)
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return min([psutil.virtual_memory().available, *cgroup_headroom()])
+
+
+def cgroup_headroom(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> list[int]:
+    """The room under the memory limit of each control group that this process is in."""
+    rooms = []
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if controllers == "":
+            top, files = root, ("memory.max", "memory.current", "inactive_file")
+        elif controllers == "memory":  # cgroup version 1
+            top = root / "memory"
+            files = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        for folder in (top / part for part in (group, *group.parents)):
+            if (folder / files[0]).exists() and (limit := _text(folder / files[0])).isdigit():
+                cache = re.search(rf"^{files[2]} (\d+)", _text(folder / "memory.stat"), re.M)
+                used = int(_text(folder / files[1])) - (int(cache[1]) if cache else 0)
+                rooms.append(max(int(limit) - used, 0))
+    return rooms
+
+
+def _text(path: Path) -> str:
+    return path.read_text().strip()
+
+
+def _status_bytes(field: str) -> int:
+    return int(_text(Path("/proc/self/status")).split(f"{field}:")[1].split()[0]) * 1024
+
+
+def _polled_peak(call: Callable[[], object], level: Callable[[], int]) -> int:
+    levels, finished = [level()], threading.Event()
+
+    def poll() -> None:
+        while not finished.wait(0.0005):
+            levels.append(level())
+
+    poller = threading.Thread(target=poll)
+    poller.start()
+    try:
+        result = call()  # noqa: F841  (still alive at the last reading)
+        levels.append(level())
+    finally:
+        finished.set()
+        poller.join()
+    return max(levels) - levels[0]

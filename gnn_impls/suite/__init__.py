@@ -1,0 +1,1 @@
+"""The equality check and the benchmarks."""

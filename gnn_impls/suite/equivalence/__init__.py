@@ -1,0 +1,1 @@
+"""Do all back ends give the same numbers?"""

@@ -1,0 +1,107 @@
+"""The graphs and layer settings that every back end must get right."""
+
+import itertools
+import random
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnn_impls.layers import GATConv, GCNConv
+
+LAYERS = {"gcn": GCNConv, "gat": GATConv}
+IN_CHANNELS = 6
+Pairs = list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    model: str
+    nodes: int
+    edges: Pairs
+    options: dict[str, Any] = field(default_factory=dict)
+    weighted: bool = False
+    dtype: torch.dtype = torch.float64
+
+    def edge_index(self) -> Tensor:
+        """Transposed, so not contiguous."""
+        return torch.tensor(self.edges, dtype=torch.int64).view(-1, 2).T
+
+    def inputs(self, device: str) -> tuple[Any, Tensor, Tensor | None]:
+        """A seeded layer, features that are not contiguous, and edge weights."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(len(self.edges))
+            layer = LAYERS[self.model](IN_CHANNELS, **self.options)
+            if layer.bias is not None:
+                torch.nn.init.normal_(layer.bias)
+            x = torch.randn(IN_CHANNELS, self.nodes).T.to(device, self.dtype)
+            weight = (torch.rand(2 * len(self.edges)) + 0.25).to(device, self.dtype)[::2]
+        weighted = weight.requires_grad_() if self.weighted else None
+        return layer.to(device, self.dtype), x.requires_grad_(), weighted
+
+
+def _graphs() -> dict[str, tuple[int, Pairs]]:
+    rng = random.Random(0)
+    return {
+        "no-nodes": (0, []),
+        "no-edges": (3, []),
+        "one-edge": (2, [(0, 1)]),
+        "directed": (4, [(0, 1), (0, 2), (1, 2), (3, 2), (2, 0)]),
+        "repeated": (3, [(0, 2), (0, 2), (1, 2), (2, 1), (0, 2)]),
+        "looped": (4, [(0, 0), (1, 0), (0, 0), (2, 2), (2, 1), (3, 1)]),
+        "isolated": (7, [(5, 1), (1, 5), (2, 5)]),
+        "complete": (9, list(itertools.permutations(range(9), 2))),
+        # More edges in and out of one node than the fused kernels keep in one piece.
+        "hub": (
+            60,
+            [(rng.randrange(60), 7) for _ in range(2200)]
+            + [(9, rng.randrange(60)) for _ in range(2200)],
+        ),
+    }
+
+
+_SETTINGS: dict[str, dict[str, dict[str, Any]]] = {
+    "gcn": {
+        "default": {"out_channels": 64},
+        "weighted": {"out_channels": 7},
+        "weighted-improved": {"out_channels": 7, "improved": True},
+        "weighted-no-loops": {"out_channels": 7, "add_self_loops": False, "bias": False},
+        "weighted-sum": {"out_channels": 7, "normalize": False},
+        "weighted-row": {"out_channels": 7, "normalize": "row"},
+        "col": {"out_channels": 7, "normalize": "col", "add_self_loops": False},
+    },
+    "gat": {
+        "default": {"out_channels": 8, "heads": 8},
+        "no-loops": {"out_channels": 5, "heads": 3, "add_self_loops": False, "bias": False},
+        "averaged": {"out_channels": 5, "heads": 3, "concat": False, "residual": True},
+        "steep": {"out_channels": 5, "heads": 3, "negative_slope": -1.5},
+    },
+}
+
+
+def all_cases(seeds: int = 8) -> list[Case]:
+    """Smallest first. Every setting meets every graph in float64; seeded mixes cover the rest."""
+    cases = [
+        Case(f"{model}-{graph}-{label}", model, *shape, options, "weighted" in label)
+        for graph, shape in _graphs().items()
+        for model, settings in _SETTINGS.items()
+        for label, options in settings.items()
+    ]
+    cases += [_random_case(model, seed) for model in LAYERS for seed in range(seeds)]
+    narrow = [
+        replace(case, name=f"{case.name}-{str(dtype).removeprefix('torch.')}", dtype=dtype)
+        for case in cases
+        for dtype in (torch.float32, torch.float16, torch.bfloat16)
+        if case.name.endswith("hub-default") or (dtype == torch.float32 and "hub" not in case.name)
+    ]
+    return sorted(cases + narrow, key=lambda case: (case.nodes == 0, case.nodes + len(case.edges)))
+
+
+def _random_case(model: str, seed: int) -> Case:
+    rng = random.Random(seed)
+    nodes = rng.randint(1, 40)
+    edges = [(rng.randrange(nodes), rng.randrange(nodes)) for _ in range(rng.randint(0, 5 * nodes))]
+    label, options = rng.choice(list(_SETTINGS[model].items()))
+    return Case(f"{model}-random{seed}-{label}", model, nodes, edges, options, "weighted" in label)

@@ -1,0 +1,154 @@
+"""The equivalence suite: every back end against the reference, PyG and known answers."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnn_impls.suite.equivalence.cases import IN_CHANNELS, LAYERS, Case, all_cases
+from gnn_impls.suite.equivalence.errors import (
+    TOLERANCE,
+    actual_tensors,
+    error,
+    expected_tensors,
+    worst,
+)
+
+KNOWN_ANSWER_TOLERANCE = 1e-9  # they are written to nine decimals
+GRADCHECK_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Trial:
+    case: Case
+    against: str
+    tolerance: float
+    run: Callable[[str, str], tuple[str, float]]  # (back end, device) -> (tensor, error)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trial: Trial
+    tensor: str  # the one that differs most, or what was raised
+    error: float
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= self.trial.tolerance
+
+
+def trials(device: str = "cpu") -> list[Trial]:
+    """Every trial that `device` can run, smallest graph first within each kind."""
+    found = list(_known_answers())
+    for case in all_cases():
+        dtype, tolerance = str(case.dtype).removeprefix("torch."), TOLERANCE[case.dtype]
+        found.append(Trial(case, dtype, tolerance, partial(_against_reference, case)))
+        if case.dtype == torch.float64 and _pyg_can_run(case):
+            found.append(Trial(case, "PyG", tolerance, partial(_against_pyg, case)))
+        if case.dtype == torch.float64 and case.name.endswith(("looped-weighted", "ted-averaged")):
+            found.append(Trial(case, "gradcheck", GRADCHECK_TOLERANCE, partial(_gradcheck, case)))
+    return [trial for trial in found if device != "mps" or trial.case.dtype != torch.float64]
+
+
+def attempt(trial: Trial, backend: str, device: str) -> Outcome:
+    try:
+        return Outcome(trial, *trial.run(backend, device))
+    except Exception as failure:  # a plug-in may raise anything
+        return Outcome(trial, f"it raised {type(failure).__name__}: {failure}", math.inf)
+
+
+def _apply(layer: Any, x: Tensor, case: Case, weight: Tensor | None) -> Tensor:
+    edge_index = case.edge_index().to(x.device)
+    return layer(x, edge_index) if weight is None else layer(x, edge_index, weight)
+
+
+def _tensors(layer: Any, x: Tensor, case: Case, weight: Tensor | None, upstream: Any) -> Any:
+    call = partial(_apply, layer, x, case, weight)
+    return actual_tensors(call, layer, x, weight, torch.arange(case.nodes), upstream)
+
+
+def _against_reference(case: Case, backend: str, device: str) -> tuple[str, float]:
+    layer, x, weight = case.inputs(device)
+    layer.backend = backend
+    everyone = torch.arange(case.nodes)
+    expected, upstream = expected_tensors(layer, x, case.edge_index(), weight, everyone, True)
+    actual = _tensors(layer, x, case, weight, upstream)
+    # Inference takes other paths: no saved state, and a cached layout for fixed weights.
+    fixed = None if weight is None else weight.detach()
+    actual["output in inference"] = _tensors(layer, x, case, fixed, None)["output"]
+    expected["output in inference"] = expected["output"]
+    if error(actual["output"], expected["output"]) > TOLERANCE[case.dtype]:
+        expected = {"output": expected["output"]}  # the gradients are then beside the point
+    return worst(actual, expected)
+
+
+def _pyg_can_run(case: Case) -> bool:
+    return case.nodes > 0 and not isinstance(case.options.get("normalize"), str)
+
+
+def _against_pyg(case: Case, backend: str, device: str) -> tuple[str, float]:
+    import torch_geometric.nn
+
+    layer, x, weight = case.inputs(device)
+    layer.backend = backend
+    peer = getattr(torch_geometric.nn, type(layer).__name__)(IN_CHANNELS, **case.options).double()
+    peer.load_state_dict(layer.state_dict())
+    _, peer_x, peer_weight = case.inputs("cpu")
+    upstream = torch.cos(
+        torch.arange(case.nodes)[:, None] + _apply(peer, peer_x, case, peer_weight)
+    )
+    expected = _tensors(peer, peer_x, case, peer_weight, upstream.detach())
+    loops = [source for source, target in case.edges if source == target]
+    if len(loops) > len(set(loops)) or not layer.add_self_loops:
+        # PyG gives a gradient to a loop that a later one replaced, and NaN at degree zero.
+        expected.pop("gradient of edge_weight", None)
+    return worst(_tensors(layer, x, case, weight, upstream.detach()), expected)
+
+
+def _gradcheck(case: Case, backend: str, device: str) -> tuple[str, float]:
+    layer, x, weight = case.inputs(device)
+    layer.backend = backend
+    names, parameters = zip(*layer.named_parameters(), strict=True)
+
+    def call(x: Tensor, weight: Tensor | None, *values: Tensor) -> Tensor:
+        state = dict(zip(names, values, strict=True))
+        return _apply(
+            lambda *inputs: torch.func.functional_call(layer, state, inputs), x, case, weight
+        )
+
+    agrees = torch.autograd.gradcheck(
+        call,
+        (x, weight, *parameters),
+        atol=GRADCHECK_TOLERANCE,
+        rtol=GRADCHECK_TOLERANCE,
+        nondet_tol=1e-12,
+        fast_mode=True,
+        raise_exception=False,
+    )
+    return "a gradient, against finite differences", 0.0 if agrees else math.inf
+
+
+def _known_answers() -> Iterator[Trial]:
+    answers = json.loads((files(__package__) / "known_answers.json").read_text())
+    for number, answer in enumerate(answers):
+        options = {key: answer[key] for key in ("add_self_loops", "normalize") if key in answer}
+        case = Case("", answer["model"], len(answer["x"]), answer["edges"], options)
+        case = replace(case, name=f"{case.model}-known{number}")
+        yield Trial(case, "known", KNOWN_ANSWER_TOLERANCE, partial(_known_answer, case, answer))
+
+
+def _known_answer(case: Case, answer: Any, backend: str, device: str) -> tuple[str, float]:
+    """One channel in and out, weight 1, no bias; in GAT only the source scores."""
+    layer = LAYERS[case.model](1, 1, bias=False, backend=backend, **case.options)
+    for name, parameter in layer.named_parameters():
+        torch.nn.init.constant_(parameter, name != "att_dst")
+    column = partial(torch.tensor, dtype=torch.float64, device=device)
+    weight = None if answer["edge_weight"] is None else column(answer["edge_weight"])
+    out = _apply(layer.to(device, torch.float64), column(answer["x"])[:, None], case, weight)
+    return f"output ({answer['name']})", error(out, column(answer["expected"])[:, None])

@@ -1,0 +1,44 @@
+import os
+
+import pytest
+import torch
+
+if not torch.cuda.is_available():
+    os.environ.setdefault("TRITON_INTERPRET", "1")
+
+from gnn_impls.backends import registry
+
+# CI names the back ends that it installed, so that a skip cannot pass for a success.
+REQUIRED = os.environ.get("GNN_IMPLS_REQUIRE", "").split()
+
+
+def _require(name, device):
+    if reason := registry.why_unavailable(name, torch.device(device)):
+        (pytest.fail if name in REQUIRED and device == "cpu" else pytest.skip)(reason)
+    return name
+
+
+@pytest.fixture(params=registry.devices())
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=list(registry.BUILT_IN))
+def backend(request):
+    """Each built-in back end that runs on the CPU."""
+    return _require(request.param, "cpu")
+
+
+@pytest.fixture(params=list(registry.BUILT_IN))
+def device_backend(request, device):
+    """Each built-in back end that runs on `device`."""
+    return _require(request.param, device)
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    torch.manual_seed(0)
+    before = set(registry.backend_names())
+    yield
+    for name in set(registry.backend_names()) - before:
+        registry._loaded.pop(name, None)
