@@ -1,10 +1,12 @@
-"""The linear map inside a layer, with PyG's initialisation."""
+"""A layer's linear map, with PyG's initialisation, and dropout: on dense or sparse features."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.parameter import UninitializedParameter, is_lazy
 
@@ -34,7 +36,14 @@ class Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.layout == torch.strided:
             return F.linear(x, self.weight)
-        return torch.sparse.mm(x, self.weight.T.contiguous())
+        if x.dense_dim():
+            raise ValueError("a sparse x must be sparse in both dimensions, not hybrid")
+        table = self.weight.T.contiguous()
+        if x.layout not in (torch.sparse_coo, torch.sparse_csr):
+            x = x.to_sparse_coo()
+        if _is_plain_cpu(x) and x.dtype == table.dtype and not x.requires_grad:
+            return _SparseRows.apply(table, *_compressed_rows(x))
+        return torch.sparse.mm(x, table)
 
 
 class LazyLinear(LazyModuleMixin, Linear):
@@ -55,9 +64,55 @@ def make_linear(in_channels: int, out_channels: int) -> Linear:
 
 def dropout(x: Tensor, p: float) -> Tensor:
     """Training-time dropout. A sparse `x` keeps its entries: only their values are dropped."""
-    if x.layout == torch.strided:
-        return F.dropout(x, p)
-    x = x.to_sparse_csr()
-    return torch.sparse_csr_tensor(
-        x.crow_indices(), x.col_indices(), F.dropout(x.values(), p), x.shape, check_invariants=False
-    )
+    if x.layout == torch.sparse_csr:
+        parts = x.crow_indices(), x.col_indices(), dropout(x.values(), p)
+        return torch.sparse_csr_tensor(*parts, x.shape, check_invariants=False)
+    if x.layout != torch.strided:
+        x = x.to_sparse_coo().coalesce()
+        return torch.sparse_coo_tensor(
+            x.indices(), dropout(x.values(), p), x.shape, is_coalesced=True, check_invariants=False
+        )
+    if _is_plain_cpu(x) and p < 1:
+        # F.dropout draws its mask at a third of this speed.
+        return x * torch.rand_like(x).ge_(p).div_(1 - p)
+    return F.dropout(x, p)
+
+
+class _SparseRows(torch.autograd.Function):
+    """`x @ table` for a CSR `x`. torch's own backward would sort the entries on every call."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, values: Tensor, columns: Tensor, starts: Tensor) -> Tensor:
+        ctx.save_for_backward(values, columns, starts)
+        ctx.width = len(table)
+        # Detached, it skips the bookkeeping for its own backward.
+        return F.embedding_bag(
+            columns,
+            table.detach(),
+            starts,
+            mode="sum",
+            per_sample_weights=values,
+            include_last_offset=True,
+        )
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+        from scipy.sparse import csc_array
+
+        parts = tuple(part.numpy() for part in ctx.saved_tensors)
+        transposed = csc_array(parts, shape=(ctx.width, len(grad)))
+        return torch.from_numpy(transposed @ grad.numpy(force=True)), None, None, None
+
+
+def _compressed_rows(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The values, their columns, and where each row starts."""
+    if x.layout == torch.sparse_csr:
+        return x.values(), x.col_indices(), x.crow_indices()
+    x = x.coalesce()
+    rows, columns = x.indices().contiguous()
+    return x.values(), columns, torch.searchsorted(rows, torch.arange(len(x) + 1))
+
+
+def _is_plain_cpu(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype in (torch.float32, torch.float64)

@@ -1,0 +1,35 @@
+"""The settings of the two papers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from gnn_impls.models import GAT, GCN, Network
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Full-batch Adam with early stopping on the validation split."""
+
+    learning_rate: float
+    weight_decay: float
+    max_epochs: int
+    patience: int  # stop after this many epochs without an improvement
+    watch_accuracy: bool = False  # stopping and the kept epoch depend on accuracy as well as loss
+    decayed: str = ""  # weight decay acts on the parameters whose names start with this
+
+    def __post_init__(self) -> None:
+        if self.max_epochs < 1 or self.patience < 1:
+            raise ValueError(
+                f"max_epochs and patience must be positive, got {self.max_epochs} and "
+                f"{self.patience}"
+            )
+
+
+def paper_setup(model: str, dataset: str) -> tuple[Callable[..., Network], Recipe]:
+    """The network, still to be given `in_channels` and `out_channels`, and how to train it."""
+    if model == "gcn":
+        return partial(GCN, hidden_channels=16), Recipe(0.01, 5e-4, 200, 10, decayed="convs.0.lin")
+    if dataset == "pubmed":
+        return partial(GAT, hidden_channels=8, output_heads=8), Recipe(0.01, 1e-3, 10**5, 100, True)
+    return partial(GAT, hidden_channels=8), Recipe(0.005, 5e-4, 10**5, 100, True)
