@@ -1,4 +1,4 @@
-"""An edge list's comments: what they declare, and the text without them."""
+"""An edge list's comments: what they declare, and the rows without them."""
 
 import re
 from dataclasses import dataclass
@@ -7,8 +7,9 @@ from .content import line_at
 
 SPREADSHEET_ERRORS = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"]
 _COMMENT = rb"(?=[#%%])(?!%s).*" % "|".join(map(re.escape, SPREADSHEET_ERRORS)).encode()
+COMMENT_LINE = re.compile(rb"[ \t]*" + _COMMENT)
 _LEADING = re.compile(rb"(?:[ \t]*(?:%s)?\n)*+" % _COMMENT)
-_WHOLE_LINE = re.compile(rb"\n[ \t]*" + _COMMENT)
+_WHOLE_LINE = re.compile(b"\n" + COMMENT_LINE.pattern)
 _AFTER_NUMBERS = re.compile(rb"(\n\d++[ \t,;]++\d[-+\d.eE \t,;]*+)(?<=[ \t])#.*")
 _KONECT = re.compile(rb"\s*% *(sym|asym|bip)[ \t]+(\w+)[ \t]*\n(?:% *(\d+) +\d+ +\d+[ \t]*\n)?")
 _SNAP_COUNTS = re.compile(rb"# Nodes: \d+,? Edges: (\d+)")
@@ -16,7 +17,7 @@ _SNAP_COUNTS = re.compile(rb"# Nodes: \d+,? Edges: (\d+)")
 
 @dataclass(frozen=True)
 class Comments:
-    leading: str  # the block at the top of the file
+    leading: bytes  # the block at the top of the file
     konect_kind: str | None  # sym, asym or bip
     konect_weights: str | None
     promised_edges: int
@@ -24,12 +25,12 @@ class Comments:
 
 
 def split_comments(text: bytes) -> tuple[Comments, bytes]:
-    """Comments become blank lines, so that every row keeps its line number."""
+    """Blank the comments below the leading block, so that every row keeps its line number."""
     leading = _LEADING.match(text)[0]  # type: ignore[index]
-    body = text[max(len(leading) - 1, 0) :]
-    if b"#" in body or b"%" in body:
-        body = _WHOLE_LINE.sub(b"\n", b"\n" + body)
-        body = (_AFTER_NUMBERS.sub(rb"\1", body) if b"#" in body else body)[1:]
+    has_hash, has_percent = (text.find(mark, len(leading)) >= 0 for mark in (b"#", b"%"))
+    if has_hash or has_percent:
+        body = _WHOLE_LINE.sub(b"\n", b"\n" + text[len(leading) :])
+        text = leading + (_AFTER_NUMBERS.sub(rb"\1", body) if has_hash else body)[1:]
 
     kind = weights = None
     if promise := _KONECT.match(leading):
@@ -38,5 +39,4 @@ def split_comments(text: bytes) -> tuple[Comments, bytes]:
         promise = _SNAP_COUNTS.search(leading)
         count = promise[1] if promise else None
     line = line_at(leading, promise.end() - 1) if promise else 0
-    comments = Comments(leading.decode(), kind, weights, int(count or 0), line)
-    return comments, b"\n" * (leading.count(b"\n") - 1) + body
+    return Comments(leading, kind, weights, int(count or 0), line), text

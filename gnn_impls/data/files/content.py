@@ -1,7 +1,6 @@
 """A file's unpacked bytes, and those bytes as text."""
 
 import gzip
-import io
 import os
 import tempfile
 from pathlib import Path
@@ -30,7 +29,9 @@ def plain_text(data: bytes) -> bytes:
     """Valid UTF-8 with Unix line ends. Stray bytes are escaped, so distinct names stay distinct."""
     if b"\0" in data:
         raise ValueError("this is not UTF-8 text or a known graph format; save it as UTF-8 CSV")
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "backslashreplace").read().encode()
+    if not data.isascii():  # Spares most large files two copies.
+        data = data.decode("utf-8-sig", "backslashreplace").encode()
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def line_at(text: bytes, offset: int) -> int:

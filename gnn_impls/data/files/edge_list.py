@@ -15,14 +15,14 @@ from .options import ReadOptions
 from .rows import SEPARATORS, is_number, read_rows
 from .table import Table
 
-_NETWORKX_ATTRIBUTES = re.compile(rb" \{('.*)?\}$", re.M)
+_NETWORKX_ROW = re.compile(rb"\S+ \S+ \{('.*)?\}$", re.M)
 
 
 def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
     if options.decimal not in (None, ".", ","):
         raise ValueError("--decimal must be '.' or ','")
     comments, body = split_comments(text)
-    body = _flatten_attributes(body)
+    body = _flatten_attributes(body, len(comments.leading))
     layout = find_layout(body, comments, options)
     columns = choose_columns(layout, comments, options)
     table = Table(body, layout, columns)
@@ -45,13 +45,13 @@ def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
     return Edges(index, weight, labels, notes, undirected)
 
 
-def _flatten_attributes(text: bytes) -> bytes:
+def _flatten_attributes(text: bytes, start: int) -> bytes:
     """Turn `0 1 {'weight': 4}`, as networkx.write_edgelist writes it, into `0 1 4`."""
-    if not re.match(rb"\s*\S+ \S+" + _NETWORKX_ATTRIBUTES.pattern, text, re.M):
+    if not _NETWORKX_ROW.match(text, start):
         return text
-    text = re.sub(rb" \{.*?'weight': (?:np\.\w+\()?([^,)}]+).*", rb" \1", text, flags=re.I)
-    weighted = re.search(rb"^\S+ \S+ [^{]", text, re.M)
-    return _NETWORKX_ATTRIBUTES.sub(b" 1" if weighted else b"", text)
+    weight = rb" \{.*?'weight': (?:np\.\w+\()?([^,)}]+).*\}"
+    text, weighted = re.subn(weight, rb" \1", text, flags=re.I)
+    return re.sub(rb" \{.*\}", b" 1" if weighted else b"", text)
 
 
 def _check_names(
@@ -151,7 +151,7 @@ def _describe(layout: Layout, columns: Columns, comments: Comments) -> list[str]
         notes.append("ignored: " + ", ".join(map(layout.describe, columns.ignored)))
     if layout.titles:
         notes.append("skipped as a title: " + ", ".join(map(str, layout.titles)))
-    if "undirected" in comments.leading.casefold():
+    if b"undirected" in comments.leading.lower():
         notes.append("a comment says 'undirected', which takes effect only with --undirected")
     return notes
 

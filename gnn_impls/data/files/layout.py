@@ -167,7 +167,7 @@ def _commented_header(
     comments: Comments, separator: str, width: int, options: ReadOptions
 ) -> Row | None:
     """The last comment above the edges, if it names the columns as in SNAP and numpy.savetxt."""
-    lines = comments.leading.rstrip().split("\n")
+    lines = comments.leading.decode().rstrip().split("\n")
     for mark in (separator, " "):
         for row in read_rows(lines[-1].lstrip("#% \t").encode(), mark):
             if len(row.cells) == width and _names_the_ends(row, options):

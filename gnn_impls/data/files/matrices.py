@@ -15,7 +15,7 @@ from .edges import Edges
 from .limits import check_counts, check_size
 from .options import ReadOptions
 
-_BANNER = re.compile(rb"\A(\s*)%+ ?MatrixMarket(.*)", re.I)
+_BANNER = re.compile(rb"(\s*)%+ ?MatrixMarket(.*)", re.I)
 _HEADER = re.compile(rb"(?:[ \t]*(?:%.*)?\n)*+.*")
 _REAL = rb"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _VALUE = {"pattern": [], "integer": [rb"-?\d+"], "unsigned-integer": [rb"\d+"]}
@@ -24,7 +24,8 @@ _ADJACENCY_ARRAYS = ["adj_data", "adj_indices", "adj_indptr", "adj_shape"]
 
 def read_matrix_market(text: bytes, options: ReadOptions) -> Edges:
     # Blank lines move below the banner, where SciPy allows them.
-    text = _BANNER.sub(lambda m: b"%%MatrixMarket" + m[2].lower() + m[1], text, count=1) + b"\n"
+    text = _BANNER.sub(lambda m: b"%%MatrixMarket" + m[2].lower() + m[1], text, count=1)
+    text += b"" if text.endswith(b"\n") else b"\n"
     try:
         rows, columns, entries, storage, field, symmetry = scipy.io.mminfo(io.BytesIO(text))
     except (ValueError, OverflowError) as error:

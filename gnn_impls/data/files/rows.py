@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .comments import COMMENT_LINE
+
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "white space"}
 _MAX_LINE_BYTES = 2**20
 # Loose on purpose: a column of badly written numbers must be refused, not passed over as text.
@@ -32,13 +34,13 @@ def is_number(cell: str) -> bool:
 
 
 def read_rows(text: bytes, separator: str) -> Iterator[Row]:
-    """The rows that are not empty."""
+    """The rows that are neither empty nor comments."""
     reader = csv.reader(_lines(text, separator), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
-            if cells and any(stripped := [cell.strip() for cell in cells]):
-                yield Row(line, stripped)
+            if "".join(cells).strip(" \t"):
+                yield Row(line, [cell.strip() for cell in cells])
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {line}: a cell is too long, or a quote is not closed") from error
@@ -48,4 +50,8 @@ def _lines(text: bytes, separator: str) -> Iterator[str]:
     for number, line in enumerate(io.BytesIO(text), 1):
         if len(line) > _MAX_LINE_BYTES:
             raise ValueError(f"line {number} is over the limit of {_MAX_LINE_BYTES:,} bytes")
-        yield (line.replace(b"\t", b" ").strip() + b"\n" if separator == " " else line).decode()
+        if COMMENT_LINE.match(line):
+            line = b"\n"
+        elif separator == " ":
+            line = line.replace(b"\t", b" ").strip(b" \n") + b"\n"
+        yield line.decode()

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,7 +15,7 @@ from .layout import Layout
 from .limits import MAX_EDGES, check_counts
 from .rows import Row, read_rows
 
-_PLAIN_INTEGER = re.compile(r"-?\d{1,20}")
+_PLAIN_INTEGER = re.compile(r"-?(0|[1-9]\d{0,19})")
 
 
 @dataclass(frozen=True)
@@ -27,44 +27,47 @@ class Table:
     def parse(self) -> pd.DataFrame:
         """A row per edge. The two id columns are both exact integers, or both strings."""
         self._check_widths(iter(self.layout.sample))
-        body = self._body()
+        text, start = self._body()
         ends = [self.columns.source, self.columns.target]
         sampled = [value for column in ends for value in self.layout.values(column)]
-        if all(map(_PLAIN_INTEGER.fullmatch, sampled)) and not _has_padded_number(body):
-            frame = self._read(body, as_text=[])
+        integers = all(map(_PLAIN_INTEGER.fullmatch, sampled))
+        if integers and not _occurs(_padded_number, text, start):
+            frame = self._read(text, start, as_text=[])
             source, target = (frame[column] for column in ends)
             if source.dtype == target.dtype and source.dtype.kind in "iu":
                 return frame
-        return self._read(body, as_text=ends)
+        return self._read(text, start, as_text=ends)
 
     def refuse_first(self, bad: np.ndarray, cause: str) -> None:
         """Raise for the first of the parsed rows that the mask marks."""
         if bad.any():
-            raise ValueError(f"{next(islice(self._rows(), bad.argmax(), None))} {cause}")
+            row = next(islice(self._rows(), bad.argmax(), None), "the last row")
+            raise ValueError(f"{row} {cause}")
 
     def _rows(self) -> Iterator[Row]:
         first = self.layout.sample[0].line
         return (row for row in read_rows(self.text, self.layout.separator) if row.line >= first)
 
-    def _body(self) -> bytes:
-        """The text from the first edge on, without a spreadsheet's rows of empty cells."""
-        stream = io.BytesIO(self.text)
+    def _body(self) -> tuple[bytes, int]:
+        """The text without a spreadsheet's rows of empty cells, and where its first edge starts."""
+        start = 0
         for _ in range(self.layout.sample[0].line - 1):
-            stream.readline()
-        body = stream.read()
-        separator = self.layout.separator.encode()
-        if b'"' in body or b"\n" + separator in body or (b" " in body and b"\n " in body):
-            return re.sub(rb'\n(?:[ \t%s]|"")++(?=\n|\Z)' % separator, b"\n", body)
-        return body
+            start = self.text.index(b"\n", start) + 1
+        if not _occurs(_maybe_empty_row, self.text, start):
+            return self.text, start
+        empty_row = rb'\n(?:[ \t%s]|" *")++(?=\n|\Z)' % self.layout.separator.encode()
+        return re.sub(empty_row, b"\n", self.text[start:]), 0
 
-    def _read(self, body: bytes, as_text: list[int]) -> pd.DataFrame:
+    def _read(self, text: bytes, start: int, as_text: list[int]) -> pd.DataFrame:
+        stream = io.BytesIO(text)
+        stream.seek(start)
         separator = self.layout.separator
         width = max(self.layout.width, *(len(row.cells) for row in self.layout.sample))
         try:
             # A column of mixed types is either ignored or refused later.
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 frame = pd.read_csv(
-                    io.BytesIO(body),
+                    stream,
                     sep=r"\s+" if separator == " " else separator,
                     names=range(width),
                     dtype=dict.fromkeys(as_text, object),
@@ -91,15 +94,23 @@ class Table:
         return row
 
 
-def _has_padded_number(body: bytes) -> bool:
-    """Whether a cell starts like 007, which pandas would take for 7."""
-    data = np.frombuffer(body, np.uint8)
+def _occurs(pattern: Callable[[np.ndarray], np.ndarray], text: bytes, start: int) -> bool:
+    """Search for up to three bytes in a row, several times quicker than a regular expression."""
+    data = np.frombuffer(text, np.uint8)
     block = 2**18  # Small enough to stay in the cache.
-    for start in range(0, len(data), block):
-        part = data[start : start + block + 2]
-        before = part[:-2]
-        # Every separator, quote and line end, but no digit, point, minus sign or colon.
-        opens = (before <= ord(",")) | (before == ord(";")) | (before == ord("|"))
-        if (opens & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)).any():
-            return True
-    return re.match(rb"0\d", body) is not None
+    return any(pattern(data[i : i + block + 2]).any() for i in range(start, len(data), block))
+
+
+def _is_boundary(data: np.ndarray) -> np.ndarray:
+    """Every separator, quote and line end, but no digit, point, minus sign or colon."""
+    return (data <= ord(",")) | (data == ord(";")) | (data == ord("|"))
+
+
+def _padded_number(data: np.ndarray) -> np.ndarray:
+    """A cell that starts like 007, which pandas would take for 7."""
+    return _is_boundary(data[:-2]) & (data[1:-1] == ord("0")) & (data[2:] - ord("0") < 10)
+
+
+def _maybe_empty_row(data: np.ndarray) -> np.ndarray:
+    """A line that starts with a separator, a space or a quote, so may have only empty cells."""
+    return (data[:-1] == ord("\n")) & _is_boundary(data[1:]) & (data[1:] != ord("\n"))

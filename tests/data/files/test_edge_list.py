@@ -153,6 +153,7 @@ def test_declarations_and_flags(edges, text, options, expected):
         ("from,to\na,#b\n#b,c\n", "line 3 may be a comment or an edge"),
         ("#N/A,2\n2,3\n", "line 1 .*spreadsheet"),
         ("1,2\n#REF!,3\n", "line 2 .*spreadsheet"),
+        ("1,2\n\xa0\n2,3\n", "line 2 .* is cut"),
         ("a,b,c\n1,2,3\n", "--source and --target"),
         ("0,a,b\n1,b,c\n", "row numbers.*--source"),
         ('"V1" "V2"\n"1" 5 6\n"2" 6 7\n', "row numbers.*--source"),
