@@ -26,9 +26,7 @@ def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
     layout = find_layout(body, comments, options)
     columns = choose_columns(layout, comments, options)
     table = Table(body, layout, columns)
-    frame = table.parse()
-
-    ids = np.stack([frame[columns.source].to_numpy(), frame[columns.target].to_numpy()])
+    ids, frame = table.parse()
     index, labels = number_nodes(ids)
     notes = _describe(layout, columns, comments)
     if isinstance(labels[0], str):
@@ -101,10 +99,10 @@ def _weights(table: Table, column: pd.Series) -> np.ndarray:
 def _check_complete(table: Table, frame: pd.DataFrame, comments: Comments) -> None:
     """Refuse a cut that left a source and a target behind."""
     layout, cut = table.layout, np.zeros(len(frame), dtype=bool)
-    last_column = frame[layout.width - 1]
     if layout.separator == " " and not comments.konect_kind:
         # With no empty cells to hold their places, a short row's columns may have shifted.
-        if last_column.dtype.kind not in "iufb":
+        last_column = frame.get(layout.width - 1)
+        if last_column is not None and last_column.dtype.kind not in "iufb":
             cut = (last_column == "").to_numpy()
     elif last_line := table.text[table.text.rfind(b"\n") + 1 :]:
         usual = min(len(row.cells) for row in layout.sample[:-1] or layout.sample)

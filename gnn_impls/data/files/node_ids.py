@@ -13,7 +13,7 @@ _BLOCK = 2**16
 
 
 def number_nodes(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From ids [2, E], integers or strings, to node indices [2, E] and each node's label."""
+    """From ids [2, E], int64 or strings, to node indices [2, E] and each node's label."""
     if ids.dtype == object:
         return _number_names(ids)
     if ids.min() < 0 or ids.max() >= 4 * ids.size:
@@ -36,7 +36,7 @@ def _number_scattered(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     taken, nodes = slots(labels), np.arange(len(labels))
     table[taken] = nodes
     table[taken[table[taken] != nodes]] = -1
-    index = ordered.view(np.int64)  # Reused, since fresh memory costs as much as the look-ups.
+    index = ordered  # Reused, since fresh memory costs as much as the look-ups.
     for start in range(0, ids.size, _BLOCK):
         block = ids.ravel()[start : start + _BLOCK]
         found = table[slots(block)]

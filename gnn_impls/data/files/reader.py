@@ -85,6 +85,6 @@ def _build_graph(edges: Edges) -> Graph:
                 f"the weight of {source} -> {target} is not a finite number; "
                 "--ignore-weights reads the graph without weights"
             )
-        weight = torch.from_numpy(np.require(edges.weight, np.float64, "CW"))
-    index = torch.from_numpy(np.require(edges.index, np.int64, "CW"))
+        weight = torch.from_numpy(np.require(edges.weight, np.float64, ["C", "W"]))
+    index = torch.from_numpy(np.require(edges.index, np.int64, ["C", "W"]))
     return Graph.from_edge_index(index, num_nodes=len(edges.labels), edge_weight=weight)

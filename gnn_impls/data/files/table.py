@@ -2,8 +2,8 @@
 
 import io
 import re
-import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -18,30 +18,33 @@ from .rows import Row, read_rows
 _PLAIN_INTEGER = re.compile(r"-?(0|[1-9]\d{0,19})")
 
 
+class _NotIntegers(Exception):
+    """The ids do not all fit int64, so they must be read as text."""
+
+
 @dataclass(frozen=True)
 class Table:
     text: bytes
     layout: Layout
     columns: Columns
 
-    def parse(self) -> pd.DataFrame:
-        """A row per edge. The two id columns are both exact integers, or both strings."""
+    def parse(self) -> tuple[np.ndarray, pd.DataFrame]:
+        """The ids [2, E], as exact integers or else as strings, and the other columns."""
         self._check_widths(iter(self.layout.sample))
         text, start = self._body()
         ends = [self.columns.source, self.columns.target]
         sampled = [value for column in ends for value in self.layout.values(column)]
         integers = all(map(_PLAIN_INTEGER.fullmatch, sampled))
+        lines = text.count(b"\n") + 1
         if integers and not _occurs(_padded_number, text, start):
-            frame = self._read(text, start, as_text=[])
-            source, target = (frame[column] for column in ends)
-            if source.dtype == target.dtype and source.dtype.kind in "iu":
-                return frame
-        return self._read(text, start, as_text=ends)
+            with suppress(_NotIntegers):
+                return _gather(self._chunks(text, start, as_text=[]), ends, lines)
+        return _gather(self._chunks(text, start, as_text=ends), ends, lines, object)
 
     def refuse_first(self, bad: np.ndarray, cause: str) -> None:
         """Raise for the first of the parsed rows that the mask marks."""
         if bad.any():
-            row = next(islice(self._rows(), bad.argmax(), None), "the last row")
+            row = next(islice(self._rows(), int(bad.argmax()), None), "the last row")
             raise ValueError(f"{row} {cause}")
 
     def _rows(self) -> Iterator[Row]:
@@ -58,29 +61,26 @@ class Table:
         empty_row = rb'\n(?:[ \t%s]|" *")++(?=\n|\Z)' % self.layout.separator.encode()
         return re.sub(empty_row, b"\n", self.text[start:]), 0
 
-    def _read(self, text: bytes, start: int, as_text: list[int]) -> pd.DataFrame:
+    def _chunks(self, text: bytes, start: int, as_text: list[int]) -> Iterator[pd.DataFrame]:
         stream = io.BytesIO(text)
         stream.seek(start)
         separator = self.layout.separator
         width = max(self.layout.width, *(len(row.cells) for row in self.layout.sample))
         try:
-            # A column of mixed types is either ignored or refused later.
-            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                frame = pd.read_csv(
-                    stream,
-                    sep=r"\s+" if separator == " " else separator,
-                    names=range(width),
-                    dtype=dict.fromkeys(as_text, object),
-                    decimal=self.columns.decimal,
-                    skipinitialspace=True,
-                    na_filter=False,
-                    nrows=MAX_EDGES + 1,
-                )
+            yield from pd.read_csv(
+                stream,
+                sep=r"\s+" if separator == " " else separator,
+                names=range(width),
+                dtype=dict.fromkeys(as_text, object),
+                decimal=self.columns.decimal,
+                skipinitialspace=True,
+                na_filter=False,
+                low_memory=False,
+                chunksize=2**18,
+            )
         except pd.errors.ParserError as error:
             last = self._check_widths(self._rows(), width)
             raise ValueError(f"{last} opens a quote that is never closed") from error
-        check_counts(edges=len(frame))
-        return frame
 
     def _check_widths(self, rows: Iterator[Row], most_cells: int | None = None) -> Row:
         """Refuse a row with more cells than the table has columns. Returns the last row."""
@@ -92,6 +92,26 @@ class Table:
                     "quote any cell that holds the separator"
                 )
         return row
+
+
+def _gather(
+    chunks: Iterator[pd.DataFrame], ends: list[int], lines: int, dtype: type = np.int64
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """Write each chunk's ids into place: joining them afterwards costs as much as parsing."""
+    room = min(lines, MAX_EDGES)
+    ids: np.ndarray = np.empty(2 * room, dtype)
+    others, count = [], 0
+    for chunk in chunks:
+        check_counts(edges=count + len(chunk))
+        for offset, column in zip((count, room + count), ends, strict=True):
+            values = chunk.pop(column)
+            if values.dtype != dtype:
+                raise _NotIntegers
+            ids[offset : offset + len(values)] = values
+        others.append(chunk)
+        count += len(chunk)
+    ids[count : 2 * count] = ids[room : room + count]  # Close the gap that blank lines left.
+    return ids[: 2 * count].reshape(2, count), pd.concat(others, ignore_index=True)
 
 
 def _occurs(pattern: Callable[[np.ndarray], np.ndarray], text: bytes, start: int) -> bool:
