@@ -1,0 +1,29 @@
+import pytest
+import torch
+
+from gnn_impls import Graph
+from gnn_impls.backends.fused_gpu import FusedGpu, runtime, schedule
+
+
+@pytest.fixture
+def device():
+    """The card if there is one, and otherwise the CPU under the interpreter."""
+    found = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if reason := FusedGpu().unavailable(found):
+        pytest.skip(reason)
+    return found
+
+
+@pytest.fixture
+def card_tiles(monkeypatch):
+    """Make the interpreter use the very tiles that a card would."""
+    monkeypatch.setattr(runtime, "INTERPRETER_SCALE", 1)
+
+
+@pytest.fixture
+def edges(device, monkeypatch):
+    """12 nodes with repeated edges: 0 is a hub as a target, 1 as a source, and 11 has no edge."""
+    monkeypatch.setattr(schedule, "MIN_PIECE_EDGES", 6)
+    index = torch.randint(11, (2, 60), generator=torch.Generator().manual_seed(0))
+    index[1, :20], index[0, 20:40] = 0, 1
+    return Graph.from_edge_index(index.to(device), 12)._edges

@@ -1,0 +1,79 @@
+"""When the back end may run, be timed, and be picked by `auto`."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from gnn_impls.backends import fused_gpu
+from gnn_impls.backends.fused_gpu import FusedGpu, proof
+
+triton = pytest.importorskip("triton")
+CPU, CUDA = torch.device("cpu"), torch.device("cuda")
+
+
+@pytest.fixture
+def cache(monkeypatch, tmp_path):
+    """The empty cache folder of a machine with a pretend card and no interpreter."""
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.setattr(proof.platformdirs, "user_cache_dir", lambda name: tmp_path / name)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Card A")
+    return tmp_path
+
+
+def test_importing_loads_neither_triton_nor_cuda():
+    code = (
+        "import sys, torch, gnn_impls.backends.fused_gpu.proof;"
+        "sys.exit('triton' in sys.modules or torch.cuda.is_initialized())"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_the_cpu_needs_the_interpreter_which_is_never_timed(monkeypatch, setting):
+    monkeypatch.setenv("TRITON_INTERPRET", setting)
+    assert (FusedGpu().unavailable(CPU) is None) == (setting == "1")
+    assert (FusedGpu().untimed(CUDA) is None) == (setting == "0")
+    assert "CUDA" in FusedGpu().unavailable(torch.device("mps"))
+
+
+def test_without_triton_it_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr(fused_gpu, "has_triton", lambda: False)
+    assert 'pip install ".[gpu]"' in FusedGpu().unavailable(CUDA)
+
+
+def test_a_pass_is_remembered_until_it_is_forgotten(cache):
+    proof.forget(CUDA)
+    assert not proof.has_passed(CUDA)
+    proof.record_pass(CUDA)
+    assert proof.has_passed(CUDA)
+    proof.forget(CUDA)
+    assert not proof.has_passed(CUDA)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        (torch.cuda, "get_device_name", lambda device: "Card B"),
+        (triton, "__version__", "0"),
+        (torch, "__version__", "0"),
+        (proof, "_sources", lambda: "edited"),
+    ],
+    ids=["card", "triton", "torch", "sources"],
+)
+def test_a_pass_holds_only_for_what_was_checked(cache, monkeypatch, change):
+    proof.record_pass(CUDA)
+    monkeypatch.setattr(*change)
+    assert not proof.has_passed(CUDA)
+
+
+def test_the_cpu_and_the_interpreter_prove_nothing(cache, monkeypatch):
+    proof.record_pass(CPU)
+    with monkeypatch.context() as patch:
+        patch.setenv("TRITON_INTERPRET", "1")
+        proof.record_pass(CUDA)
+    assert not any(cache.iterdir())
+    proof.record_pass(CUDA)
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    assert not proof.has_passed(CUDA)
