@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gnn_impls.graph import Graph
+from gnn_impls.graph.checks import describe
 from gnn_impls.layers import GATConv, GCNConv
 from gnn_impls.layers.linear import dropout
 
@@ -27,6 +28,8 @@ class Network(nn.Module):
 
     def forward(self, x: Tensor, edge_index: Graph | Tensor) -> Tensor:
         """[N, in_channels], dense or sparse, -> [N, out_channels]. Dense `x` may be [B, N, F]."""
+        if not isinstance(x, Tensor) or not x.is_floating_point():
+            raise ValueError(f"x must be a floating-point tensor, got {describe(x)}")
         for depth, conv in enumerate(self.convs):
             if depth:
                 x = self.activation(x)

@@ -16,8 +16,10 @@ class Traceable(nn.Module):
         super().__init__()
         self.model, self.form = copy.deepcopy(model), form
         for layer in self.model.modules():
-            if isinstance(layer, GCNConv | GATConv):
-                layer.forward = partial(_gcn if isinstance(layer, GCNConv) else _gat, layer)
+            if isinstance(layer, GCNConv):
+                layer.forward = partial(_gcn, layer)  # type: ignore[method-assign]
+            elif isinstance(layer, GATConv):
+                layer.forward = partial(_gat, layer)  # type: ignore[method-assign]
 
     def forward(self, x: Tensor, graph: tuple[Tensor, ...]) -> Tensor:
         return self.model(x, graph[0] if is_bare(self.form, graph) else self.form(*graph))

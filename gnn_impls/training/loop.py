@@ -73,8 +73,10 @@ def training_step(model: nn.Module, task: Task, recipe: Recipe) -> Callable[[], 
         (decayed if name.startswith(recipe.decayed) else others).append(parameter)
     if not decayed:
         raise ValueError(f"decayed={recipe.decayed!r} matches no parameter of the model")
-    groups = [{"params": decayed, "weight_decay": recipe.weight_decay}, {"params": others}]
-    optimizer = torch.optim.Adam(groups, lr=recipe.learning_rate, fused=True)
+    optimizer = torch.optim.Adam(
+        decayed, lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+    )
+    optimizer.add_param_group({"params": others, "weight_decay": 0})
     labels = task.labels[task.train]
 
     def step() -> float:
