@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 import os
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -57,15 +58,15 @@ def interpreted() -> bool:
 def tile_for(features: Tensor, heads: int, channels: int, warps: int = 4) -> Tile:
     """The tile for rows of `features`, each read as [heads, channels]."""
     scale = INTERPRETER_SCALE if features.is_cpu else 1
-    return _tile(heads, channels, 2 if features.dtype == torch.float64 else 4, warps, scale)
+    per_thread = math.gcd(channels, 2 if features.dtype == torch.float64 else 4)
+    return _tile(heads, channels, per_thread, warps, scale)
 
 
 @functools.cache
 def _tile(heads: int, channels: int, per_thread: int, warps: int, scale: int) -> Tile:
     block_channels = min(1 << (channels - 1).bit_length(), MAX_COLUMNS)
     block_heads = min(1 << (heads - 1).bit_length(), MAX_COLUMNS // block_channels)
-    # Rows are added until each thread has 16 bytes of sums. The edges of a step then lie in a
-    # thread's own registers, and summing over them needs no other thread.
+    # Rows are added until each thread has one load per edge, of up to 16 aligned bytes.
     threads = 32 * warps
     rows = max(threads * per_thread // (block_heads * block_channels), 1)
     edges, rows = EDGES_PER_STEP * scale, min(rows * scale, threads)

@@ -67,8 +67,8 @@ def source_gradients(
     if seed is not None:
         key = tl.load(seed)
 
-    baseline = tl.zeros_like(own_score)
-    summed = tl.zeros((1, BLOCK_R, BLOCK_H, BLOCK_C), own_score.dtype)
+    baseline = tl.zeros((BLOCK_E, BLOCK_R, BLOCK_H, 1), own_score.dtype)
+    summed = tl.zeros((BLOCK_E, BLOCK_R, BLOCK_H, BLOCK_C), own_score.dtype)
     sloped = summed
     for done in range(0, longest, BLOCK_E):
         live, position = done + step < count, first + done + step
@@ -84,20 +84,21 @@ def source_gradients(
         score = tl.where(live, tl.where(raw > 0, raw, raw * SLOPE), float("-inf"))
         alpha = tl.exp(score - shift) * inverse_total
         through_kink = tl.where(raw > 0, alpha, alpha * SLOPE)
-        baseline += tl.sum(through_kink * grad_dot_out, 0, keep_dims=True)
+        baseline += through_kink * grad_dot_out
         if seed is not None:
             edge = tl.load(edge_ids + position, live, 0)
             alpha = after_dropout(alpha, key, node, target, edge * HEADS + head, DROPOUT)
             through_kink = tl.where(raw > 0, alpha, alpha * SLOPE)
-        summed += tl.sum(alpha * incoming, 0, keep_dims=True)
-        sloped += tl.sum(through_kink * incoming, 0, keep_dims=True)
+        summed += alpha * incoming
+        sloped += through_kink * incoming
 
     own = tl.load(h + node * (HEADS * CHANNELS) + column, exists & in_row, 0.0).to(sloped.dtype)
-    as_source = tl.sum(sloped * own, 3, keep_dims=True)
-    as_source -= tl.where(tl.program_id(2) == 0, baseline, 0.0)
-    at = (row * tl.num_programs(2) + tl.program_id(2)) * HEADS + head
-    tl.store(grad_source_score + at, as_source, exists & (head < HEADS))
-    tl.store(grad_h + row * (HEADS * CHANNELS) + column, summed, exists & in_row)
+    baseline = tl.where(tl.program_id(2) == 0, baseline, 0.0)
+    as_source = tl.sum(tl.sum(sloped * own, 3, keep_dims=True) - baseline, 0, keep_dims=True)
+    slot = (row * tl.num_programs(2) + tl.program_id(2)) * HEADS + head
+    tl.store(grad_source_score + slot, as_source, exists & (head < HEADS))
+    at = row * (HEADS * CHANNELS) + column
+    tl.store(grad_h + at, tl.sum(summed, 0, keep_dims=True), exists & in_row)
 
 
 @triton.jit(do_not_specialize=["nodes"])

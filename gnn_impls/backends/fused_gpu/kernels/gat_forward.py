@@ -54,9 +54,9 @@ def attend(
         key = tl.load(seed)
 
     highest = tl.full(own_score.shape, float("-inf"), own_score.dtype)
-    total = tl.zeros_like(own_score)
+    total = tl.zeros((BLOCK_E, BLOCK_R, BLOCK_H, 1), own_score.dtype)
     positive_total = total
-    summed = tl.zeros((1, BLOCK_R, BLOCK_H, BLOCK_C), own_score.dtype)
+    summed = tl.zeros((BLOCK_E, BLOCK_R, BLOCK_H, BLOCK_C), own_score.dtype)
     positive_summed = summed
     for done in range(0, longest, BLOCK_E):
         live, position = done + step < count, first + done + step
@@ -70,22 +70,22 @@ def attend(
         shift = tl.where(raised == float("-inf"), 0.0, raised)  # a row with no edge
         fade, weight = tl.exp(highest - shift), tl.exp(score - shift)
         highest = raised
-        total = total * fade + tl.sum(weight, 0, keep_dims=True)
+        total = total * fade + weight
         if positive is not None:
-            rising = tl.sum(tl.where(raw > 0, weight, 0.0), 0, keep_dims=True)
-            positive_total = positive_total * fade + rising
+            positive_total = positive_total * fade + tl.where(raw > 0, weight, 0.0)
         if seed is not None:
             edge = tl.load(edge_ids + position, live, 0)
             weight = after_dropout(weight, key, source, node, edge * HEADS + head, DROPOUT)
         message = message.to(summed.dtype)
-        summed = summed * fade + tl.sum(weight * message, 0, keep_dims=True)
+        summed = summed * fade + weight * message
         if positive is not None:
-            part = tl.sum(tl.where(raw > 0, weight, 0.0) * message, 0, keep_dims=True)
-            positive_summed = positive_summed * fade + part
+            positive_summed = positive_summed * fade + tl.where(raw > 0, weight, 0.0) * message
 
     _finish(
-        row, node, exists, head, column, in_row, highest, total, positive_total,
-        summed, positive_summed, bias, out, attended, positive, softmax, HEADS, CHANNELS,
+        row, node, exists, head, column, in_row, highest,
+        tl.sum(total, 0, keep_dims=True), tl.sum(positive_total, 0, keep_dims=True),
+        tl.sum(summed, 0, keep_dims=True), tl.sum(positive_summed, 0, keep_dims=True),
+        bias, out, attended, positive, softmax, HEADS, CHANNELS,
     )
 
 

@@ -20,13 +20,13 @@ def weighted_sum(
     node, first, count, row, exists, longest = own_pieces(pieces, num_pieces, BLOCK_R)
     _, column, in_row = own_columns(HEADS, CHANNELS, BLOCK_H, BLOCK_C)
     step = tl.arange(0, BLOCK_E)[:, None, None, None]
-    total = tl.zeros((1, BLOCK_R, BLOCK_H, BLOCK_C), out.dtype.element_ty)
+    partial = tl.zeros((BLOCK_E, BLOCK_R, BLOCK_H, BLOCK_C), out.dtype.element_ty)
     for done in range(0, longest, BLOCK_E):
         live, position = done + step < count, first + done + step
         source = tl.load(neighbours + position, live, 0).to(tl.int64)
         message = tl.load(x + source * (HEADS * CHANNELS) + column, live & in_row, 0.0)
-        scale = tl.load(weight + position, live, 0.0)
-        total += tl.sum(message.to(total.dtype) * scale, 0, keep_dims=True)
+        partial += message.to(partial.dtype) * tl.load(weight + position, live, 0.0)
+    total = tl.sum(partial, 0, keep_dims=True)
     if bias is not None:
         total += tl.where(row == node, tl.load(bias + column, in_row, 0.0), 0.0)
     tl.store(out + row * (HEADS * CHANNELS) + column, total, exists & in_row)
