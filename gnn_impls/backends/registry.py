@@ -37,6 +37,11 @@ def register_backend(cls: B) -> B:
     return cls
 
 
+def installed_names() -> list[str]:
+    """The back ends that any process finds: ours, and those of entry points."""
+    return list(_entry_points())
+
+
 def backend_names() -> list[str]:
     """Every known back end, whether or not it can run here."""
     return list(dict.fromkeys([*_entry_points(), *_loaded]))

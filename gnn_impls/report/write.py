@@ -7,19 +7,20 @@ import pandas as pd
 
 from gnn_impls.report.figures import CHARTS, figures
 from gnn_impls.report.pages import pages
+from gnn_impls.report.store import replace_file
 
 
 def write_report(table: pd.DataFrame, machines: list[dict[str, Any]], out: Path) -> Path:
     """Writes results.csv, report.md, report.html and figures/, and gives the page's path."""
     folder = out / "figures"
     folder.mkdir(parents=True, exist_ok=True)
-    _replace(out / "results.csv", _csv(table).encode())
+    replace_file(out / "results.csv", _csv(table).encode())
     charts = figures(table, machines)
     markdown, html = pages(table, machines, charts)
     images = {folder / image.file_name: image.png for drawn in charts.values() for image in drawn}
     page = out / "report.html"
     for path, data in {**images, out / "report.md": markdown.encode(), page: html.encode()}.items():
-        _replace(path, data)
+        replace_file(path, data)
     for chart in CHARTS:
         for device in ("cpu", "cuda", "mps"):
             for stale in set(folder.glob(f"{chart.name}-{device}*.png")) - set(images):
@@ -30,12 +31,3 @@ def write_report(table: pd.DataFrame, machines: list[dict[str, Any]], out: Path)
 def _csv(table: pd.DataFrame) -> str:
     """A spreadsheet would run text such as =cmd(), so it gets a leading apostrophe."""
     return table.replace(r"^(?=\s*[=+\-@])", "'", regex=True).to_csv(index=False)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -25,6 +25,11 @@ class Case:
     weighted: bool = False
     dtype: torch.dtype = torch.float64
 
+    @property
+    def size(self) -> tuple[bool, int]:
+        """Orders cases from small to large. One without nodes shows little, so it goes last."""
+        return self.nodes == 0, self.nodes + len(self.edges)
+
     def edge_index(self) -> Tensor:
         """Transposed, so not contiguous."""
         return torch.tensor(self.edges, dtype=torch.int64).view(-1, 2).T
@@ -96,7 +101,7 @@ def all_cases(seeds: int = 8) -> list[Case]:
         for dtype in (torch.float32, torch.float16, torch.bfloat16)
         if case.name.endswith("hub-default") or (dtype == torch.float32 and "hub" not in case.name)
     ]
-    return sorted(cases + narrow, key=lambda case: (case.nodes == 0, case.nodes + len(case.edges)))
+    return sorted(cases + narrow, key=lambda case: case.size)
 
 
 def _random_case(model: str, seed: int) -> Case:

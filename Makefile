@@ -1,0 +1,69 @@
+# Every target sets up what it needs in .venv. ARGS goes to gnn-bench or pytest.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+WHEELS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gnn-impls/wheels
+GPU_OUT ?= results/runs/gpu
+SPARSE := torch-scatter==2.1.2 torch-sparse==0.6.18
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: setup bench test lint sparse gpu gpu-check gpu-report
+
+setup: .venv/.base
+
+.venv/.base: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --upgrade pip "setuptools>=77" wheel "$(TORCH)"
+	$(PIP) --no-build-isolation --editable .
+	touch $@
+
+.venv/.gpu .venv/.dev: .venv/.%: .venv/.base
+	$(PIP) --no-build-isolation --editable ".[$*]"
+	touch $@
+
+bench: .venv/.base
+	$(BIN)/gnn-bench run $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The two packages come only as source and take about 20 minutes to build, so the wheels are
+# kept. They fit one torch, which pip's own cache does not know.
+sparse: .venv/.base
+	kept="$(WHEELS)/torch-$$($(BIN)/python -c 'import torch; print(torch.__version__)')"; \
+	mkdir -p "$$kept"; \
+	for package in $(SPARSE); do \
+	  $(PIP) --no-deps --force-reinstall --no-index --only-binary :all: --find-links "$$kept" \
+	    $$package 2>/dev/null && continue; \
+	  echo "Building $$package. This needs a C++ compiler and takes several minutes."; \
+	  $(PIP) ninja && PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip wheel --quiet \
+	    --no-build-isolation --no-deps --no-cache-dir --wheel-dir "$$kept" $$package && \
+	  $(PIP) --no-deps --force-reinstall --no-index --find-links "$$kept" $$package || exit 1; \
+	done
+	$(BIN)/python -c "import torch_scatter, torch_sparse"
+
+# One part is one sweep for one model, such as `make gpu-race_10m-gat`.
+GPU_SWEEPS := race_1m race_10m race_50m bandwidth size density large batches epochs
+GPU_PARTS := $(foreach sweep,$(GPU_SWEEPS),gpu-$(sweep)-gcn gpu-$(sweep)-gat)
+.PHONY: $(GPU_PARTS)
+.NOTPARALLEL:
+
+gpu: gpu-check $(GPU_PARTS) gpu-report
+
+gpu-check: .venv/.gpu
+	$(BIN)/gnn-bench check --device cuda
+
+$(GPU_PARTS): gpu-%: .venv/.gpu
+	$(BIN)/gnn-bench run --device cuda --sweep $(word 1,$(subst -, ,$*)) \
+	  --model $(word 2,$(subst -, ,$*)) --out "$(GPU_OUT)/$*" \
+	  $(if $(wildcard $(GPU_OUT)/$*/asv/*/*.cells),--resume) $(ARGS)
+
+gpu-report: .venv/.base
+	$(BIN)/gnn-bench report results "$(GPU_OUT)"/*-g??/ --out "$(GPU_OUT)/report" --overwrite

@@ -1,0 +1,1 @@
+"""What a bare `asv run` discovers from a checkout."""

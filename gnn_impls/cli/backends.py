@@ -1,0 +1,35 @@
+"""gnn-bench backends"""
+
+import argparse
+
+from gnn_impls.cli import common
+
+HELP = "list the back ends that can run here, and why the rest cannot"
+EXAMPLES = """\
+examples:
+  gnn-bench backends
+  gnn-bench backends --plugin my_kernel.py --json"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_plugin(parser)
+    common.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import torch
+
+    from gnn_impls.backends import registry
+    from gnn_impls.suite.plugins import load_plugins
+
+    load_plugins(args.plugin)
+    entries, rows = [], [["backend", "device", "status"]]
+    for name in registry.backend_names():
+        for device in registry.devices():
+            reason = registry.why_unavailable(name, torch.device(device))
+            entries.append(
+                {"backend": name, "device": device, "available": not reason, "reason": reason}
+            )
+            rows.append([name, device, f"unavailable: {reason}" if reason else "available"])
+    common.emit(args, {"backends": entries}, common.aligned(rows))
+    return 0

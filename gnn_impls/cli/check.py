@@ -1,0 +1,91 @@
+"""gnn-bench check"""
+
+import argparse
+import shlex
+import sys
+from typing import Any
+
+from gnn_impls.cli import common
+
+HELP = "compare every back end's outputs and gradients with the reference, PyG and known answers"
+EXAMPLES = """\
+examples:
+  gnn-bench check
+  gnn-bench check --plugin my_kernel.py --backend my_kernel
+  gnn-bench check --device cuda        a pass lets auto pick fused_gpu on this card"""
+
+_SHOWN_EDGES = 40
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_choice(parser, "--backend", "only these back ends (default: all that can run)")
+    common.add_choice(parser, "--model", "gcn or gat (default: both)")
+    common.add_choice(parser, "--device", "cpu, cuda or mps (default: all that are present)")
+    common.add_choice(parser, "--case", "only these cases, as a failure names them")
+    common.add_plugin(parser)
+    common.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from gnn_impls.suite.equivalence.survey import survey
+    from gnn_impls.suite.plugins import load_plugins
+
+    load_plugins(args.plugin)
+    findings = survey(args.backend, args.model, args.device, args.case, sys.stderr)
+    columns = list(dict.fromkeys(kind for each in findings for kind in each.largest_errors))
+    rows, entries, details = [["backend", "device", *columns, "status"]], [], []
+    for each in findings:
+        failure = each.smallest_failure and _failure(each, args)
+        status = "mismatch" if failure else "unavailable" if each.reason else "ok"
+        errors = [
+            f"{each.largest_errors[c]:.1e}" if c in each.largest_errors else "-" for c in columns
+        ]
+        rows.append(
+            [each.backend, each.device, *errors, ": ".join(filter(None, [status, each.reason]))]
+        )
+        entries.append(
+            {
+                "backend": each.backend,
+                "device": each.device,
+                "status": status,
+                "reason": each.reason,
+                "largest_errors": each.largest_errors,
+                "failure": failure,
+            }
+        )
+        details += [_explanation(each.backend, failure)] if failure else []
+    text = "\n\n".join(
+        ["Largest error, by what it is compared with:", common.aligned(rows), *details]
+    )
+    common.emit(args, {"results": entries}, text)
+    return 1 if details else 0
+
+
+def _failure(finding: Any, args: argparse.Namespace) -> dict[str, Any]:
+    outcome = finding.smallest_failure
+    case = outcome.trial.case
+    command = ["gnn-bench", "check", *(f"--plugin={path}" for path in args.plugin or ())]
+    command += [f"--backend={finding.backend}", f"--device={finding.device}", f"--case={case.name}"]
+    return {
+        "case": case.name,
+        "nodes": case.nodes,
+        "edges": case.edges,
+        "layer": {"model": case.model, **case.options},
+        "tensor": outcome.tensor,
+        "error": outcome.error,
+        "tolerance": outcome.trial.tolerance,
+        "command": shlex.join(command),
+    }
+
+
+def _explanation(backend: str, failure: dict[str, Any]) -> str:
+    edges = [f"{source}->{target}" for source, target in failure["edges"]]
+    listed = ", ".join(edges[:_SHOWN_EDGES]) + (", ..." if len(edges) > _SHOWN_EDGES else "")
+    return (
+        f"{backend} is wrong. The smallest graph that shows it is {failure['case']}:\n"
+        f"  graph    {failure['nodes']} nodes, {len(edges)} edges: {listed}\n"
+        f"  layer    {', '.join(f'{name}={value}' for name, value in failure['layer'].items())}\n"
+        f"  differs  {failure['tensor']}: error {failure['error']:.2g}, "
+        f"tolerance {failure['tolerance']:.0e}\n"
+        f"  repeat   {failure['command']}"
+    )

@@ -1,0 +1,96 @@
+"""gnn-bench run"""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from gnn_impls.cli import benchmarking, common
+from gnn_impls.suite.presets import PRESETS, SWEEPS, Sweep
+
+HELP = "check and time the back ends over a preset or on given graphs, and write a report"
+EXAMPLES = """\
+examples:
+  gnn-bench run                                  size and density, about ten minutes
+  gnn-bench run --preset smoke --out out         one tiny graph, about a minute
+  gnn-bench run --graph cora --model gat --backend coo fused_cpu pyg
+  gnn-bench run --resume --out out               go on after an interruption"""
+
+MAX_SECONDS = 20
+_NOT_SETTINGS = ("command", "run", "out", "json", "resume", "overwrite")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--preset", choices=PRESETS, help="what to sweep (default: quick)")
+    common.add_choice(parser, "--sweep", f"only these sweeps: {', '.join(SWEEPS)}")
+    parser.add_argument(
+        "--graph",
+        action="extend",
+        nargs="+",
+        help=f"in place of a preset: {benchmarking.GRAPH_HELP}",
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="go on with the run in --out, or with the latest one"
+    )
+    benchmarking.add_selection(parser, MAX_SECONDS)
+    benchmarking.add_reading(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from gnn_impls.suite import graphs
+    from gnn_impls.suite.cells import Plan
+    from gnn_impls.suite.plugins import load_plugins
+    from gnn_impls.suite.run import run_plan
+    from gnn_impls.suite.selection import check_names, select
+
+    if args.resume:
+        _recall(args)
+    load_plugins(args.plugin)
+    check_names("sweep", args.sweep, SWEEPS)
+    options = benchmarking.read_options(args)
+    given = [graphs.resolve(text, options) for text in dict.fromkeys(args.graph or ())]
+    names = tuple(named.name for named in given)
+    if len(set(names)) < len(names):
+        raise ValueError("two of the graphs have the same name: rename one of the files")
+    preset = "custom" if given or args.sweep else args.preset or "quick"
+    sweeps = [SWEEPS[name] for name in args.sweep or PRESETS.get(preset, ())]
+    cells = select([*sweeps, Sweep("custom", names)], benchmarking.selection(args))
+    plugins = [str(Path(path).resolve()) for path in args.plugin or ()]
+    plan = Plan(cells, benchmarking.limits(args, MAX_SECONDS), preset, plugins)
+
+    out = common.output_folder(args)
+    try:
+        path = run_plan(
+            plan,
+            given,
+            out,
+            resume=args.resume,
+            overwrite=args.overwrite,
+            arguments=_settings(args),
+        )
+    except KeyboardInterrupt:
+        again = shlex.join(["gnn-bench", "run", "--resume", "--out", str(out)])
+        raise KeyboardInterrupt(f"Finished cells are kept. To go on: {again}") from None
+    results, document = benchmarking.publish([path], out)
+    common.emit(args, document, benchmarking.summary(results, document))
+    return 1 if benchmarking.failures(results) else 0
+
+
+def _settings(args: argparse.Namespace) -> dict[str, object]:
+    """The flags that were given and that decide what is timed."""
+    flags = {name: value for name, value in vars(args).items() if name not in _NOT_SETTINGS}
+    given = {name: value for name, value in flags.items() if value}
+    return given | ({"header": False} if args.header is False else {})
+
+
+def _recall(args: argparse.Namespace) -> None:
+    """Find the run to go on with. With no flags of its own, this command takes that run's."""
+    from gnn_impls.report.store import Record, record_paths
+    from gnn_impls.report.table import latest_runs
+
+    if args.out is None:
+        folders = [folder for folder in sorted(common.RUNS.glob("*")) if record_paths(folder)]
+        if not folders:
+            raise ValueError(f"there is no run in {common.RUNS} to resume: name one with --out")
+        args.out = folders[-1]
+    if not _settings(args):
+        vars(args).update(Record.read(latest_runs(args.out)[-1]).settings.get("arguments") or {})

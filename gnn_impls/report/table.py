@@ -1,0 +1,106 @@
+"""Stored runs -> one table, with a row per cell."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from asv.results import Results
+from asv.util import UserError
+
+from gnn_impls.report.store import Record, cell_key, damaged, record_paths
+
+NOISY_SPREAD = 0.2  # a cell is flagged when its quartiles are this far apart, over its median
+
+COLUMNS = {
+    **dict.fromkeys(["machine", "task", "sweeps", "graph", "family"], str),
+    **dict.fromkeys(["nodes", "edges", "density"], float),
+    **dict.fromkeys(["model", "mode"], str),
+    **dict.fromkeys(["in_channels", "out_channels", "heads"], int),
+    "dtype": str,
+    "threads": int,
+    **dict.fromkeys(["backend", "device", "status", "reason", "checked"], str),
+    **dict.fromkeys(["error", "seconds", "seconds_q25", "seconds_q75", "samples"], float),
+    "noisy": bool,
+    **dict.fromkeys(["peak_bytes", "layout_bytes", "prepare_seconds"], float),
+    **dict.fromkeys(["predicted_bytes", "predicted_seconds"], float),
+    "chosen": str,
+}
+_MISSING = {str: "", float: math.nan, bool: False}
+_CELL = [
+    *("machine", "task", "graph", "model", "mode", "in_channels", "out_channels", "heads"),
+    *("dtype", "threads", "backend", "device"),
+]
+
+
+def latest_runs(folder: Path) -> list[Path]:
+    """Each machine's newest run in `folder`, oldest first."""
+    paths = sorted(record_paths(folder), key=lambda path: _started(Record.read(path)))
+    if not paths:
+        raise ValueError(f"{folder} holds no stored run: make one with gnn-bench run or asv run")
+    newest = {path.parent: path for path in paths}
+    return [path for path in paths if path in newest.values()]
+
+
+def load(paths: Sequence[Path]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+    """The table and the machines of these runs. Of a cell that several hold, the newest counts."""
+    runs = sorted(((Record.read(path), path) for path in paths), key=lambda run: _started(run[0]))
+    tables = []
+    for record, path in runs:
+        try:
+            rows = list(_rows(record, path.with_suffix(".json")))
+            tables.append(pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS))
+        except (KeyError, TypeError, AttributeError) as error:
+            raise damaged(path, error) from error
+    table = pd.concat(tables).drop_duplicates(_CELL, keep="last").reset_index(drop=True)
+    if table.empty:
+        raise ValueError(f"{paths[0]} holds no finished cell")
+    table = table.astype({name: int for name in ("nodes", "edges") if table[name].notna().all()})
+    return table, [record.machine for record, _ in runs]
+
+
+def _started(record: Record) -> str:
+    return str(record.machine.get("started"))
+
+
+def _rows(record: Record, asv_path: Path) -> Iterator[dict[str, Any]]:
+    timings = _timings(asv_path)
+    for key, cell in record.cells.items():
+        row = {"machine": record.machine["machine"], **cell}
+        if cell["status"] == "ok":
+            row |= timings.get(key, {"status": "failed", "reason": "asv recorded no time for it"})
+        yield {
+            name: _MISSING[kind] if row.get(name) is None else row[name]
+            for name, kind in COLUMNS.items()
+        }
+
+
+def _timings(path: Path) -> dict[str, dict[str, Any]]:
+    if not path.exists():
+        raise ValueError(f"{path} is missing. asv writes it only when a run ends")
+    timings = {}
+    try:
+        results = Results.load(str(path))
+        for name in results.get_all_result_keys():
+            params = results.get_result_params(name)
+            values = results.get_result_value(name, params), results.get_result_stats(name, params)
+            for cell, seconds, stats in zip(itertools.product(*params), *values, strict=True):
+                if stats and seconds is not None and math.isfinite(seconds):
+                    timings[cell_key(name, cell)] = _timing(seconds, stats)
+    except (UserError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise damaged(path, error) from error
+    return timings
+
+
+def _timing(seconds: float, stats: dict[str, float]) -> dict[str, Any]:
+    # asv rounds the quartiles but not the median.
+    low, high = min(stats["q_25"], seconds), max(stats["q_75"], seconds)
+    return {
+        "seconds": seconds,
+        "seconds_q25": low,
+        "seconds_q75": high,
+        "samples": stats["repeat"],
+        "noisy": high - low > NOISY_SPREAD * seconds,
+    }

@@ -1,0 +1,75 @@
+"""Run the equivalence suite over back ends and devices, and sum up each one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TextIO
+
+import torch
+from tqdm import tqdm
+
+from gnn_impls.backends import registry
+from gnn_impls.backends.fused_gpu import proof
+from gnn_impls.suite.cells import MODELS
+from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
+from gnn_impls.suite.selection import check_names
+
+Names = Sequence[str] | None
+
+
+@dataclass
+class Finding:
+    backend: str
+    device: str
+    reason: str | None = None  # why it could not run
+    largest_errors: dict[str, float] = field(default_factory=dict)  # by what it is compared with
+    smallest_failure: Outcome | None = None
+
+
+def survey(
+    backends: Names, models: Names, devices: Names, cases: Names, progress: TextIO
+) -> list[Finding]:
+    """None selects everything."""
+    check_names("back end", backends, [*registry.backend_names(), "auto"])
+    check_names("model", models, MODELS)
+    check_names("device on this machine", devices, registry.devices())
+    if unknown := set(cases or ()) - {trial.case.name for trial in trials()}:
+        raise ValueError(f"there is no case {min(unknown)!r}")
+    findings = []
+    for device in devices or registry.devices():
+        for backend in backends or registry.backend_names():
+            finding = _examine(backend, device, models or MODELS, cases, progress)
+            if backend == "fused_gpu" and finding.smallest_failure:
+                proof.forget(torch.device(device))
+            elif backend == "fused_gpu" and not (finding.reason or models or cases):
+                proof.record_pass(torch.device(device))
+            findings.append(finding)
+    if all(finding.reason for finding in findings):
+        reasons = "; ".join(f"{finding.backend}: {finding.reason}" for finding in findings)
+        raise ValueError(f"nothing could be checked ({reasons})")
+    return findings
+
+
+def _examine(
+    backend: str, device: str, models: Sequence[str], cases: Names, progress: TextIO
+) -> Finding:
+    reasons = {
+        model: backend != "auto" and registry.why_unavailable(backend, torch.device(device), model)
+        for model in models
+    }
+    chosen = [
+        trial
+        for trial in trials(device)
+        if trial.case.model in models
+        and not reasons[trial.case.model]
+        and (not cases or trial.case.name in cases)
+    ]
+    if not chosen:
+        return Finding(backend, device, next(filter(None, reasons.values()), "no case applies"))
+    finding, failures = Finding(backend, device), []
+    for trial in tqdm(chosen, f"{backend} on {device}", leave=False, file=progress, mininterval=1):
+        outcome = attempt(trial, backend, device)
+        errors = finding.largest_errors
+        errors[trial.against] = max(errors.get(trial.against, 0.0), outcome.error)
+        failures += [] if outcome.passed else [outcome]
+    finding.smallest_failure = min(failures, key=lambda each: each.trial.case.size, default=None)
+    return finding

@@ -1,0 +1,81 @@
+"""The graphs of a run: generated, named or the user's own, each built once for all its cells."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gnn_impls.backends import dispatch
+from gnn_impls.data import datasets, generators
+from gnn_impls.data.files import ReadOptions, read_graph
+from gnn_impls.graph import Graph, NegativeDegree
+
+
+@dataclass(frozen=True)
+class NamedGraph:
+    name: str
+    family: str
+    graph: Graph
+    description: str
+    no_gcn: str | None = None  # why GCN cannot run on it
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(str(self.graph.num_nodes).encode())
+        for tensor in (self.graph.edge_index, self.graph.edge_weight):
+            if tensor is not None:
+                digest.update(tensor.view(torch.uint8).numpy())
+        return digest.hexdigest()
+
+
+def is_built_in(name: str) -> bool:
+    return name.lower() in datasets.NAMES or generators.family_of(name) is not None
+
+
+def built_in(name: str) -> NamedGraph:
+    if family := generators.family_of(name):
+        return NamedGraph(name, family, generators.generate(name), "generated")
+    return NamedGraph(name.lower(), "dataset", datasets.load_graph(name), "a named data set")
+
+
+def resolve(text: str, options: ReadOptions = ReadOptions()) -> NamedGraph:  # noqa: B008
+    """What a user typed: a file, a named data set, or the name of a generated graph."""
+    path = Path(text).expanduser()
+    if is_built_in(text) and not path.is_file():
+        if options != ReadOptions():
+            raise ValueError(f"the flags for reading a file do not apply to the graph {text}")
+        return built_in(text)
+    if not path.exists():
+        raise ValueError(
+            f"{text}: no such file. Nor is it a named data set ({', '.join(datasets.NAMES)}) "
+            f"or a generated graph (such as {generators.EXAMPLES})"
+        )
+    read = read_graph(path, options)
+    no_gcn = negative_degree(read.graph, read.labels, "--ignore-weights")
+    return NamedGraph(path.name, "file", read.graph, read.description, no_gcn)
+
+
+def negative_degree(graph: Graph, labels: Sequence[Any], remedy: str) -> str | None:
+    """Why the default GCN layer refuses this graph's weights, if it does."""
+    if graph._weight is None or (graph._weight >= 0).all():
+        return None
+    try:
+        dispatch.prepare(graph, dispatch.Request("gcn", "edge_list", torch.float32, True, 1, True))
+    except NegativeDegree as error:
+        return (
+            f"the weights give node {labels[error.node]} a negative degree ({error.degree:.4g}), "
+            f"which GCN cannot normalise by: {remedy} runs it without them"
+        )
+    return None
+
+
+def save(named: NamedGraph, scratch: Path) -> None:
+    """Hand `named` to the workers. Only the graph in use is kept."""
+    torch.save(named, scratch / "graph.pt")
+
+
+def load(scratch: Path) -> NamedGraph:
+    # Written by the driver into its own private folder; never a user's file.
+    return torch.load(scratch / "graph.pt", weights_only=False)

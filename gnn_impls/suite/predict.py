@@ -1,0 +1,71 @@
+"""Predict a cell's memory and time before anything is allocated."""
+
+import timeit
+from dataclasses import asdict
+from itertools import product
+from typing import NamedTuple
+
+import torch
+
+from gnn_impls.backends import Cost, Problem, auto, get_backend
+from gnn_impls.backends.registry import BUILT_IN
+from gnn_impls.graph import Graph
+from gnn_impls.suite import peers
+from gnn_impls.suite.cells import MODES, Cell, shapes_with
+
+# Below these, a call is quick on any machine, and probing would cost more than it tells.
+_TRIVIAL_BYTES, _TRIVIAL_FLOPS = 1e9, 1e10
+
+
+class Prediction(NamedTuple):
+    bytes: float  # the layout and a call's peak
+    harness_bytes: float  # inputs and the equality check, beside those
+    seconds: float | None
+
+
+def problem_of(cell: Cell, graph: Graph) -> Problem:
+    itemsize = max(getattr(torch, cell.dtype).itemsize, 4)
+    nodes, edges = graph.num_nodes, graph.num_edges + graph.num_nodes
+    training = cell.mode == "training"
+    return Problem(cell.model, training, nodes, edges, cell.heads, cell.out_channels, itemsize)
+
+
+def cost_of(cell: Cell, graph: Graph) -> Cost | None:
+    problem = problem_of(cell, graph)
+    if cell.backend in peers.PEERS:
+        return peers.cost(cell.backend, problem)
+    if cell.backend == "auto":
+        return auto.choose(cell.model, graph.to(cell.device)._edges).cost(problem)
+    return get_backend(cell.backend).cost(problem)
+
+
+def predict(cell: Cell, graph: Graph) -> Prediction | None:
+    if cell.task != "layer" or (cost := cost_of(cell, graph)) is None:
+        return None
+    problem = problem_of(cell, graph)
+    features = problem.nodes * cell.in_channels * problem.itemsize
+    harness = 4 * features + 3 * problem.node_bytes + 48 * problem.edges
+    return Prediction(cost.layout_bytes + cost.peak_bytes, harness, _seconds(cost, cell))
+
+
+def memory_needs(graph: Graph, counts: dict[str, int | None]) -> dict[str, dict[str, float]]:
+    """Each back end's layout plus peak in float32, by model and mode."""
+    needs: dict[str, dict[str, float]] = {}
+    for backend, shape, mode in product([*BUILT_IN, "pyg"], shapes_with(counts), MODES):
+        setup = {"dtype": "float32", "threads": 1, "backend": backend, "device": "cpu"}
+        cell = Cell("layer", "", mode=mode, **asdict(shape), **setup)  # type: ignore[arg-type]
+        if cost := cost_of(cell, graph):
+            column = f"{shape.model} {mode}"
+            needs.setdefault(backend, {})[column] = cost.layout_bytes + cost.peak_bytes
+    return needs
+
+
+def _seconds(cost: Cost, cell: Cell) -> float | None:
+    """Scale the cost by this machine's speed at writing fresh memory and at a matrix product."""
+    if cell.device != "cpu" or (cost.moved_bytes < _TRIVIAL_BYTES and cost.flops < _TRIVIAL_FLOPS):
+        return None
+    block = torch.ones(3072, 3072, dtype=torch.float64 if cell.dtype == "float64" else None)
+    corner = block[:768, :768].contiguous()
+    per_byte = min(timeit.repeat(block.clone, number=1, repeat=3)) / (2 * block.nbytes)
+    per_flop = min(timeit.repeat(lambda: corner @ corner, number=1, repeat=3)) / (2 * 768**3)
+    return cost.moved_bytes * per_byte + cost.flops * per_flop
