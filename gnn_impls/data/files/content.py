@@ -20,7 +20,7 @@ def read_bytes(path: Path) -> bytes:
         with gzip.open(file) as packed, tempfile.TemporaryFile() as unpacked:
             while chunk := packed.read(2**20):
                 unpacked.write(chunk)
-                check_size(unpacked.tell(), size)
+                check_size(unpacked.tell(), file.tell())
             unpacked.seek(0)
             return unpacked.read()
 
