@@ -8,12 +8,22 @@ import torch
 T = TypeVar("T")
 
 
+class _Attributes:
+    """Cache entries again, as attributes, where `torch.compile` sees one added while it traces."""
+
+
 class HasCache:
     def __init__(self) -> None:
         self._cache: dict[Hashable, Any] = {}
+        self._traced = _Attributes()
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return what `build` gave the first time `key` was asked for."""
+        if torch.compiler.is_dynamo_compiling():
+            from gnn_impls.graph.tracing import expose
+
+            name = expose(self, isinstance(key, tuple), *(key if isinstance(key, tuple) else [key]))
+            return getattr(self._traced, name) if name else build()
         if key not in self._cache:
             # A tensor made in inference mode could not join a later training step.
             with torch.inference_mode(False), torch.no_grad():
@@ -21,4 +31,4 @@ class HasCache:
         return self._cache[key]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_cache": {}}
+        return {**self.__dict__, "_cache": {}, "_traced": _Attributes()}

@@ -31,7 +31,10 @@ class Graph(HasCache):
     ) -> None:
         super().__init__()
         self._edges = edges
-        self._learned = weight is not None and weight.requires_grad
+        # Weights that arrive while torch.compile traces are as changeable as learned ones.
+        self._learned = weight is not None and (
+            weight.requires_grad or torch.compiler.is_dynamo_compiling()
+        )
         self._weight = weight
         self._entries = entries  # where each edge's weight stands in a learned dense matrix
 

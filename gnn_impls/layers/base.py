@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
 
 from gnn_impls.backends.registry import check_backend_name
 from gnn_impls.graph import Graph
@@ -82,7 +81,7 @@ class Conv(nn.Module):
                 f"x must be a tensor of shape [N, F] or a dense batch [B, N, F], got {describe(x)}"
             )
         weight = self.lin.weight
-        if not is_lazy(weight) and x.shape[-1] != weight.shape[1]:
+        if not isinstance(weight, nn.UninitializedParameter) and x.shape[-1] != weight.shape[1]:
             raise ValueError(f"x has {x.shape[-1]} features, but in_channels is {weight.shape[1]}")
         if x.device != weight.device:
             raise ValueError(f"x is on device {x.device} but the layer is on {weight.device}")

@@ -138,7 +138,7 @@ def tensor_bytes(layout: Any) -> int:
             seen.add(id(item))
             parts = getattr(item, "__dict__", item)
             if isinstance(parts, dict):
-                pending += [part for name, part in parts.items() if name != "_cache"]
+                pending += [part for name, part in parts.items() if name not in ("_cache", "_traced")]
             elif isinstance(parts, tuple | list):
                 pending += parts
     return sum(sizes.values())
