@@ -5,13 +5,14 @@ from gnn_impls.backends.protocol import Backend
 from gnn_impls.backends.registry import get_backend, why_unavailable
 from gnn_impls.graph import Edges
 
-# Above this share of all pairs, one matrix product beats the fused GCN kernel.
-DENSE_GCN_FILL = 0.5
+# From the measured crossover of the two GCN layers, in units of the fused kernel's time per edge.
+DENSE_COST_PER_PAIR = 0.65
+FUSED_COST_PER_CALL = 12_000
 
 
 def choose(model: str, edges: Edges) -> Backend:
-    pairs = edges.num_nodes**2 / edges.blocks
-    if model == "gcn" and (edges.complete or edges.count > DENSE_GCN_FILL * pairs):
+    dense_cost = DENSE_COST_PER_PAIR * edges.num_nodes**2 / edges.blocks
+    if model == "gcn" and dense_cost < edges.count + FUSED_COST_PER_CALL:
         return get_backend("dense")
     if edges.device.type == "cpu" and why_unavailable("fused_cpu", edges.device) is None:
         return get_backend("fused_cpu")

@@ -34,4 +34,32 @@ def define_op(
     torch.library.register_autograd(
         qualified, backward or refuse, setup_context=setup_context, lib=_LIBRARY
     )
-    return getattr(torch.ops.gnn_impls, name).default
+    op = getattr(torch.ops.gnn_impls, name).default
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        output = run(*inputs)
+        if setup_context is not None:
+            setup_context(ctx, inputs, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward or refuse)}
+    direct: Any = type(name, (torch.autograd.Function,), methods)
+
+    def call(*inputs: Any) -> Any:
+        # The dispatcher's Python layers take longer than the kernels do on a small graph.
+        if not is_eager(inputs[0]):
+            return op(*inputs)
+        return direct.apply(*inputs) if torch.is_grad_enabled() else run(*inputs)
+
+    return call
+
+
+def is_eager(tensor: torch.Tensor) -> bool:
+    """Whether `tensor` is plain data, and nothing records or transforms the calls made on it."""
+    return not (
+        torch.compiler.is_dynamo_compiling()
+        or type(tensor) not in (torch.Tensor, torch.nn.Parameter)
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+    )

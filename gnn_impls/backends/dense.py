@@ -41,14 +41,15 @@ class Dense(Backend):
         band = max(
             8, (CPU_BAND_SCORES if h.is_cpu else GPU_BAND_SCORES) // (as_source.numel() or 1)
         )
-        slope, bands = attention.negative_slope, []
-        for targets, log_count in zip(
-            as_target.split(band, -1), layout.log_count.split(band, -2), strict=True
-        ):
-            scores = F.leaky_relu(targets[..., None] + as_source[..., None, :], slope, slope > 0)
-            alpha = torch.softmax(scores + log_count[:, None], dim=-1)
-            bands.append(F.dropout(alpha, attention.dropout) @ values)
-        out = torch.cat(bands, dim=3).transpose(2, 3) * layout.has_edge[..., None, None]
+        # One output for all bands: small ones kept between them would fragment the heap.
+        slope, out = attention.negative_slope, torch.empty_like(values)
+        for first in range(0, max(batch.shape[2], 1), band):
+            rows = slice(first, first + band)
+            scores = as_target[..., rows, None] + as_source[..., None, :]
+            scores = F.leaky_relu(scores, slope, inplace=slope > 0)
+            alpha = torch.softmax(scores + layout.log_count[:, None, rows], dim=-1)
+            out[..., rows, :] = F.dropout(alpha, attention.dropout) @ values
+        out = out.transpose(2, 3) * layout.has_edge[..., None, None]
         return out.reshape(h.shape)
 
     def cost(self, problem: Problem) -> Cost:

@@ -28,27 +28,31 @@ def accumulation_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
-def gcn(graph: Graph, request: Request, x: Tensor, bias: Tensor | None) -> Tensor:
-    """[N, F] -> [N, F], in the dtype of `x` or in a wider one."""
-    backend, layout = prepare(graph, request)
-    with _without_autocast(x):
-        x = x if backend.takes_half else _cast(x, request.dtype)
-        bias = None if bias is None else _cast(bias, request.dtype)
-        return backend.gcn_with_bias(layout, x, bias)
+class Prepared(NamedTuple):
+    """A back end with its layout for one graph."""
+
+    backend: Backend
+    layout: Any
+    dtype: torch.dtype
+
+    def gcn(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        """[N, F] -> [N, F], in the dtype of `x` or in a wider one."""
+        x, bias = self._widened(x, bias)
+        with _without_autocast(x):
+            return self.backend.gcn_with_bias(self.layout, x, bias)
+
+    def gat(self, h: Tensor, attention: Attention, bias: Tensor | None) -> Tensor:
+        """[N, H, C] -> [N, H, C], in the dtype of `h` or in a wider one."""
+        h, bias = self._widened(h, bias)
+        with _without_autocast(h):
+            return self.backend.gat_with_bias(self.layout, h, attention, bias)
+
+    def _widened(self, features: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        features = features if self.backend.takes_half else cast(features, self.dtype)
+        return features, None if bias is None else cast(bias, self.dtype)
 
 
-def gat(
-    graph: Graph, request: Request, h: Tensor, attention: Attention, bias: Tensor | None
-) -> Tensor:
-    """[N, H, C] -> [N, H, C], in the dtype of `h` or in a wider one."""
-    backend, layout = prepare(graph, request)
-    with _without_autocast(h):
-        h = h if backend.takes_half else _cast(h, request.dtype)
-        bias = None if bias is None else _cast(bias, request.dtype)
-        return backend.gat_with_bias(layout, h, attention, bias)
-
-
-def prepare(graph: Graph, request: Request) -> tuple[Backend, Any]:
+def prepare(graph: Graph, request: Request) -> Prepared:
     """The back end that serves `request`, and its layout for `graph`."""
     if request.model == "gat" or graph._weight is None:
         owner: Graph | Edges = graph._edges  # shared by every weighting of these edges
@@ -62,8 +66,9 @@ def prepare(graph: Graph, request: Request) -> tuple[Backend, Any]:
         fixed = owner is not graph or (fixed and tracing.build_weighted(graph, *request))
     backend = resolve(graph._edges, request)
     if not fixed:
-        return backend, _build(backend, graph, request)
-    return backend, owner.cached((backend, *request), lambda: _build(backend, graph, request))
+        return Prepared(backend, _build(backend, graph, request), request.dtype)
+    layout = owner.cached((backend, *request), lambda: _build(backend, graph, request))
+    return Prepared(backend, layout, request.dtype)
 
 
 def resolve(edges: Edges, request: Request) -> Backend:
@@ -96,12 +101,13 @@ def _build(backend: Backend, graph: Graph, request: Request) -> Any:
     return backend.prepare_gcn(WeightedEdges(edges, weight, request.normalize, request.dtype))
 
 
-def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`Tensor.to`, without its microsecond where there is nothing to do."""
     return tensor if tensor.dtype == dtype else tensor.to(dtype)
 
 
 def _without_autocast(features: Tensor) -> AbstractContextManager[Any]:
-    device = features.device.type
+    device = "cpu" if features.is_cpu else features.device.type
     return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else _PLAIN
 
 

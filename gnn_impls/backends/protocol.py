@@ -117,6 +117,10 @@ class Backend:
         out = self.gat(layout, h, attention)
         return out if bias is None else out + bias
 
+    def linear(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Override this to speed up the layer's `x @ weight.T` on dense features."""
+        return torch.nn.functional.linear(x, weight)
+
     def cost(self, problem: Problem) -> Cost | None:
         """Predict a call, so that a hopeless benchmark cell is skipped. None means unknown."""
         return None

@@ -8,6 +8,14 @@ import torch
 T = TypeVar("T")
 
 
+def made_to_last(build: Callable[[], T]) -> T:
+    """Build tensors that hold no autograd graph and, unlike inference tensors, can join one."""
+    if not (torch.is_grad_enabled() or torch.is_inference_mode_enabled()):
+        return build()
+    with torch.inference_mode(False), torch.no_grad():
+        return build()
+
+
 class _Attributes:
     """Cache entries again, as attributes, where `torch.compile` sees one added while it traces."""
 
@@ -25,9 +33,7 @@ class HasCache:
             name = expose(self, isinstance(key, tuple), *(key if isinstance(key, tuple) else [key]))
             return getattr(self._traced, name) if name else build()
         if key not in self._cache:
-            # A tensor made in inference mode could not join a later training step.
-            with torch.inference_mode(False), torch.no_grad():
-                self._cache[key] = build()
+            self._cache[key] = made_to_last(build)
         return self._cache[key]
 
     def __getstate__(self) -> dict[str, Any]:

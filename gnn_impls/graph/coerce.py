@@ -1,7 +1,6 @@
 """Turn what a layer is called with into a `Graph`, reusing the last one if it is the same."""
 
-import ctypes
-import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,13 +8,14 @@ from torch import Tensor
 
 from gnn_impls.graph.graph import Graph
 
-_memcmp = (ctypes.cdll.msvcrt if sys.platform == "win32" else ctypes.CDLL(None)).memcmp
-_memcmp.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
+Equal = Callable[[Tensor, Tensor], bool]
 
 _last: Graph | None = None
 
 
-def as_graph(value: Any, num_nodes: int, edge_weight: Tensor | None = None) -> Graph:
+def as_graph(
+    value: Any, num_nodes: int, edge_weight: Tensor | None = None, equal: Equal = torch.equal
+) -> Graph:
     """`value` is a `Graph`, an `edge_index`, or PyG's transposed sparse matrix `adj_t`."""
     if isinstance(value, Graph):
         graph = value
@@ -23,8 +23,8 @@ def as_graph(value: Any, num_nodes: int, edge_weight: Tensor | None = None) -> G
         if hasattr(value, "to_torch_sparse_coo_tensor"):  # torch_sparse.SparseTensor
             value = value.to_torch_sparse_coo_tensor()
         if isinstance(value, Tensor) and value.layout != torch.strided:
-            return _from_adj_t(value, edge_weight)
-        graph = _from_edge_index(value, num_nodes)
+            return _from_adj_t(value, edge_weight, equal)
+        graph = _from_edge_index(value, num_nodes, equal)
     if edge_weight is None:
         return graph
     if graph._weight is not None:
@@ -32,18 +32,22 @@ def as_graph(value: Any, num_nodes: int, edge_weight: Tensor | None = None) -> G
     return _reweighted(graph, edge_weight)
 
 
-def _from_adj_t(adj_t: Tensor, edge_weight: Tensor | None) -> Graph:
+def _from_adj_t(adj_t: Tensor, edge_weight: Tensor | None, equal: Equal) -> Graph:
     if edge_weight is not None:
         raise ValueError("edge_weight was passed with a sparse adj_t, whose values are the weights")
     fresh = Graph.from_sparse(adj_t, rows="target")
-    graph = _from_edge_index(fresh._edges.index, fresh.num_nodes)
+    graph = _from_edge_index(fresh._edges.index, fresh.num_nodes, equal)
     return graph if fresh._weight is None else _reweighted(graph, fresh._weight)
 
 
-def _from_edge_index(edge_index: Any, num_nodes: int) -> Graph:
+def _from_edge_index(edge_index: Any, num_nodes: int, equal: Equal) -> Graph:
     global _last
     graph = _last
-    if graph is None or graph.num_nodes != num_nodes or not _same(edge_index, graph._edges.index):
+    if (
+        graph is None
+        or graph.num_nodes != num_nodes
+        or not _same(edge_index, graph._edges.index, equal)
+    ):
         graph = _last = Graph.from_edge_index(edge_index, num_nodes)
     return graph
 
@@ -57,7 +61,7 @@ def _reweighted(graph: Graph, weight: Tensor) -> Graph:
     return last
 
 
-def _same(given: Any, kept: Tensor) -> bool:
+def _same(given: Any, kept: Tensor, equal: Equal = torch.equal) -> bool:
     """Compare contents: `_version` misses edits through NumPy, and inference tensors have none."""
     if not isinstance(given, Tensor) or given.layout != torch.strided:
         return False
@@ -65,8 +69,4 @@ def _same(given: Any, kept: Tensor) -> bool:
         return False
     if given.dtype != kept.dtype and (given.dtype, kept.dtype) != (torch.int32, torch.int64):
         return False
-    if type(given) is Tensor and given.is_cpu and given.dtype == kept.dtype:
-        # Several times as fast as torch.equal, which is not vectorised.
-        given = given.contiguous()
-        return _memcmp(given.data_ptr(), kept.data_ptr(), kept.nbytes) == 0
-    return torch.equal(given, kept)
+    return equal(given, kept)

@@ -42,11 +42,11 @@ class WeightedEdges:
         """[E] the normalised weights."""
         if self.normalize is False:
             return self.weights()
-        edges = self.edges
+        source, target = self.edges.index.unbind()
         scale = inverse_power(self.degrees(), -0.5 if self.normalize is True else -1).to(self.dtype)
-        factor = scale.index_select(0, edges.target if self.normalize == "row" else edges.source)
+        factor = scale.index_select(0, target if self.normalize == "row" else source)
         if self.normalize is True:
-            factor = factor * scale.index_select(0, edges.target)
+            factor = factor * scale.index_select(0, target)
         return factor if self.weight is None else factor * self.weight
 
     def complete_coefficient(self) -> float:
@@ -72,5 +72,7 @@ class WeightedEdges:
 
 def inverse_power(degree: Tensor, power: float) -> Tensor:
     """`degree ** power`, where zero gives zero and a finite gradient."""
+    if not degree.requires_grad:
+        return degree.pow(power).nan_to_num_(posinf=0)
     positive = degree > 0
     return torch.where(positive, degree, 1).pow(power) * positive

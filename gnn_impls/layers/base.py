@@ -60,7 +60,7 @@ class Conv(nn.Module):
     ) -> tuple[Graph, int]:
         """The graph, and how many feature matrices of a batch share it."""
         self._check_features(x)
-        graph = as_graph(edge_index, x.shape[-2], edge_weight)
+        graph = as_graph(edge_index, x.shape[-2], edge_weight, self._equal_edges)
         if graph.device != x.device:
             raise ValueError(f"x is on device {x.device} but the graph is on {graph.device}")
         if x.shape[-2] == graph.num_nodes:
@@ -70,6 +70,14 @@ class Conv(nn.Module):
             return graph, 1
         nodes = graph.num_nodes if blocks == 1 else f"{blocks} x {graph.num_nodes // blocks}"
         raise ValueError(f"x has shape {list(x.shape)}, but the graph has {nodes} nodes")
+
+    def _equal_edges(self, given: Tensor, kept: Tensor) -> bool:
+        is_long = given.numel() > 2**16 and given.is_cpu and given.dtype == torch.int64
+        if is_long and self.backend in ("auto", "fused_cpu"):
+            from gnn_impls.backends.fused_cpu.equal import equal
+
+            return equal(given.contiguous(), kept)
+        return torch.equal(given, kept)
 
     def _check_features(self, x: Tensor) -> None:
         if isinstance(x, tuple | list):

@@ -90,22 +90,23 @@ class GATConv(Conv):
         if size is not None and tuple(size) != (x.shape[-2], x.shape[-2]):
             raise ValueError(f"size={size} is not [N, N]: bipartite input is not supported")
 
-        request = self._request(copies)
-        h = self.lin(x).view(x.shape[:-1].numel(), self.heads, self.out_channels)
-        attention = self._attention(request.dtype)
-        # Every head gets the bias when they are averaged, which comes to the same.
-        bias = None if self.bias is None else self.bias.view(-1, h.shape[2]).expand(h.shape[1:])
-        out = dispatch.gat(graph, request, h, attention, bias)
+        prepared = dispatch.prepare(graph, self._request(copies))
+        shape = self.heads, self.out_channels
+        h = self.lin(x, prepared.backend.linear).view(x.shape[:-1].numel(), *shape)
+        attention, bias = self._attention(prepared.dtype), self.bias
+        if bias is not None:  # when heads are averaged, each gets it, which comes to the same
+            bias = bias.view(shape) if self.concat else bias.expand(shape)
+        out = prepared.gat(h, attention, bias)
         out = out.flatten(1) if self.concat else out.mean(dim=1)
         if x.dim() == 3:
             out = out.unflatten(0, x.shape[:2])
         if self.res is not None:
             out = out + self.res(x)
-        out = out.to(self.att_src.dtype)
+        out = dispatch.cast(out, self.att_src.dtype)
         if not return_attention_weights:
             return out
         edges = dispatch.layer_edges(graph, self.add_self_loops, copies)
-        scores = edge_scores(edges.source, edges.target, h.to(request.dtype), attention)
+        scores = edge_scores(edges.source, edges.target, h.to(prepared.dtype), attention)
         alpha = segment_softmax(scores, edges.target, len(h))
         return out, (edges.index.clone(), alpha.to(out.dtype))
 
@@ -120,8 +121,8 @@ class GATConv(Conv):
 
     def _attention(self, dtype: torch.dtype) -> Attention:
         return Attention(
-            self.att_src.squeeze(0).to(dtype),
-            self.att_dst.squeeze(0).to(dtype),
+            dispatch.cast(self.att_src.squeeze(0), dtype),
+            dispatch.cast(self.att_dst.squeeze(0), dtype),
             float(self.negative_slope),
             float(self.dropout) if self.training else 0.0,
         )

@@ -59,9 +59,10 @@ class GCNConv(Conv):
         graph, copies = self._read_input(x, edge_index, edge_weight)
         if self.improved and not torch.compiler.is_dynamo_compiling():
             self._warn_if_improved_is_idle(graph)
-        h = self.lin(x)
-        out = dispatch.gcn(graph, self._request(copies), h.flatten(0, -2), self.bias)
-        return (out.view_as(h) if h.dim() == 3 else out).to(self.lin.weight.dtype)
+        prepared = dispatch.prepare(graph, self._request(copies))
+        h = self.lin(x, prepared.backend.linear)
+        out = prepared.gcn(h.flatten(0, -2), self.bias)
+        return dispatch.cast(out.view_as(h) if h.dim() == 3 else out, self.lin.weight.dtype)
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, backend={self.backend!r}"

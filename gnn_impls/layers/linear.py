@@ -1,6 +1,7 @@
 """A layer's linear map, with PyG's initialisation, and dropout: on dense or sparse features."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -33,9 +34,9 @@ class Linear(nn.Module):
         if not is_lazy(self.weight):
             glorot_(self.weight)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, product: Callable[..., Tensor] = F.linear) -> Tensor:
         if x.layout == torch.strided:
-            return F.linear(x, self.weight)
+            return product(x, self.weight)
         if x.dense_dim():
             raise ValueError("a sparse x must be sparse in both dimensions, not hybrid")
         table = self.weight.T.contiguous()
@@ -51,7 +52,7 @@ class LazyLinear(LazyModuleMixin, Linear):
 
     cls_to_become = Linear  # type: ignore[assignment]
 
-    def initialize_parameters(self, x: Tensor) -> None:  # type: ignore[override]
+    def initialize_parameters(self, x: Tensor, *_: Any) -> None:  # type: ignore[override]
         if isinstance(self.weight, UninitializedParameter):
             with torch.inference_mode(False):
                 self.weight.materialize((self.out_channels, x.shape[-1]))

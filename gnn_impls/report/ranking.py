@@ -64,12 +64,13 @@ def _tied(pairs: pd.DataFrame) -> pd.Series:
     overlap = (pairs.seconds_q25 <= pairs.rival_seconds_q75) & (
         pairs.rival_seconds_q25 <= pairs.seconds_q75
     )
+    # As ratios: a slow cell's spread in seconds can dwarf a rival that is 100 times as fast.
     spread = np.fmax(
-        pairs.seconds_q75 - pairs.seconds_q25, pairs.rival_seconds_q75 - pairs.rival_seconds_q25
+        pairs.seconds_q75 / pairs.seconds_q25, pairs.rival_seconds_q75 / pairs.rival_seconds_q25
     )
-    gap = (pairs.seconds - pairs.rival_seconds).abs()
+    gap = np.fmax(pairs.speedup, 1 / pairs.speedup)
     noisy = pairs.noisy.eq(True) | pairs.rival_noisy.eq(True)
-    return close | overlap | (noisy & (gap <= NOISY_SPREADS * spread))
+    return close | overlap | (noisy & (gap <= spread**NOISY_SPREADS))
 
 
 def against_pyg(cells: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

@@ -47,8 +47,11 @@ def compare(
     for name, count in {**counts, "threads": threads}.items():
         if count is not None and (not isinstance(count, Integral) or count < 1):
             raise ValueError(f"{name} must be a positive integer, got {count!r}")
+    backends, models, modes = ([n] if isinstance(n, str) else n for n in (backends, models, modes))
     selection = Selection(
-        *([names] if isinstance(names, str) else names for names in (backends, models, modes)),
+        backends,
+        models,
+        modes,
         devices=None if device is None else [str(device)],
         threads=None if threads is None else [int(threads)],
         dtype=dtype,

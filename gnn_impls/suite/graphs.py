@@ -1,7 +1,6 @@
 """The graphs of a run: generated, named or the user's own, each built once for all its cells."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ class NamedGraph:
         digest = hashlib.sha256(str(self.graph.num_nodes).encode())
         for tensor in (self.graph.edge_index, self.graph.edge_weight):
             if tensor is not None:
-                digest.update(tensor.view(torch.uint8).numpy())
+                digest.update(tensor.flatten().numpy().data)
         return digest.hexdigest()
 
 
@@ -57,7 +56,7 @@ def resolve(text: str, options: ReadOptions = ReadOptions()) -> NamedGraph:  # n
     return NamedGraph(path.name, "file", read.graph, read.description, no_gcn)
 
 
-def negative_degree(graph: Graph, labels: Sequence[Any], remedy: str) -> str | None:
+def negative_degree(graph: Graph, labels: Any, remedy: str) -> str | None:
     """Why the default GCN layer refuses this graph's weights, if it does."""
     if graph._weight is None or (graph._weight >= 0).all():
         return None

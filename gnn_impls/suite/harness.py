@@ -26,11 +26,6 @@ def _preload() -> None:
     """Import once, before asv's server forks, what each of its workers would import anew."""
     isolation.die_with_parent()
     import torch_geometric.nn  # noqa: F401
-    from numba.core.registry import cpu_target
-
-    import gnn_impls.backends.fused_cpu.compiler  # noqa: F401
-
-    cpu_target.target_context.refresh()
 
 
 PLAN = _plan()

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import psutil
-import torch
 
 DRIVER_VARIABLE = "GNN_IMPLS_DRIVER"
 _PR_SET_PDEATHSIG = 1
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX = 1, -1, -4
 
 
 def die_with_parent() -> None:
@@ -37,10 +37,12 @@ def cap_memory(budget: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, ceiling))
 
 
-def settle_allocator() -> None:
-    """Put glibc's allocator in the state that it has in any program that has run for a while.
+def keep_freed_memory() -> None:
+    """Have glibc reuse what a call frees, as tcmalloc, jemalloc and CUDA's allocator do.
 
-    Until it has freed one large block, it hands memory back to the system after every call, so
-    a cell's time would depend on what its process happened to allocate before.
+    By default it returns large blocks to the system, and the next call pays a fault per page.
+    That cost falls mostly on per-edge tensors, and swings severalfold on a virtual machine.
     """
-    torch.empty(31 * 2**20, dtype=torch.uint8)
+    if sys.platform == "linux":
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_MXFAST, 0)):
+            ctypes.CDLL(None).mallopt(option, value)

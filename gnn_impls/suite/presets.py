@@ -6,7 +6,7 @@ from gnn_impls.suite.cells import DEFAULT_SHAPES, MODES, Shape
 
 Names = tuple[str, ...]
 
-MEAN_DEGREE = 8
+MEAN_DEGREE = 4  # as in Cora
 PYG = ("pyg", "pyg_sparse", "pyg_compiled")
 FUSED = ("fused_cpu", "fused_gpu")
 RACE_SHAPES = (*DEFAULT_SHAPES.values(), Shape("gat", 64, 16, 4))
@@ -35,7 +35,7 @@ def _both_families(nodes: int, degree: int) -> Names:
     return (*_sized(nodes, degree=degree), *_sized(nodes, family="power_law", degree=degree))
 
 
-_BASE_NODES = 32_400
+_BASE_NODES = 16_384
 _BASE = _sized(_BASE_NODES)
 _SCALABLE = ("coo", "torch_sparse", "edge_list", *FUSED, "auto", "pyg", "pyg_sparse")
 _RACERS = (*FUSED, *PYG)
@@ -50,7 +50,7 @@ SWEEPS = {
     "smoke": Sweep("custom", _sized(64)),
     "size": Sweep("size", _sized(32, 256, 2048, _BASE_NODES)),
     "density": Sweep("density", _filled(512, 0.01, 0.05, 0.25, 1)),
-    "large": Sweep("size", _sized(180_000, 1_000_000)),
+    "large": Sweep("size", _sized(131_072, 1_000_000)),
     "map": Sweep(
         "map",
         (*_filled(128, 0.01, 0.05, 0.25, 1), *_filled(2048, 0.02, 0.1, 0.5)),
@@ -70,7 +70,7 @@ SWEEPS = {
     "real": Sweep("real", ("cora", "citeseer", "minesweeper", "tolokers"), _SCALABLE),
     "race": Sweep(
         "race",
-        ("cora", "minesweeper", "tolokers", *_MILLION_EDGES, *_both_families(250_000, 20)),
+        ("cora", "minesweeper", "tolokers", *_MILLION_EDGES, *_sized(250_000, degree=20)),
         _RACERS,
         shapes=RACE_SHAPES,
     ),

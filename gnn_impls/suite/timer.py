@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import sys
+import time
 from contextlib import redirect_stdout
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -21,7 +22,8 @@ from gnn_impls.suite import isolation, worker
 from gnn_impls.suite.asv_environment import environment_name
 from gnn_impls.suite.cells import PLAN_VARIABLE, Cell, Plan
 
-ENOUGH_SECONDS = 0.9  # a cell whose samples add up to this gets no further round
+# A cell gets no further round once its samples add up to the first, or its process took the second.
+ENOUGH_SECONDS, QUICK_PROCESS_SECONDS = 0.9, 8
 
 
 class Timer:
@@ -68,14 +70,16 @@ class Timer:
         for _ in range(self.benchmarks[cells[0].benchmark]["rounds"]):
             again = []
             for cell in waiting:
+                start = time.monotonic()
                 result, index = self._run(cell)
+                is_quick = time.monotonic() - start < QUICK_PROCESS_SECONDS
                 samples = result.samples[index]
                 if result.errcode:
                     broken[cell.key] = _cause(result, cell, self.plan)
                 elif samples and cell in timed:
                     samples += timed[cell].samples[index]
                 timed[cell] = result
-                if samples and sum(samples) * result.number[index] < ENOUGH_SECONDS:
+                if samples and is_quick and sum(samples) * result.number[index] < ENOUGH_SECONDS:
                     again.append(cell)
             waiting = again[::-1]
         for cell, result in timed.items():

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 from asv.config import Config
 from asv.machine import Machine, MachineCollection
@@ -22,7 +23,8 @@ from gnn_impls.suite.plugins import load_plugins
 from gnn_impls.suite.predict import predict
 
 MEMORY_SHARE = 0.9  # of what is free
-WARM_UP_SECONDS = 0.05
+WARM_UP_SECONDS = (0.04, 5.0)  # at least, and at most
+HEAP_SLACK = 3  # a heap that keeps what is freed can grow to a few times a call's peak
 WORKER_RECORD = f"pass{SUFFIX}"
 
 
@@ -33,7 +35,6 @@ class Refused(Exception):
 def ready(cell: Cell, plan: Plan) -> tuple[Job, float] | None:
     """The warm job and the rough time of a call, or None. Either way the cell gets its record."""
     isolation.die_with_parent()
-    isolation.settle_allocator()
     torch.set_num_threads(cell.threads)
     path = Path(plan.scratch, WORKER_RECORD) if plan.scratch else _beside_asv_file()
     record = Record.read(path) if path.exists() else Record(_machine(plan))
@@ -53,7 +54,7 @@ def ready(cell: Cell, plan: Plan) -> tuple[Job, float] | None:
         if not checked_before:
             row |= job.facts
             _examine(job, plan, row)
-        seconds = _warm_up(job)
+        seconds = _warm_up(job, row["peak_bytes"])
     except Refused as refusal:
         note(*refusal.args)
     except Exception as error:  # a back end may raise anything, and costs only its own cell
@@ -134,18 +135,20 @@ def _examine(job: Job, plan: Plan, row: dict[str, Any]) -> None:
     times: list[float] = []
     row["peak_bytes"] = memory.peak_bytes(lambda: times.append(job.seconds(job.call)), job.device)
     _check_speed(times[0], plan, "took")
-    job.last_seconds = times[0]
 
 
-def _warm_up(job: Job) -> float:
-    if job.last_seconds > 6 * WARM_UP_SECONDS:
-        return job.last_seconds
-    job.timed_call()  # in a later round this loads the kernels
-    end = time.perf_counter() + WARM_UP_SECONDS
-    seconds = job.seconds(job.call)
-    while time.perf_counter() < end:
-        seconds = min(seconds, job.seconds(job.call))
-    return seconds
+def _warm_up(job: Job, peak: int) -> float:
+    """Call until the process has stopped growing, and return the time of the quickest call."""
+    if peak < memory.available_bytes() / HEAP_SLACK:
+        isolation.keep_freed_memory()
+    process, start, times = psutil.Process(), time.perf_counter(), []
+    while True:
+        before = process.memory_info().rss
+        times.append(job.seconds(job.call))
+        settled = process.memory_info().rss - before <= peak / 50
+        elapsed = time.perf_counter() - start
+        if elapsed > WARM_UP_SECONDS[0 if settled else 1]:
+            return min(times)
 
 
 def _check_speed(seconds: float, plan: Plan, verb: str) -> None:

@@ -17,7 +17,9 @@ class OnlyGcn(Backend):
 
     def gcn(self, layout, x):
         edges, coefficients = layout
-        return torch.zeros_like(x).index_add(0, edges.target, coefficients[:, None] * x[edges.source])
+        return torch.zeros_like(x).index_add(
+            0, edges.target, coefficients[:, None] * x[edges.source]
+        )
 
 
 def test_a_back_end_may_write_one_aggregation():

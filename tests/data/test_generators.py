@@ -6,7 +6,12 @@ from gnn_impls.data.generators import family_of, generate, grid, power_law, unif
 
 @pytest.mark.parametrize(
     ("name", "edges"),
-    [("uniform-n50-e2450", 2450), ("uniform-n1-e0", 0), ("power_law-n300-e8000", 8000), ("grid-n25", 80)],
+    [
+        ("uniform-n50-e2450", 2450),
+        ("uniform-n1-e0", 0),
+        ("power_law-n300-e8000", 8000),
+        ("grid-n25", 80),
+    ],
 )
 def test_graphs_are_seeded_and_simple(name, edges):
     index = generate(name).edge_index

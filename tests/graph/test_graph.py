@@ -91,12 +91,14 @@ def test_equal_edges_reuse_the_last_graph():
 @pytest.mark.parametrize("count", [4, 300_000])
 def test_an_edit_through_numpy_is_seen(count):
     edges, weights = np.zeros((2, count), dtype=np.int64), np.ones(count, dtype=np.float32)
-    tensors = torch.from_numpy(edges), 4, torch.from_numpy(weights)
-    as_graph(*tensors)
+    layer = GCNConv(1, 1, normalize=False, bias=False, backend="fused_cpu")
+    torch.nn.init.ones_(layer.lin.weight)
+    inputs = torch.ones(4, 1), torch.from_numpy(edges), torch.from_numpy(weights)
+    assert layer(*inputs)[3] == 0
     edges[1, -1] = 3
-    assert as_graph(*tensors).edge_index[1, -1] == 3
+    assert layer(*inputs)[3] == 1
     weights[-1] = 7
-    assert as_graph(*tensors).edge_weight[-1] == 7
+    assert layer(*inputs)[3] == 7
 
 
 @pytest.mark.parametrize("dense", [False, True])

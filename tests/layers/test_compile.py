@@ -27,7 +27,9 @@ def assert_same(compiled, model, x, graph, *also):
     results = []
     for call in (compiled, model):  # compiled first, while the graph has no layouts yet
         out = call(x, graph)
-        results.append([out, *torch.autograd.grad(out.square().sum(), [*model.parameters(), *also])])
+        results.append(
+            [out, *torch.autograd.grad(out.square().sum(), [*model.parameters(), *also])]
+        )
     assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
@@ -39,7 +41,9 @@ def test_fullgraph_on_prepared_graphs(name, weights):
     for nodes in (20, 20, 31):
         weight = None if weights == "none" else torch.rand(60).requires_grad_(weights == "learned")
         graph = Graph.from_edge_index(torch.randint(nodes, (2, 60)), nodes, weight)
-        assert_same(compiled, model, torch.randn(nodes, 6), graph, *[weight] * (weights == "learned"))
+        assert_same(
+            compiled, model, torch.randn(nodes, 6), graph, *[weight] * (weights == "learned")
+        )
 
 
 @pytest.mark.parametrize("name", ["edge_list", "fused_cpu"])

@@ -127,7 +127,10 @@ def test_copies_and_pickles_work_after_a_call(kind, backend):
     layer, x = build(gnn_impls, kind, backend=backend), torch.randn(5, 6)
     graph = Graph.from_edge_index(EDGES)
     out = layer(x, graph)
-    for twin, twin_graph in (copy.deepcopy((layer, graph)), pickle.loads(pickle.dumps((layer, graph)))):
+    for twin, twin_graph in (
+        copy.deepcopy((layer, graph)),
+        pickle.loads(pickle.dumps((layer, graph))),
+    ):
         assert_close(twin(x, twin_graph), out)
 
 

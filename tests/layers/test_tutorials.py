@@ -14,7 +14,11 @@ from gnn_impls.suite.jobs.base import tensor_bytes
 
 @pytest.fixture(params=["gcn", "gat"])
 def layer(request, backend):
-    return GCNConv(6, 7, backend=backend) if request.param == "gcn" else GATConv(6, 5, 3, backend=backend)
+    return (
+        GCNConv(6, 7, backend=backend)
+        if request.param == "gcn"
+        else GATConv(6, 5, 3, backend=backend)
+    )
 
 
 def with_gradient(out, x):
@@ -28,7 +32,10 @@ def summing(layer):
 
 
 def test_a_batch_of_matrices_is_each_graph_alone(layer):
-    adj, x = torch.rand(3, 5, 5) * (torch.rand(3, 5, 5) < 0.4), torch.randn(3, 5, 6).requires_grad_()
+    adj, x = (
+        torch.rand(3, 5, 5) * (torch.rand(3, 5, 5) < 0.4),
+        torch.randn(3, 5, 6).requires_grad_(),
+    )
     alone = torch.stack([layer(*pair) for pair in zip(x, map(Graph.from_dense, adj), strict=True)])
     assert_close(with_gradient(layer(x, Graph.from_dense(adj)), x), with_gradient(alone, x))
 
@@ -57,7 +64,9 @@ def test_a_complete_graph_is_all_pairs(layer, loops):
 
 def test_weights_on_a_complete_graph_count(backend):
     layer, x, weight = GCNConv(6, 7, backend=backend), torch.randn(3, 6), torch.rand(9)
-    assert_close(layer(x, Graph.complete(3), weight), layer(x, Graph.complete(3).edge_index, weight))
+    assert_close(
+        layer(x, Graph.complete(3), weight), layer(x, Graph.complete(3).edge_index, weight)
+    )
 
 
 @pytest.mark.parametrize("name", ["dense", "fused_cpu", "auto"])
@@ -98,5 +107,7 @@ def test_dropout_acts_in_training_only(backend):
 
 
 def test_a_listed_loop_is_not_doubled(backend):
-    layer = summing(GCNConv(1, 1, normalize=False, add_self_loops=True, bias=False, backend=backend))
+    layer = summing(
+        GCNConv(1, 1, normalize=False, add_self_loops=True, bias=False, backend=backend)
+    )
     assert layer(torch.ones(1, 1), Graph.from_dense(torch.ones(1, 1))).item() == 1

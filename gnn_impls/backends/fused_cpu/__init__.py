@@ -3,13 +3,18 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.backends.fused_cpu.gat import gat
 from gnn_impls.backends.fused_cpu.gcn import gcn
+from gnn_impls.backends.fused_cpu.linear import linear
 from gnn_impls.backends.fused_cpu.schedule import schedules
 from gnn_impls.backends.protocol import Attention, Backend, Cost, Problem
 from gnn_impls.graph import Edges, WeightedEdges
+
+MAX_HEAD_CHANNELS = 256  # LLVM takes many seconds over wider vectors
+SLICE = 126
 
 
 class FusedCpu(Backend):
@@ -47,9 +52,26 @@ class FusedCpu(Backend):
         self, layout: Any, h: Tensor, attention: Attention, bias: Tensor | None
     ) -> Tensor:
         seed = torch.randint(2**62, (), device="cpu") if attention.dropout else None
-        inputs = (h, attention.src, attention.dst, bias)
-        save = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in inputs)
-        return gat(*inputs, seed, *layout, attention.negative_slope, attention.dropout, save)[0]
+
+        def attend(*inputs: Tensor | None) -> Tensor:
+            save = torch.is_grad_enabled() and any(
+                t is not None and t.requires_grad for t in inputs
+            )
+            return gat(*inputs, seed, *layout, attention.negative_slope, attention.dropout, save)[0]
+
+        if h.shape[2] <= MAX_HEAD_CHANNELS:
+            return attend(h, attention.src, attention.dst, bias)
+        # A wider head goes through in slices. Each carries the whole head's two scores as extra
+        # channels, which one-hot attention vectors pick out, so all get the same attention.
+        scores = torch.stack(attention.scores(h), dim=-1)
+        pick = torch.eye(SLICE + 2, dtype=h.dtype)[SLICE:, None].expand(-1, h.shape[1], -1)
+        slices = F.pad(h, (0, -h.shape[2] % SLICE)).split(SLICE, dim=-1)
+        outs = [attend(torch.cat([part, scores], -1), *pick, None)[..., :SLICE] for part in slices]
+        out = torch.cat(outs, dim=-1)[..., : h.shape[2]]
+        return out.contiguous() if bias is None else out + bias
+
+    def linear(self, x: Tensor, weight: Tensor) -> Tensor:
+        return linear(x, weight)
 
     def cost(self, problem: Problem) -> Cost:
         layout = (32 if problem.model == "gcn" else 24) * problem.edges + 64 * problem.nodes

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -10,6 +11,8 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
 from gnn_impls.backends.fused_cpu.vectors import Rows
@@ -41,10 +44,22 @@ def compile_kernel(kernel: Callable[..., None], kinds: tuple[Kind, ...]) -> Any:
     # A cache file of its own for each variant, so that two processes never mix theirs up.
     variant = hashlib.sha256(f"{_SOURCES}{kinds}{kernel.__code__.co_code!r}".encode()).hexdigest()
     entry.__name__ = entry.__qualname__ = f"{kernel.__name__}_{variant[:20]}"
-    try:
-        return numba.cfunc(_SIGNATURE, cache=True)(entry)
-    except (RuntimeError, OSError):  # no folder can be written to
-        return numba.cfunc(_SIGNATURE)(entry)
+    function: Any = CFunc(entry, (_SIGNATURE.args, _SIGNATURE.return_type), {}, {})
+    with suppress(RuntimeError):  # no folder can be written to
+        function._cache = _Cache(entry)
+    function.compile()
+    return function
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import all its implementations of Python and NumPy, which takes most
+        # of a second. Finished kernels use none of them.
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs the cache, not the call
+            super().save_overload(signature, compiled)
 
 
 def _entry(begin: int, end: int, frame: Any) -> None:
@@ -55,12 +70,14 @@ def _entry(begin: int, end: int, frame: Any) -> None:
         chunk = _take_next(frame)
 
 
-@intrinsic
-def _take_next(typing: Any, frame: Any) -> Any:
+def _fetch_and_add(typing: Any, frame: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.atomic_rmw("add", values[0], ir.IntType(64)(1), "monotonic")
 
     return types.int64(frame), emit
+
+
+_take_next: Any = intrinsic(_fetch_and_add)
 
 
 def _argument_reader(kinds: tuple[Kind, ...]) -> Any:

@@ -134,7 +134,8 @@ def _backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ..
         raise RuntimeError("gat_cpu ran with save=False, so it has no backward")
     grad = grad.contiguous()
     grad_h, grad_att = gat_backward(grad, *ctx.saved_tensors, ctx.slope, ctx.dropout)
-    return grad_h, *grad_att.unbind(), grad.sum(0) if ctx.needs_input_grad[3] else None, *[None] * 12
+    grad_bias = grad.sum(0) if ctx.needs_input_grad[3] else None
+    return grad_h, *grad_att.unbind(), grad_bias, *[None] * 12
 
 
 gat = define_op("gat_cpu", _gat, _gat_fake, _remember, _backward)

@@ -16,6 +16,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnn_impls.backends.fused_cpu.compiler import compile_kernel
+
 _LIBRARY = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}
 _torch = ctypes.CDLL(
     str(Path(torch.__file__).parent / "lib" / _LIBRARY.get(sys.platform, "libtorch_cpu.so"))
@@ -53,8 +55,6 @@ def launch(kernel: Callable[..., None], chunks: int, *arguments: Any) -> None:
             slots.append(argument.data_ptr())
     key = (kernel, *kinds)
     if key not in _compiled:
-        from gnn_impls.backends.fused_cpu.compiler import compile_kernel
-
         _compiled.setdefault(key, compile_kernel(kernel, tuple(kinds)))
     frame = array("q", slots)
     if _parallel_for(0, chunks, 1, _compiled[key].address, frame.buffer_info()[0]):

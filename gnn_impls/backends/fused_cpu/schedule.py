@@ -37,7 +37,7 @@ def _build(edges: Edges) -> tuple[Schedule, Schedule]:
     size = edges.num_nodes
     if edges.complete:
         return _all_pairs(size, node_step=size, neighbour_step=1), _all_pairs(size, 1, size)
-    source, target = edges.index.contiguous()
+    source, target = edges.index.contiguous().unbind()
     return _grouped(target, source, size), _grouped(source, target, size)
 
 

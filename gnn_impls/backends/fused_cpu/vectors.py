@@ -217,9 +217,13 @@ def exp(e: _Emitter) -> Any:
     n, r = b.fsub(shifted, shift), x
     for part in (0.693359375, -2.1219444005469057e-4):  # ln 2; n times the first part is exact
         r = multiply_add(n, e.constant(-part), r)
-    series = e.constant(1 / math.factorial(degree))
-    for power in reversed(range(degree)):
-        series = multiply_add(series, r, e.constant(1 / math.factorial(power)))
+    # Taylor's series by Estrin's scheme, whose chain of dependent steps is half of Horner's.
+    terms = [e.constant(1 / math.factorial(power)) for power in range(degree + 1)]
+    while len(terms) > 1:
+        pairs = [terms[place : place + 2] for place in range(0, len(terms), 2)]
+        terms = [multiply_add(pair[1], r, pair[0]) if pair[1:] else pair[0] for pair in pairs]
+        r = b.fmul(r, r)
+    series = terms[0]
     places = e.constant(mantissa, bits)
     scale = b.bitcast(b.shl(b.bitcast(shifted, places.type), places), x.type)
     underflows = b.fcmp_ordered("<", x, e.constant(lowest))

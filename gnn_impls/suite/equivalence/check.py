@@ -122,9 +122,10 @@ def _gradcheck(case: Case, backend: str, device: str) -> tuple[str, float]:
             lambda *inputs: torch.func.functional_call(layer, state, inputs), x, case, weight
         )
 
+    inputs: Any = (x, weight, *parameters)
     agrees = torch.autograd.gradcheck(
         call,
-        (x, weight, *parameters),
+        inputs,
         atol=GRADCHECK_TOLERANCE,
         rtol=GRADCHECK_TOLERANCE,
         nondet_tol=1e-12,

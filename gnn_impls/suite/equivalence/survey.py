@@ -53,7 +53,9 @@ def _examine(
     backend: str, device: str, models: Sequence[str], cases: Names, progress: TextIO
 ) -> Finding:
     reasons = {
-        model: backend != "auto" and registry.why_unavailable(backend, torch.device(device), model)
+        model: None
+        if backend == "auto"
+        else registry.why_unavailable(backend, torch.device(device), model)
         for model in models
     }
     chosen = [

@@ -33,7 +33,6 @@ class Job:
         self.graph = graph.to(self.device)
         self.is_peer, self.training = cell.backend in PEERS, cell.mode == "training"
         self.facts: dict[str, Any] = {}  # for the cell's record
-        self.last_seconds = 0.0
 
     def prepare(self) -> None:
         raise NotImplementedError
@@ -138,7 +137,9 @@ def tensor_bytes(layout: Any) -> int:
             seen.add(id(item))
             parts = getattr(item, "__dict__", item)
             if isinstance(parts, dict):
-                pending += [part for name, part in parts.items() if name not in ("_cache", "_traced")]
+                pending += [
+                    part for name, part in parts.items() if name not in ("_cache", "_traced")
+                ]
             elif isinstance(parts, tuple | list):
                 pending += parts
     return sum(sizes.values())

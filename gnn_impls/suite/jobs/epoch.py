@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from gnn_impls.backends import dispatch
 from gnn_impls.data.datasets import load_dataset
+from gnn_impls.layers import set_backend
 from gnn_impls.models import GAT, GCN
 from gnn_impls.suite import peers
 from gnn_impls.suite.jobs.base import Check, Job
@@ -52,9 +53,8 @@ class EpochJob(Job):
             forms = peers.prepare(cell.backend, cell.model, self.graph, self.dtype)
             self.keep_fastest(forms, self._use)
         else:
-            for conv in self.model.convs:
-                conv.backend = cell.backend
-            self.facts["chosen"] = dispatch.resolve(self.graph._edges, conv._request()).name
+            first = set_backend(self.model, cell.backend).convs[0]
+            self.facts["chosen"] = dispatch.resolve(self.graph._edges, first._request()).name
 
     def call(self) -> object:
         self.optimiser.zero_grad()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gnn_impls.backends import dispatch
+from gnn_impls.backends.fused_cpu.gcn_kernels import read_rows
 from gnn_impls.backends.fused_cpu.runtime import launch
 from gnn_impls.backends.fused_cpu.schedule import schedules
 from gnn_impls.suite.equivalence.errors import error
@@ -20,7 +21,7 @@ class KernelJob(LayerJob):
         shape = (cell.heads, cell.out_channels) if cell.model == "gat" else (cell.out_channels,)
         self.h = self.random(self.graph.num_nodes, *shape).requires_grad_(self.training)
         self.grad = self.random(*self.h.shape)
-        self.request = self.layer._request()
+        self.prepared = dispatch.prepare(self.graph, self.layer._request())
         if cell.backend == "floor":
             self.keep_fastest({"plain": False, "prefetching": True}, partial(setattr, self, "far"))
 
@@ -40,14 +41,12 @@ class KernelJob(LayerJob):
 
     def _aggregate(self) -> Tensor:
         if self.cell.model == "gcn":
-            return dispatch.gcn(self.graph, self.request, self.h, None)
-        attention = self.layer._attention(self.request.dtype)
-        return dispatch.gat(self.graph, self.request, self.h, attention, None)
+            return self.prepared.gcn(self.h, None)
+        attention = self.layer._attention(self.prepared.dtype)
+        return self.prepared.gat(self.h, attention, None)
 
     def _read_rows(self) -> list[Tensor]:
         """One pass by target, and in training a second one by source."""
-        from gnn_impls.backends.fused_cpu.gcn_kernels import read_rows
-
         passes = zip(
             schedules(self.graph._edges.with_self_loops()), (self.h, self.grad), strict=True
         )

@@ -49,7 +49,7 @@ class LayerJob(Job):
     def _layouts(self, graph: Graph) -> dict[str, Any]:
         if self.is_peer:
             return peers.prepare(self.cell.backend, self.cell.model, graph, self.dtype)
-        backend, layout = dispatch.prepare(graph, self.layer._request())
+        backend, layout, _ = dispatch.prepare(graph, self.layer._request())
         return {backend.name: layout}
 
     def _use(self, layout: Any) -> None:

@@ -32,7 +32,9 @@ def python(code, kernels, **variables):
     root = kernels.parents[2]
     env = {**os.environ, "XDG_CACHE_HOME": str(root / "cache"), **variables}
     env.pop("NUMBA_CACHE_DIR", None)
-    return subprocess.check_output([sys.executable, "-c", code], cwd=root, env=env, text=True).split()
+    return subprocess.check_output(
+        [sys.executable, "-c", code], cwd=root, env=env, text=True
+    ).split()
 
 
 def test_kernels_are_cached_until_a_helper_is_edited(kernels):

@@ -5,12 +5,14 @@ import torch
 from torch.testing import assert_close
 
 from gnn_impls import GATConv, GCNConv, Graph
+from gnn_impls.backends.fused_cpu.linear import linear
 from gnn_impls.backends.fused_cpu.runtime import launch
 from gnn_impls.backends.fused_cpu.schedule import FIRST, HUB_EDGES, LAST, schedules
 from gnn_impls.backends.fused_cpu.vectors import exp
 from gnn_impls.data.generators import power_law, uniform
 from gnn_impls.suite.equivalence.cases import Case, all_cases
 from gnn_impls.suite.equivalence.check import _against_reference
+from gnn_impls.suite.equivalence.errors import error
 
 HUB = next(case for case in all_cases() if case.name == "gcn-hub-default")
 
@@ -36,6 +38,30 @@ def test_any_width_and_head_count(heads, channels):
     model = "gat" if heads else "gcn"
     case = Case("", model, HUB.nodes, HUB.edges, options, not heads, torch.float32)
     assert _against_reference(case, "fused_cpu", "cpu")[1] < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("rows", "inner", "width"), [(256, 16, 16), (1031, 64, 64), (9001, 80, 144)]
+)
+def test_the_linear_map(rows, inner, width):
+    x, weight = (
+        torch.randn(inner, rows).T.requires_grad_(),
+        torch.randn(width, inner).requires_grad_(),
+    )
+    grad = torch.randn(rows, width)
+    out, exact = linear(x, weight), x.double() @ weight.double().T
+    actual = out, *torch.autograd.grad(out, (x, weight), grad)
+    expected = exact, *torch.autograd.grad(exact, (x, weight), grad.double())
+    assert max(map(error, actual, expected)) < 1e-6
+    first = torch.autograd.grad(linear(x, weight).sum(), x, create_graph=True)[0]
+    assert_close(torch.autograd.grad(first.sum(), weight)[0], torch.full_like(weight, rows))
+
+
+def test_the_slices_of_a_wide_head_are_dropped_together():
+    layer = GATConv(1, 300, 2, dropout=0.5, bias=False, backend="fused_cpu")
+    kept = layer(torch.ones(200, 1), torch.empty(2, 0).long()).view(400, 300) != 0
+    assert torch.equal(kept.any(1), kept.all(1))
+    assert 0.4 < kept.float().mean() < 0.6
 
 
 def _exponentials(chunk, x, out, rows):
@@ -138,4 +164,6 @@ def test_the_ops_pass_opcheck(edges):
     plain = [tensor.detach() for tensor in inputs]
     torch.library.opcheck(ops.gat_cpu, (*plain, None, *by_target, *by_source, 0.2, 0.0, False))
     out, *saved = ops.gat_cpu(*plain, seed, *by_target, *by_source, 0.2, 0.5, True)
-    torch.library.opcheck(ops.gat_cpu_backward, (out, *plain[:3], seed, *by_source, *saved, 0.2, 0.5))
+    torch.library.opcheck(
+        ops.gat_cpu_backward, (out, *plain[:3], seed, *by_source, *saved, 0.2, 0.5)
+    )
