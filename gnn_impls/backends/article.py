@@ -54,7 +54,7 @@ class Article(Backend):
         peak = pairs + 3 * matrix
         if problem.training:
             peak = problem.heads * (pairs + 2 * matrix) + pairs
-        return Cost(matrix, peak, problem.heads * pairs * (10 if problem.training else 4))
+        return Cost(matrix, peak, problem.heads * pairs * (4 if problem.training else 2))
 
 
 def _attend(mask: Mask, h: Tensor, vector: Tensor, attention: Attention) -> Tensor:

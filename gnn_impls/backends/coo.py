@@ -53,11 +53,11 @@ class Coo(Backend):
         return torch.stack([SparseProduct.apply(pattern, *head) for head in heads], dim=1)
 
     def cost(self, problem: Problem) -> Cost:
-        peak = (4 if problem.training else 3) * problem.node_bytes
+        peak = 3.3 * problem.node_bytes
         if problem.model == "gat":
             peak += (8 if problem.training else 4) * problem.score_bytes
         moved = problem.edges * problem.heads * 500 * (3 if problem.training else 1)
-        return Cost(60 * problem.edges, peak, moved)
+        return Cost(50 * problem.edges, peak, moved)
 
 
 class SparseProduct(torch.autograd.Function):

@@ -34,7 +34,7 @@ class EdgeList(Backend):
             peak = (2 if problem.training else 1) * messages + 32 * problem.edges
         else:
             peak = 4 * messages + 3 * scores if problem.training else messages + 3 * scores
-        peak += (3 if problem.training else 2) * problem.node_bytes
+        peak += 2 * problem.node_bytes
         return Cost(20 * problem.edges, peak, moved_bytes=6 * peak)
 
 

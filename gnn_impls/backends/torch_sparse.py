@@ -47,10 +47,10 @@ class TorchSparse(Backend):
         return torch.stack([_product(layout.set_value(a, layout="coo"), v) for a, v in heads], 1)
 
     def cost(self, problem: Problem) -> Cost:
-        peak = (3 if problem.training else 2) * problem.node_bytes
+        peak: float = 3 * problem.node_bytes + (12 * problem.edges if problem.training else 0)
         moved = 2 * problem.message_bytes
         if problem.model == "gat":
-            peak += problem.node_bytes + (8 if problem.training else 5) * problem.score_bytes
+            peak += (7.5 if problem.training else 5) * problem.score_bytes
             moved += 40 * problem.score_bytes
         return Cost(36 * problem.edges, peak, moved * (3 if problem.training else 1))
 

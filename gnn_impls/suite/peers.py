@@ -73,9 +73,9 @@ def refusal(path: str, device: torch.device, dtype: torch.dtype) -> str | None:
 
 def cost(path: str, problem: Problem) -> Cost:
     messages, scores, rows = problem.message_bytes, problem.score_bytes, problem.node_bytes
-    layout, training = 20 * problem.edges, problem.training
-    if problem.model == "gcn" and path != "pyg":
-        return Cost(layout, (3 if training else 2) * rows, 2 * messages)
+    layout, training = (36 if path == "pyg_sparse" else 20) * problem.edges, problem.training
+    if problem.model == "gcn" and path == "pyg_sparse":
+        return Cost(layout, 3 * rows + (56 * problem.edges if training else 0), 2 * messages)
     if problem.model == "gcn":
         peak = 2 * messages + 2 * rows
     elif path == "pyg_compiled":

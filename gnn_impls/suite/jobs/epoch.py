@@ -53,7 +53,7 @@ class EpochJob(Job):
             forms = peers.prepare(cell.backend, cell.model, self.graph, self.dtype)
             self.keep_fastest(forms, self._use)
         else:
-            first = set_backend(self.model, cell.backend).convs[0]
+            first: Any = set_backend(self.model, cell.backend).convs[0]
             self.facts["chosen"] = dispatch.resolve(self.graph._edges, first._request()).name
 
     def call(self) -> object:
