@@ -19,6 +19,10 @@ def environment_name() -> str:
 class SharedEnvironment(Environment):
     tool_name = "shared"
 
+    def __init__(self, conf: Any, python: str, requirements: Any, variables: Any) -> None:
+        self._requirements = requirements  # asv's constructor reads it before it sets it
+        super().__init__(conf, python, requirements, variables)
+
     def check_presence(self) -> bool:
         return Path(self._path, "pyvenv.cfg").exists()
 
