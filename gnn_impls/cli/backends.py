@@ -1,6 +1,8 @@
 """gnn-bench backends"""
 
 import argparse
+import sys
+from contextlib import redirect_stdout
 
 from gnn_impls.cli import common
 
@@ -26,7 +28,8 @@ def run(args: argparse.Namespace) -> int:
     entries, rows = [], [["backend", "device", "status"]]
     for name in registry.backend_names():
         for device in registry.devices():
-            reason = registry.why_unavailable(name, torch.device(device))
+            with redirect_stdout(sys.stderr):  # a plug-in may print
+                reason = registry.why_unavailable(name, torch.device(device))
             entries.append(
                 {"backend": name, "device": device, "available": not reason, "reason": reason}
             )

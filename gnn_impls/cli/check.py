@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 from gnn_impls.cli import common
@@ -31,7 +32,8 @@ def run(args: argparse.Namespace) -> int:
     from gnn_impls.suite.plugins import load_plugins
 
     load_plugins(args.plugin)
-    findings = survey(args.backend, args.model, args.device, args.case, sys.stderr)
+    with redirect_stdout(sys.stderr):  # a plug-in may print
+        findings = survey(args.backend, args.model, args.device, args.case, sys.stderr)
     columns = list(dict.fromkeys(kind for each in findings for kind in each.largest_errors))
     rows, entries, details = [["backend", "device", *columns, "status"]], [], []
     for each in findings:

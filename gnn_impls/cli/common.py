@@ -35,7 +35,10 @@ def add_choice(parser: argparse.ArgumentParser, flag: str, help: str, **options:
 class _Names(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, values: Any, flag: Any = None) -> None:
         names = [name.strip() for value in values for name in value.split(",") if name.strip()]
-        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or []), *names])
+        if not names:
+            raise argparse.ArgumentError(self, "expected at least one name")
+        earlier = getattr(namespace, self.dest) or []
+        setattr(namespace, self.dest, list(dict.fromkeys([*earlier, *names])))
 
 
 def output_folder(args: argparse.Namespace) -> Path:

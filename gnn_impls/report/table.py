@@ -29,6 +29,10 @@ COLUMNS = {
     "chosen": str,
 }
 _MISSING = {str: "", float: math.nan, bool: False}
+_MACHINE_FACTS = {
+    *("machine", "cpu", "cores", "ram_bytes", "os", "python", "gpu", "gpu_bandwidth", "tf32"),
+    *("versions", "commit", "preset", "started"),
+}
 _CELL = [
     *("machine", "task", "graph", "model", "mode", "in_channels", "out_channels", "heads"),
     *("dtype", "threads", "backend", "device"),
@@ -49,12 +53,21 @@ def load(paths: Sequence[Path]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     runs = sorted(((Record.read(path), path) for path in paths), key=lambda run: _started(run[0]))
     tables = []
     for record, path in runs:
+        timings = _timings(path.with_suffix(".json")) if record.cells else {}
         try:
-            rows = list(_rows(record, path.with_suffix(".json")))
+            if lost := _MACHINE_FACTS - set(record.machine):
+                raise KeyError(min(lost))
+            rows = list(_rows(record, timings))
             tables.append(pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS))
-        except (KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged(path, error) from error
-    table = pd.concat(tables).drop_duplicates(_CELL, keep="last").reset_index(drop=True)
+    table = pd.concat(tables)
+    sizes = table[["graph", "nodes", "edges"]].dropna().drop_duplicates()
+    if clashes := sizes.graph[sizes.graph.duplicated()].tolist():
+        raise ValueError(
+            f"these runs hold different graphs under the name {clashes[0]!r}: report them apart"
+        )
+    table = table.drop_duplicates(_CELL, keep="last").reset_index(drop=True)
     if table.empty:
         raise ValueError(f"{paths[0]} holds no finished cell")
     table = table.astype({name: int for name in ("nodes", "edges") if table[name].notna().all()})
@@ -65,8 +78,7 @@ def _started(record: Record) -> str:
     return str(record.machine.get("started"))
 
 
-def _rows(record: Record, asv_path: Path) -> Iterator[dict[str, Any]]:
-    timings = _timings(asv_path)
+def _rows(record: Record, timings: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for key, cell in record.cells.items():
         row = {"machine": record.machine["machine"], **cell}
         if cell["status"] == "ok":

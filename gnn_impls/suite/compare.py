@@ -1,8 +1,9 @@
 """Which back end for one graph?"""
 
+import math
 import tempfile
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def compare(
     device: str | None = None,
     threads: int | None = None,
     max_seconds: float = CALL_SECONDS,
-    plugins: Sequence[str | Path] = (),
+    plugins: Sequence[str | Path] | str | Path = (),
     out: str | Path | None = None,
 ) -> pd.DataFrame:
     """Check and time every back end and PyG on a `Graph`, a PyG `Data` or an `edge_index`.
@@ -47,6 +48,9 @@ def compare(
     for name, count in {**counts, "threads": threads}.items():
         if count is not None and (not isinstance(count, Integral) or count < 1):
             raise ValueError(f"{name} must be a positive integer, got {count!r}")
+    if not (isinstance(max_seconds, Real) and 0 < max_seconds < math.inf):
+        raise ValueError(f"max_seconds must be a number above 0, got {max_seconds!r}")
+    plugins = [plugins] if isinstance(plugins, str | Path) else plugins
     backends, models, modes = ([n] if isinstance(n, str) else n for n in (backends, models, modes))
     selection = Selection(
         backends,
@@ -57,7 +61,7 @@ def compare(
         dtype=dtype,
     )
     named = _named(graph)
-    plan = plan_for(named, selection, Limits(max_seconds), plugins, counts)
+    plan = plan_for(named, selection, Limits(float(max_seconds)), plugins, counts)
     with tempfile.TemporaryDirectory() as scratch:
         results, machines = table.load([run_plan(plan, [named], Path(out or scratch))])
     if out is not None:

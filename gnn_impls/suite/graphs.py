@@ -72,7 +72,12 @@ def negative_degree(graph: Graph, labels: Any, remedy: str) -> str | None:
 
 def save(named: NamedGraph, scratch: Path) -> None:
     """Hand `named` to the workers. Only the graph in use is kept."""
-    torch.save(named, scratch / "graph.pt")
+    try:
+        torch.save(named, scratch / "graph.pt")
+    except RuntimeError as error:  # how torch reports a failed write
+        raise OSError(
+            f"could not write the graph to {scratch}. If that disk is full, point TMPDIR at another"
+        ) from error
 
 
 def load(scratch: Path) -> NamedGraph:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
+from types import ModuleType
 
 from gnn_impls.backends import Backend, register_backend
 
@@ -25,14 +26,15 @@ def _load(path: Path) -> list[str]:
     try:
         with redirect_stdout(sys.stderr):
             spec.loader.exec_module(module)
+            names = [register_backend(cls).name for cls in _named_backends(module)]
     except (Exception, SystemExit) as error:
         raise ValueError(f"the plug-in {path} raised {type(error).__name__}: {error}") from error
-    defined = [
-        value
-        for value in vars(module).values()
-        if isinstance(value, type) and issubclass(value, Backend) and value.__module__ == name
-    ]
-    names = [register_backend(cls).name for cls in defined if "name" in vars(cls)]
     if not names:
         raise ValueError(f"the plug-in {path} defines no gnn_impls.Backend subclass with a `name`")
     return names
+
+
+def _named_backends(module: ModuleType) -> list[type[Backend]]:
+    classes = [value for value in vars(module).values() if isinstance(value, type)]
+    own = [cls for cls in classes if cls.__module__ == module.__name__]
+    return [cls for cls in own if issubclass(cls, Backend) and "name" in vars(cls)]

@@ -55,8 +55,9 @@ def run_plan(
         record.settings.setdefault("revision", commit or (digest, int(time.time() * 1000)))
         revision = record.settings["revision"]
         path = out / "asv" / here["machine"] / f"{revision[0][:8]}-{environment_name()}{SUFFIX}"
+        record.write(path)  # so that a run stopped in its first pass can be resumed too
         with closing(Timer(plan, Path(scratch), here, revision)) as timer:
-            if resume:
+            if record.cells:
                 timer.results.load_data(str(out / "asv"))
             for rows in _passes(plan, record, given, timer):
                 record.cells |= rows
@@ -114,8 +115,9 @@ def _check_unused(out: Path) -> None:
 
 def _resumable(out: Path, settings: dict[str, Any]) -> Record:
     path = table.latest_runs(out)[-1]
-    table.load([path])  # refuses a damaged file before anything is written
     record = Record.read(path)
+    if record.cells:
+        table.load([path])  # refuses a damaged file before anything is written
     if changed := [name for name in settings if record.settings.get(name) != settings[name]]:
         raise ValueError(
             f"cannot resume {out}: that run had other {' and '.join(changed)}, and its results "

@@ -39,11 +39,16 @@ class Timer:
         variables = {
             PLAN_VARIABLE: str(scratch / "plan.json"),
             isolation.DRIVER_VARIABLE: str(os.getpid()),
+            # asv drops PYTHONPATH, and workers must import the code that this process does.
+            "ASV_PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         }
         tagged = {("nobuild", name): value for name, value in variables.items()}
         self.environment = ExistingEnvironment(conf, sys.executable, {}, tagged)
-        with redirect_stdout(sys.stderr):
-            self.benchmarks = Benchmarks.discover(conf, None, [self.environment], [None])
+        try:
+            with redirect_stdout(sys.stderr):
+                self.benchmarks = Benchmarks.discover(conf, None, [self.environment], [None])
+        except util.UserError as error:
+            raise OSError(f"asv could not load the benchmarks: {error}") from error
         self.machine = Machine()
         vars(self.machine).update(
             machine=machine["machine"],
@@ -52,7 +57,7 @@ class Timer:
             ram=str(machine["ram_bytes"]),
             os=machine["os"],
         )
-        python = self.environment.python
+        python = "{}.{}".format(*sys.version_info)  # asv would store the interpreter's path
         params = {**vars(self.machine), "python": python}
         self.results = Results(params, {}, *commit, python, environment_name(), {})
         self.spawner: Any = None
@@ -134,6 +139,7 @@ def _cause(result: Any, cell: Cell, plan: Plan) -> dict[str, str]:
         if reason.endswith("SIGKILL"):
             reason += ", which is how the system ends one that takes too much memory"
     else:
-        said = [line for line in result.stderr.splitlines() if not line.startswith("For param")]
+        lines = map(str.strip, result.stderr.splitlines())
+        said = [line for line in lines if line and not line.startswith("For param")]
         status, reason = worker.failure((said or [f"exit status {result.errcode}"])[-1], cell)
     return {"status": status, "reason": reason}
