@@ -18,4 +18,8 @@ def choose(model: str, edges: Edges) -> Backend:
         return get_backend("fused_cpu")
     if proof.has_passed(edges.device):
         return get_backend("fused_gpu")
+    return in_plain_torch(edges)
+
+
+def in_plain_torch(edges: Edges) -> Backend:
     return get_backend("dense" if edges.complete else "edge_list")

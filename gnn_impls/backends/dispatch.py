@@ -10,6 +10,7 @@ from gnn_impls.backends import auto
 from gnn_impls.backends.protocol import Attention, Backend, BackendUnavailable
 from gnn_impls.backends.registry import get_backend
 from gnn_impls.graph import Edges, Graph, Normalize, WeightedEdges
+from gnn_impls.graph.transforms import is_transformed
 
 
 class Request(NamedTuple):
@@ -73,14 +74,22 @@ def prepare(graph: Graph, request: Request) -> Prepared:
 
 def resolve(edges: Edges, request: Request) -> Backend:
     if request.backend == "auto":
-        return edges.cached(("auto", request.model), lambda: auto.choose(request.model, edges))
+        backend = edges.cached(("auto", request.model), lambda: auto.choose(request.model, edges))
+        return auto.in_plain_torch(edges) if _is_blind(backend) else backend
     backend = get_backend(request.backend)
     reason = edges.cached(
         (backend, request.model), lambda: backend.refusal(request.model, edges.device)
     )
+    if reason is None and _is_blind(backend):
+        reason = "it supports neither torch.func nor forward-mode derivatives: use 'edge_list'"
     if reason is not None:
         raise BackendUnavailable(f"back end {request.backend!r} cannot run: {reason}")
     return backend
+
+
+def _is_blind(backend: Backend) -> bool:
+    """Whether a transform is active that `backend` would fail under, or silently drop."""
+    return not backend.takes_transforms and is_transformed()
 
 
 def layer_edges(graph: Graph, self_loops: bool, copies: int) -> Edges:

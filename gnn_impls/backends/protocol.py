@@ -80,6 +80,8 @@ class Backend:
     broadcasts: ClassVar[bool] = False
     # True if float16 and bfloat16 features are taken as they are and accumulated in float32.
     takes_half: ClassVar[bool] = False
+    # False if `torch.func` and forward-mode derivatives cannot see through it.
+    takes_transforms: ClassVar[bool] = True
 
     def unavailable(self, device: torch.device) -> str | None:
         """Why this back end cannot run on `device`, or None if it can."""

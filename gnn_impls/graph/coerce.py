@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gnn_impls.graph.graph import Graph
+from gnn_impls.graph.transforms import is_learned, is_transformed
 
 Equal = Callable[[Tensor, Tensor], bool]
 
@@ -22,6 +23,8 @@ def as_graph(
     else:
         if hasattr(value, "to_torch_sparse_coo_tensor"):  # torch_sparse.SparseTensor
             value = value.to_torch_sparse_coo_tensor()
+        elif hasattr(value, "as_tensor"):  # PyG's EdgeIndex, a wrapper with no memory of its own
+            value = value.as_tensor()
         if isinstance(value, Tensor) and value.layout != torch.strided:
             return _from_adj_t(value, edge_weight, equal)
         graph = _from_edge_index(value, num_nodes, equal)
@@ -48,12 +51,14 @@ def _from_edge_index(edge_index: Any, num_nodes: int, equal: Equal) -> Graph:
         or graph.num_nodes != num_nodes
         or not _same(edge_index, graph._edges.index, equal)
     ):
-        graph = _last = Graph.from_edge_index(edge_index, num_nodes)
+        graph = Graph.from_edge_index(edge_index, num_nodes)
+        if not is_transformed():  # tensors made under a transform must not outlive it
+            _last = graph
     return graph
 
 
 def _reweighted(graph: Graph, weight: Tensor) -> Graph:
-    if torch.compiler.is_dynamo_compiling() or getattr(weight, "requires_grad", False):
+    if not isinstance(weight, Tensor) or is_learned(weight):
         return graph._with_weight(weight)
     last = graph._cache.get("reweighted")
     if last is None or not _same(weight, last._weight):

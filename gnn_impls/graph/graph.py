@@ -11,6 +11,7 @@ from torch import Tensor
 from gnn_impls.graph import checks
 from gnn_impls.graph.cache import HasCache
 from gnn_impls.graph.edges import Edges
+from gnn_impls.graph.transforms import is_learned
 
 Rows = Literal["source", "target"]
 
@@ -31,10 +32,7 @@ class Graph(HasCache):
     ) -> None:
         super().__init__()
         self._edges = edges
-        # Weights that arrive while torch.compile traces are as changeable as learned ones.
-        self._learned = weight is not None and (
-            weight.requires_grad or torch.compiler.is_dynamo_compiling()
-        )
+        self._learned = weight is not None and is_learned(weight)
         self._weight = weight
         self._entries = entries  # where each edge's weight stands in a learned dense matrix
 
@@ -158,8 +156,7 @@ class Graph(HasCache):
         edges = self._edges
         if edges.complete:  # back ends take `complete` to mean equal weights too
             edges = edges.cached("listed", lambda: Edges(edges.index, edges.num_nodes, self.device))
-        keep = weight.requires_grad or torch.compiler.is_dynamo_compiling()
-        return Graph(edges, weight if keep else _private_copy(weight, weight.dtype))
+        return Graph(edges, weight if is_learned(weight) else _private_copy(weight, weight.dtype))
 
     def _with_values(self, values: Tensor) -> Graph:
         if values.dtype == torch.bool:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gnn_impls.graph.edges import Edges
+from gnn_impls.graph.transforms import is_transformed
 
 Normalize = bool | Literal["row", "col"]
 
@@ -43,11 +44,11 @@ class WeightedEdges:
         if self.normalize is False:
             return self.weights()
         source, target = self.edges.index.unbind()
-        scale = inverse_power(self.degrees(), -0.5 if self.normalize is True else -1).to(self.dtype)
-        factor = scale.index_select(0, target if self.normalize == "row" else source)
-        if self.normalize is True:
-            factor = factor * scale.index_select(0, target)
-        return factor if self.weight is None else factor * self.weight
+        root = inverse_power(self.degrees(), -0.5).to(self.dtype)
+        left = root.index_select(0, target if self.normalize == "row" else source)
+        right = root.index_select(0, target) if self.normalize is True else left
+        # The weight goes between the roots: for a tiny degree, their product would overflow.
+        return (left if self.weight is None else left * self.weight) * right
 
     def complete_coefficient(self) -> float:
         """The one coefficient that all edges of a complete graph share."""
@@ -72,7 +73,7 @@ class WeightedEdges:
 
 def inverse_power(degree: Tensor, power: float) -> Tensor:
     """`degree ** power`, where zero gives zero and a finite gradient."""
-    if not degree.requires_grad:
+    if not (degree.requires_grad or is_transformed()):
         return degree.pow(power).nan_to_num_(posinf=0)
     positive = degree > 0
     return torch.where(positive, degree, 1).pow(power) * positive

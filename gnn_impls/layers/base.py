@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from gnn_impls.backends import Backend
+from gnn_impls.backends.custom_ops import is_eager
 from gnn_impls.backends.registry import check_backend_name
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import describe
 from gnn_impls.graph.coerce import as_graph
-from gnn_impls.layers.linear import make_linear
+from gnn_impls.layers.linear import Linear, make_linear
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -71,9 +73,19 @@ class Conv(nn.Module):
         nodes = graph.num_nodes if blocks == 1 else f"{blocks} x {graph.num_nodes // blocks}"
         raise ValueError(f"x has shape {list(x.shape)}, but the graph has {nodes} nodes")
 
+    def _project(self, x: Tensor, backend: Backend) -> Tensor:
+        """`lin(x)`. A user may have replaced or hooked `lin`, and kernels trust its row count."""
+        lin = self.lin
+        h = lin(x, backend.linear) if isinstance(lin, Linear) else lin(x)
+        if h.dim() != x.dim() or h.shape[0] != x.shape[0] or h.shape[-2] != x.shape[-2]:
+            raise ValueError(
+                f"lin must keep the rows of x, {list(x.shape)}, but gave {describe(h)}"
+            )
+        return h
+
     def _equal_edges(self, given: Tensor, kept: Tensor) -> bool:
         is_long = given.numel() > 2**16 and given.is_cpu and given.dtype == torch.int64
-        if is_long and self.backend in ("auto", "fused_cpu"):
+        if is_long and self.backend in ("auto", "fused_cpu") and is_eager(given):
             from gnn_impls.backends.fused_cpu.equal import equal
 
             return equal(given.contiguous(), kept)
@@ -114,6 +126,14 @@ def set_backend(model: M, name: str) -> M:
     for layer in layers:
         layer.backend = name
     return model
+
+
+def check_parameter(name: str, parameter: Tensor, shape: tuple[int, ...], x: Tensor) -> None:
+    """Kernels read parameters without bounds checks, and a user may have replaced one."""
+    if parameter.shape != shape:
+        raise ValueError(f"{name} must have shape {list(shape)}, got {describe(parameter)}")
+    if parameter.device != x.device:
+        raise ValueError(f"x is on device {x.device} but {name} is on {parameter.device}")
 
 
 def _check_count(name: str, value: Any) -> None:

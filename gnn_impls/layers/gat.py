@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gnn_impls.backends import Attention, dispatch
 from gnn_impls.backends.softmax import edge_scores, segment_softmax
 from gnn_impls.graph import Graph
-from gnn_impls.layers.base import Conv
+from gnn_impls.layers.base import Conv, check_parameter
 from gnn_impls.layers.linear import glorot_, make_linear
 
 
@@ -92,9 +92,12 @@ class GATConv(Conv):
 
         prepared = dispatch.prepare(graph, self._request(copies))
         shape = self.heads, self.out_channels
-        h = self.lin(x, prepared.backend.linear).view(x.shape[:-1].numel(), *shape)
+        h = self._project(x, prepared.backend).view(x.shape[:-1].numel(), *shape)
         attention, bias = self._attention(prepared.dtype), self.bias
+        check_parameter("att_src[0]", attention.src, shape, x)
+        check_parameter("att_dst[0]", attention.dst, shape, x)
         if bias is not None:  # when heads are averaged, each gets it, which comes to the same
+            check_parameter("bias", bias, (shape[0] * shape[1],) if self.concat else shape[1:], x)
             bias = bias.view(shape) if self.concat else bias.expand(shape)
         out = prepared.gat(h, attention, bias)
         out = out.flatten(1) if self.concat else out.mean(dim=1)

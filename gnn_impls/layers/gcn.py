@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gnn_impls.backends import dispatch
 from gnn_impls.graph import Graph, Normalize
-from gnn_impls.layers.base import Conv
+from gnn_impls.layers.base import Conv, check_parameter
 
 
 class GCNConv(Conv):
@@ -60,8 +60,10 @@ class GCNConv(Conv):
         if self.improved and not torch.compiler.is_dynamo_compiling():
             self._warn_if_improved_is_idle(graph)
         prepared = dispatch.prepare(graph, self._request(copies))
-        h = self.lin(x, prepared.backend.linear)
-        out = prepared.gcn(h.flatten(0, -2), self.bias)
+        h, bias = self._project(x, prepared.backend), self.bias
+        if bias is not None:
+            check_parameter("bias", bias, (h.shape[-1],), x)
+        out = prepared.gcn(h.flatten(0, -2), bias)
         return dispatch.cast(out.view_as(h) if h.dim() == 3 else out, self.lin.weight.dtype)
 
     def extra_repr(self) -> str:

@@ -112,7 +112,7 @@ def _compressed_rows(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return x.values(), x.col_indices(), x.crow_indices()
     x = x.coalesce()
     rows, columns = x.indices().contiguous()
-    return x.values(), columns, torch.searchsorted(rows, torch.arange(len(x) + 1))
+    return x.values(), columns, torch.searchsorted(rows, torch.arange(len(x) + 1, device=x.device))
 
 
 def _is_plain_cpu(x: Tensor) -> bool:

@@ -19,6 +19,7 @@ SLICE = 126
 
 class FusedCpu(Backend):
     name = "fused_cpu"
+    takes_transforms = False
 
     def unavailable(self, device: torch.device) -> str | None:
         return None if device.type == "cpu" else "it runs only on the CPU"
@@ -64,7 +65,8 @@ class FusedCpu(Backend):
         # A wider head goes through in slices. Each carries the whole head's two scores as extra
         # channels, which one-hot attention vectors pick out, so all get the same attention.
         scores = torch.stack(attention.scores(h), dim=-1)
-        pick = torch.eye(SLICE + 2, dtype=h.dtype)[SLICE:, None].expand(-1, h.shape[1], -1)
+        one_hot = torch.eye(SLICE + 2, dtype=h.dtype, device=h.device)
+        pick = one_hot[SLICE:, None].expand(-1, h.shape[1], -1)
         slices = F.pad(h, (0, -h.shape[2] % SLICE)).split(SLICE, dim=-1)
         outs = [attend(torch.cat([part, scores], -1), *pick, None)[..., :SLICE] for part in slices]
         out = torch.cat(outs, dim=-1)[..., : h.shape[2]]

@@ -28,6 +28,7 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
         and x.shape[0] >= MIN_ROWS
         and all(width % 16 == 0 and width <= MAX_WIDTH for width in weight.shape)
         and not torch.is_autocast_enabled("cpu")
+        and is_eager(weight)
     ):
         return F.linear(x, weight)
     return _Linear.apply(x, weight) if torch.is_grad_enabled() else _product(x, weight.T)

@@ -49,16 +49,24 @@ def launch(kernel: Callable[..., None], chunks: int, *arguments: Any) -> None:
             slots += struct.unpack("q", struct.pack("d", argument))
         elif len(strides := argument.stride()) > 1 and argument.dtype.is_floating_point:
             kinds.append((argument.dtype, argument.shape[-1]))
-            slots += (argument.data_ptr(), strides[0], strides[1])
+            slots += (argument.data_ptr() or _null(argument), strides[0], strides[1])
         else:
             kinds.append((argument.dtype,))
-            slots.append(argument.data_ptr())
+            slots.append(argument.data_ptr() or _null(argument))
     key = (kernel, *kinds)
     if key not in _compiled:
         _compiled.setdefault(key, compile_kernel(kernel, tuple(kinds)))
     frame = array("q", slots)
     if _parallel_for(0, chunks, 1, _compiled[key].address, frame.buffer_info()[0]):
         raise RuntimeError(f"torch could not run the kernel {kernel.__name__}")
+
+
+def _null(tensor: Tensor) -> int:
+    """The address of an empty tensor. A wrapper subclass or a meta tensor has that address too."""
+    if tensor.numel():
+        kind = f"{type(tensor).__name__} on {tensor.device}"
+        raise ValueError(f"back end 'fused_cpu' cannot read the memory of a {kind}")
+    return 0
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:

@@ -15,6 +15,7 @@ from gnn_impls.graph import Edges, WeightedEdges
 class FusedGpu(Backend):
     name = "fused_gpu"
     takes_half = True
+    takes_transforms = False
 
     def unavailable(self, device: torch.device) -> str | None:
         if not has_triton():
