@@ -27,6 +27,7 @@ class Pattern(NamedTuple):
 
 class Coo(Backend):
     name = "coo"
+    takes_transforms = False
 
     def unavailable(self, device: torch.device) -> str | None:
         return "torch's sparse product is not dependable on mps" if device.type == "mps" else None
