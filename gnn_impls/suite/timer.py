@@ -40,7 +40,7 @@ class Timer:
             PLAN_VARIABLE: str(scratch / "plan.json"),
             isolation.DRIVER_VARIABLE: str(os.getpid()),
             # asv drops PYTHONPATH, and workers must import the code that this process does.
-            "ASV_PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            "ASV_PYTHONPATH": _leading_import_path(),
         }
         tagged = {("nobuild", name): value for name, value in variables.items()}
         self.environment = ExistingEnvironment(conf, sys.executable, {}, tagged)
@@ -127,6 +127,13 @@ class Timer:
                 raise KeyboardInterrupt from None
             self.close()  # the next cell gets a new server
             return runner.fail_benchmark(benchmark, f"asv's server died: {error}"), index
+
+
+def _leading_import_path() -> str:
+    """Only what precedes the standard library, since asv puts all that it is given in front."""
+    library = os.path.dirname(os.__file__)
+    leading = itertools.takewhile(lambda entry: entry != library, sys.path)
+    return os.pathsep.join(map(os.path.abspath, leading))
 
 
 def _cause(result: Any, cell: Cell, plan: Plan) -> dict[str, str]:
