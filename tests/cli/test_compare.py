@@ -1,0 +1,66 @@
+import pytest
+import torch
+from torch_geometric.data import Data
+
+import gnn_impls
+from tests.cli.commands import EXAMPLE
+
+EDGES = torch.tensor([[0, 1, 2], [1, 2, 0]])
+
+
+def test_a_signed_graph_and_the_example_plugin(gnn_bench, signed_csv, tmp_path):
+    flags = ["--mode", "inference", "--device", "cpu", "--threads", 1, "--heads", 2]
+    status, out, err = gnn_bench(
+        "compare", signed_csv, *flags, "--plugin", EXAMPLE, "--backend", "segment,pyg"
+    )
+    assert status == 0
+    assert "4 nodes, 5 edges" in err
+    gcn, gat = ([x for x in out.splitlines() if x.startswith(f"{m} ")] for m in ("gcn", "gat"))
+    assert len(gcn) == len(gat) == 2
+    for line in gcn:
+        assert "unavailable" in line and "node cy" in line and "--ignore-weights" in line
+    assert all(line.endswith(("ok", "ok, noisy")) for line in gat)
+    assert "layer = GATConv(64, 8, heads=2" in out.splitlines()[-1]
+    (folder,) = (tmp_path / "results" / "runs").iterdir()
+    for name in ("results.csv", "report.md", "report.html"):
+        assert "segment" in (folder / name).read_text()
+
+
+def test_from_python_on_a_data_object(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    # The plug-in imports a module that only this process's import path leads to.
+    monkeypatch.syspath_prepend(EXAMPLE.parent)
+    plugin = tmp_path / "mine.py"
+    plugin.write_text("import segment_backend\nclass Mine(segment_backend.Segment): name = 'mine'")
+    data = Data(edge_index=EDGES, edge_weight=torch.tensor([1.0, 2.0, 3.0]), num_nodes=5)
+    results = gnn_impls.compare(
+        data, backends="mine", models="gcn", modes="training", device="cpu", plugins=plugin
+    )
+    (cell,) = results.itertuples()
+    assert (cell.backend, cell.status, cell.checked) == ("mine", "ok", "full")
+    assert (cell.nodes, cell.edges) == (5, 3)
+    assert not (tmp_path / "results").exists() and not capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("graph", "options", "cause"),
+    [
+        (EDGES, {"heads": 0}, "heads"),
+        (EDGES, {"max_seconds": 0}, "max_seconds"),
+        (EDGES, {"max_seconds": "2"}, "max_seconds"),
+        (EDGES, {"backends": "nope"}, "nope"),
+        (EDGES.float(), {}, "edge_index"),
+        ("edges.csv", {}, "edge_index"),
+        (Data(num_nodes=3), {}, "edge_index"),
+        (Data(edge_index=EDGES[:, :0], num_nodes=0), {}, "no nodes"),
+    ],
+)
+def test_bad_input_from_python(graph, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        gnn_impls.compare(graph, **options)
+
+
+def test_a_back_end_that_workers_cannot_load_is_refused():
+    gnn_impls.register_backend(type("Local", (gnn_impls.Backend,), {"name": "local"}))
+    with pytest.raises(ValueError, match="only in this process"):
+        gnn_impls.compare(EDGES, backends=["local"])

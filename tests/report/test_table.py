@@ -1,0 +1,96 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from gnn_impls.report import table
+from gnn_impls.report.store import Record, record_paths
+
+# Every later release must open this run. Never regenerate it: add a folder for a new format.
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return record_paths(shutil.copytree(FORMAT_1, tmp_path / "asv"))[0]
+
+
+def later_run(path, **changes):
+    """A newer run beside `path`, of its first cell alone."""
+    record = Record.read(path)
+    key, cell = next(iter(record.cells.items()))
+    record.cells = {key: cell | changes}
+    record.machine["started"] = "2100-01-01T00:00:00+00:00"
+    later = path.with_stem("0")
+    record.write(later)
+    shutil.copy(path.with_suffix(".json"), later.with_suffix(".json"))
+    return later
+
+
+def test_format_1_opens_with_its_values():
+    results, (machine,) = table.load(table.latest_runs(FORMAT_1))
+    assert list(results.columns) == list(table.COLUMNS)
+    assert list(results.backend) == ["edge_list", "dense", "article"]
+    assert list(results.seconds) == pytest.approx([0.020763769, 0.008664363, 0.00865602])
+    assert list(results.seconds_q25) == [0.019315, 0.0084836, 0.0081872]
+    assert list(results.seconds_q75) == [0.021483, 0.0092286, 0.0089817]
+    assert list(results.samples) == [18, 29, 41]
+    assert list(results.peak_bytes) == [40960, 45056, 16384]
+    assert list(results.layout_bytes) == [1120, 1024, 1024]
+    shared = results[["graph", "nodes", "edges", "model", "mode", "status", "checked", "noisy"]]
+    assert set(shared.itertuples(index=False)) == {
+        ("uniform-n16-e40", 16, 40, "gcn", "inference", "ok", "full", False)
+    }
+    assert (machine["cores"], machine["versions"]["asv"]) == (2, "0.6.6")
+
+
+def test_the_newest_of_a_cell_counts_and_a_mismatch_has_no_time(path):
+    later = later_run(path, status="mismatch", reason="differs")
+    assert table.latest_runs(path.parents[1]) == [later]
+    results = table.load([later, path])[0].set_index("backend")
+    assert results.status.to_dict() == {"edge_list": "mismatch", "dense": "ok", "article": "ok"}
+    assert list(results.index[results.seconds.isna()]) == ["edge_list"]
+
+
+def test_two_graphs_of_one_name_are_not_merged(path):
+    with pytest.raises(ValueError, match="different graphs under the name 'uniform-n16-e40'"):
+        table.load([path, later_run(path, edges=41)])
+
+
+@pytest.mark.parametrize("suffix", [".cells", ".json"])
+@pytest.mark.parametrize(
+    "content", [b"", b"\xff\x00", b"[]", b"{}", b'{"format": 1, "version": 2}']
+)
+def test_a_damaged_file_is_named(path, suffix, content):
+    path.with_suffix(suffix).write_bytes(content)
+    with pytest.raises(ValueError, match=f"{suffix} is damaged"):
+        table.load([path])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"nodes": 16', '"nodes": "x"'), ('"status"', '"s"'), ('"cores"', '"c"')]
+)
+def test_a_damaged_field_names_its_file(path, old, new):
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(ValueError, match="cells is damaged"):
+        table.load([path])
+
+
+def test_a_missing_asv_file_is_named(path):
+    path.with_suffix(".json").unlink()
+    with pytest.raises(ValueError, match="json is missing"):
+        table.load([path])
+
+
+def test_a_run_stopped_in_its_first_pass_says_so(path):
+    Record(Record.read(path).machine).write(path)
+    path.with_suffix(".json").unlink()
+    with pytest.raises(ValueError, match="no finished cell"):
+        table.load([path])
+
+
+def test_a_later_format_asks_for_an_upgrade(path):
+    path.write_text(json.dumps({"format": 2}))
+    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+        table.load([path])
