@@ -63,11 +63,14 @@ def get_backend(name: str) -> Backend:
 
 
 def why_unavailable(name: str, device: torch.device, model: str | None = None) -> str | None:
+    check_backend_name(name)
     try:
         backend = get_backend(name)
+        return backend.refusal(model, device) if model else backend.unavailable(device)
     except BackendUnavailable as error:
         return str(error)
-    return backend.refusal(model, device) if model else backend.unavailable(device)
+    except Exception as error:  # a plug-in's own check may raise anything
+        return f"asking whether it can run raised {error!r}"
 
 
 def devices() -> list[str]:

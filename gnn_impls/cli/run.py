@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import sys
 from pathlib import Path
 
 from gnn_impls.cli import benchmarking, common
@@ -51,6 +52,8 @@ def run(args: argparse.Namespace) -> int:
     names = tuple(named.name for named in given)
     if len(set(names)) < len(names):
         raise ValueError("two of the graphs have the same name: rename one of the files")
+    if args.preset and (given or args.sweep):
+        print(f"--graph and --sweep take the place of --preset {args.preset}", file=sys.stderr)
     preset = "custom" if given or args.sweep else args.preset or "quick"
     sweeps = [SWEEPS[name] for name in args.sweep or PRESETS.get(preset, ())]
     cells = select([*sweeps, Sweep("custom", names)], benchmarking.selection(args))

@@ -10,7 +10,7 @@ import psutil
 
 DRIVER_VARIABLE = "GNN_IMPLS_DRIVER"
 _PR_SET_PDEATHSIG = 1
-_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX = 1, -1, -4
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = 1, -1, -3, -4
 
 
 def die_with_parent() -> None:
@@ -35,6 +35,12 @@ def cap_memory(budget: int) -> None:
     )
     if ceiling == resource.RLIM_INFINITY or limit < ceiling:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, ceiling))
+
+
+def release_freed_memory() -> None:
+    """Have glibc return every freed tensor at once, so that a peak counts live ones only."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**17)
 
 
 def keep_freed_memory() -> None:

@@ -35,6 +35,7 @@ class Refused(Exception):
 def ready(cell: Cell, plan: Plan) -> tuple[Job, float] | None:
     """The warm job and the rough time of a call, or None. Either way the cell gets its record."""
     isolation.die_with_parent()
+    isolation.release_freed_memory()
     torch.set_num_threads(cell.threads)
     path = Path(plan.scratch, WORKER_RECORD) if plan.scratch else _beside_asv_file()
     record = Record.read(path) if path.exists() else Record(_machine(plan))
