@@ -27,6 +27,6 @@ def build_weighted(graph: Graph, *request: Any) -> bool:
     return True
 
 
-@torch.compiler.disable(reason="a bare edge_index cannot be traced: pass a gnn_impls.Graph")
+@torch.compiler.disable(reason="tracing this layer needs a gnn_impls.Graph and torch 2.13")
 def eagerly(function: Callable[..., T], *arguments: Any) -> T:
     return function(*arguments)

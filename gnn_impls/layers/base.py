@@ -16,6 +16,9 @@ from gnn_impls.layers.linear import Linear, make_linear
 
 M = TypeVar("M", bound=nn.Module)
 
+# An older torch.compile cannot hand a Graph to the code that builds layouts while it traces.
+_COMPILER_TAKES_GRAPHS = torch.__version__ >= "2.13"
+
 # PyG's MessagePassing arguments, with the values that describe what these layers do anyway.
 _MESSAGE_PASSING: dict[str, tuple[Any, ...]] = {
     "aggr": ("add", "sum"),
@@ -126,6 +129,10 @@ def set_backend(model: M, name: str) -> M:
     for layer in layers:
         layer.backend = name
     return model
+
+
+def is_traceable(edge_index: Any) -> bool:
+    return _COMPILER_TAKES_GRAPHS and isinstance(edge_index, Graph)
 
 
 def check_parameter(name: str, parameter: Tensor, shape: tuple[int, ...], x: Tensor) -> None:

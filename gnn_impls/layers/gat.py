@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gnn_impls.backends import Attention, dispatch
 from gnn_impls.backends.softmax import edge_scores, segment_softmax
 from gnn_impls.graph import Graph
-from gnn_impls.layers.base import Conv, check_parameter
+from gnn_impls.layers.base import Conv, check_parameter, is_traceable
 from gnn_impls.layers.linear import glorot_, make_linear
 
 
@@ -82,7 +82,7 @@ class GATConv(Conv):
         With `return_attention_weights`, returns `(out, (edge_index, alpha))`: the edges with
         self-loops, [2, E], and their attention before dropout, [E, heads].
         """
-        if torch.compiler.is_dynamo_compiling() and not isinstance(edge_index, Graph):
+        if torch.compiler.is_dynamo_compiling() and not is_traceable(edge_index):
             return self._untraced(x, edge_index, edge_attr, size, return_attention_weights)
         if edge_attr is not None:
             raise ValueError("edge_attr is not supported: GAT takes no edge features or weights")

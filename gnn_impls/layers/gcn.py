@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gnn_impls.backends import dispatch
 from gnn_impls.graph import Graph, Normalize
-from gnn_impls.layers.base import Conv, check_parameter
+from gnn_impls.layers.base import Conv, check_parameter, is_traceable
 
 
 class GCNConv(Conv):
@@ -54,7 +54,7 @@ class GCNConv(Conv):
         self, x: Tensor, edge_index: Graph | Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
         """[N, in_channels] -> [N, out_channels], with an optional leading batch dimension."""
-        if torch.compiler.is_dynamo_compiling() and not isinstance(edge_index, Graph):
+        if torch.compiler.is_dynamo_compiling() and not is_traceable(edge_index):
             return self._untraced(x, edge_index, edge_weight)
         graph, copies = self._read_input(x, edge_index, edge_weight)
         if self.improved and not torch.compiler.is_dynamo_compiling():

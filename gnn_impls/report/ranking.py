@@ -105,12 +105,12 @@ def winners(table: pd.DataFrame) -> pd.DataFrame:
     behind = against(contenders, best).sort_values("seconds", kind="stable")
     behind = behind[behind.backend != behind.rival_backend]
     second = behind.drop_duplicates(WORKLOAD)
-    tied = behind[behind.tie].groupby(WORKLOAD, dropna=False, as_index=False).backend.agg(list)
+    tied = behind[behind.tie].groupby(WORKLOAD, dropna=False).backend.agg(list)
     ranked = table[WORKLOAD].drop_duplicates()
     for part in (
         best[WORKLOAD].assign(winner=best.backend),
         second[WORKLOAD].assign(runner_up=second.backend, margin=1 / second.speedup),
-        tied.rename(columns={"backend": "tied_with"}),
+        tied.rename("tied_with").reset_index(),
     ):
         ranked = ranked.merge(part, on=WORKLOAD, how="left")
     ranked["tie"] = ranked.tied_with.notna()

@@ -4,6 +4,8 @@ from torch.testing import assert_close
 
 from gnn_impls import GATConv, GCNConv, Graph
 
+fullgraph = pytest.mark.skipif(torch.__version__ < "2.13", reason="fullgraph needs torch 2.13")
+
 
 class Mixed(torch.nn.Module):
     """Each layer needs another layout from the same graph."""
@@ -35,6 +37,7 @@ def assert_same(compiled, model, x, graph, *also):
 
 @pytest.mark.parametrize("weights", ["none", "fixed", "learned"])
 @pytest.mark.parametrize("name", ["edge_list", "fused_cpu", "auto"])
+@fullgraph
 def test_fullgraph_on_prepared_graphs(name, weights):
     model = Mixed(name)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
@@ -47,6 +50,7 @@ def test_fullgraph_on_prepared_graphs(name, weights):
 
 
 @pytest.mark.parametrize("name", ["edge_list", "fused_cpu"])
+@fullgraph
 def test_inductor_compiles_once(name):
     model, graph = Mixed(name), Graph.from_edge_index(torch.randint(20, (2, 60)), 20)
     compiled = torch.compile(model, fullgraph=True)
@@ -55,6 +59,7 @@ def test_inductor_compiles_once(name):
         assert_same(compiled, model, torch.randn(20, 6), graph)
 
 
+@fullgraph
 def test_edge_weight_as_an_argument():
     layer, graph = GCNConv(6, 7), Graph.from_edge_index(torch.randint(20, (2, 60)), 20)
     compiled, x = torch.compile(layer, fullgraph=True, backend="aot_eager"), torch.randn(20, 6)
