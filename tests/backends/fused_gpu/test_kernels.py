@@ -6,8 +6,7 @@ import torch
 from gnn_impls import GATConv, GCNConv, Graph
 from gnn_impls.backends import Attention, get_backend
 from gnn_impls.backends.fused_gpu import FusedGpu, gat_ops, schedule
-from gnn_impls.backends.fused_gpu.gat_ops import gat, gat_backward
-from gnn_impls.backends.fused_gpu.gcn_ops import edge_dots, gcn
+from gnn_impls.backends.fused_gpu.gat_ops import gat
 from gnn_impls.graph import WeightedEdges
 
 FUSED = FusedGpu()
@@ -202,16 +201,24 @@ def test_opcheck(edges, dtype):
     x, bias, weight = inputs_for("gcn", edges, dtype=dtype)
     layout = FUSED.prepare_gcn(WeightedEdges(edges, weight, False, torch.float32))
     layout = [tensor.detach().requires_grad_(at == 0) for at, tensor in enumerate(layout)]
-    torch.library.opcheck(gcn, (x, bias, *layout))
-    torch.library.opcheck(edge_dots, (x.detach(), x.detach().float(), layout[1], layout[3]))
+    torch.library.opcheck(torch.ops.gnn_impls.gcn_gpu, (x, bias, *layout))
+    torch.library.opcheck(
+        torch.ops.gnn_impls.edge_dots_gpu, (x.detach(), x.detach().float(), layout[1], layout[3])
+    )
 
     h, bias, src, dst = inputs_for("gat", edges, dtype=dtype)
     layout, seed = FUSED.prepare_gat(edges, torch.float32), torch.tensor([7], device=edges.device)
-    torch.library.opcheck(gat, (h, src, dst, bias, seed, *layout, 0.2, 0.3, True))
+    torch.library.opcheck(
+        torch.ops.gnn_impls.gat_gpu, (h, src, dst, bias, seed, *layout, 0.2, 0.3, True)
+    )
     fixed = h.detach(), src.detach(), dst.detach()
-    torch.library.opcheck(gat, (*fixed, None, None, *layout, 0.2, 0.0, False))
+    torch.library.opcheck(
+        torch.ops.gnn_impls.gat_gpu, (*fixed, None, None, *layout, 0.2, 0.0, False)
+    )
     out, *kept = gat(*fixed, None, seed, *layout, 0.2, 0.3, True)
-    torch.library.opcheck(gat_backward, (out, *fixed, seed, *layout[4:], *kept, 0.2, 0.3))
+    torch.library.opcheck(
+        torch.ops.gnn_impls.gat_gpu_backward, (out, *fixed, seed, *layout[4:], *kept, 0.2, 0.3)
+    )
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
