@@ -56,7 +56,9 @@ class Coo(Backend):
     def cost(self, problem: Problem) -> Cost:
         peak = 3.3 * problem.node_bytes
         if problem.model == "gat":
-            peak += (8 if problem.training else 4) * problem.score_bytes
+            peak += 4 * problem.score_bytes
+            if problem.training:  # the values' backward gathers one head's rows at a time
+                peak += problem.score_bytes + 3 * problem.message_bytes / problem.heads
         moved = problem.edges * problem.heads * 500 * (3 if problem.training else 1)
         return Cost(50 * problem.edges, peak, moved)
 

@@ -77,7 +77,7 @@ def cost(path: str, problem: Problem) -> Cost:
     if problem.model == "gcn" and path == "pyg_sparse":
         return Cost(layout, 3 * rows + (56 * problem.edges if training else 0), 2 * messages)
     if problem.model == "gcn":
-        peak = 2 * messages + 2 * rows
+        peak = messages + 3 * rows if path == "pyg_compiled" else 2 * messages + 2 * rows
     elif path == "pyg_compiled":
         peak = (2 if training else 1) * (messages + 3 * scores) + 3 * rows
     else:
