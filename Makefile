@@ -34,19 +34,20 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The two packages come only as source and take about 20 minutes to build, so the wheels are
-# kept. They fit one torch, which pip's own cache does not know.
+# The two packages come only as source and take many minutes to build, so the wheels are kept.
+# They fit one torch, which pip's own cache does not know. Each build uses one core.
 sparse: .venv/.base
 	kept="$(WHEELS)/torch-$$($(BIN)/python -c 'import torch; print(torch.__version__)')"; \
 	mkdir -p "$$kept"; \
+	install() { $(PIP) --no-deps --force-reinstall --no-index --find-links "$$kept" "$$@"; }; \
 	for package in $(SPARSE); do \
-	  $(PIP) --no-deps --force-reinstall --no-index --only-binary :all: --find-links "$$kept" \
-	    $$package 2>/dev/null && continue; \
+	  install --dry-run $$package 2>/dev/null && continue; \
 	  echo "Building $$package. This needs a C++ compiler and takes several minutes."; \
-	  $(PIP) ninja && PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip wheel --quiet \
-	    --no-build-isolation --no-deps --no-cache-dir --wheel-dir "$$kept" $$package && \
-	  $(PIP) --no-deps --force-reinstall --no-index --find-links "$$kept" $$package || exit 1; \
-	done
+	  CPPFLAGS="$$CPPFLAGS -g0" $(BIN)/python -m pip wheel --quiet \
+	    --no-build-isolation --no-deps --no-cache-dir --wheel-dir "$$kept" $$package & \
+	done; \
+	wait; \
+	install $(SPARSE)
 	$(BIN)/python -c "import torch_scatter, torch_sparse"
 
 # One part is one sweep for one model, such as `make gpu-race_10m-gat`.
