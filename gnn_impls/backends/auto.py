@@ -7,7 +7,7 @@ from gnn_impls.graph import Edges
 
 # From the measured crossover of the two GCN layers, in units of the fused kernel's time per edge.
 DENSE_COST_PER_PAIR = 0.65
-FUSED_COST_PER_CALL = 12_000
+FUSED_COST_PER_CALL = 5_000
 
 
 def choose(model: str, edges: Edges) -> Backend:
