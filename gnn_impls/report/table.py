@@ -61,6 +61,8 @@ def load(paths: Sequence[Path]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
             tables.append(pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged(path, error) from error
+    machines = [record.machine for record, _ in runs]
+    _refuse_namesakes(machines)
     table = pd.concat(tables)
     sizes = table[["graph", "nodes", "edges"]].dropna().drop_duplicates()
     if clashes := sizes.graph[sizes.graph.duplicated()].tolist():
@@ -71,7 +73,19 @@ def load(paths: Sequence[Path]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     if table.empty:
         raise ValueError(f"{paths[0]} holds no finished cell")
     table = table.astype({name: int for name in ("nodes", "edges") if table[name].notna().all()})
-    return table, [record.machine for record, _ in runs]
+    return table, machines
+
+
+def _refuse_namesakes(machines: list[dict[str, Any]]) -> None:
+    """Virtual machines give different CPUs one name, and a ratio must not mix their times."""
+    cpus: dict[str, str] = {}
+    for machine in machines:
+        name, cpu = machine["machine"], machine["cpu"]
+        if cpus.setdefault(name, cpu) != cpu:
+            raise ValueError(
+                f"these runs hold different CPUs under the machine name {name!r}, "
+                f"{cpus[name]} and {cpu}: report them apart"
+            )
 
 
 def _started(record: Record) -> str:

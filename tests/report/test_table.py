@@ -58,6 +58,15 @@ def test_two_graphs_of_one_name_are_not_merged(path):
         table.load([path, later_run(path, edges=41)])
 
 
+def test_two_cpus_under_one_machine_name_are_not_merged(path):
+    later = later_run(path)
+    record = Record.read(later)
+    record.machine["cpu"] = "Another CPU (AVX2)"
+    record.write(later)
+    with pytest.raises(ValueError, match=r"different CPUs .* Another CPU \(AVX2\)"):
+        table.load([path, later])
+
+
 @pytest.mark.parametrize("suffix", [".cells", ".json"])
 @pytest.mark.parametrize(
     "content", [b"", b"\xff\x00", b"[]", b"{}", b'{"format": 1, "version": 2}']
