@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     import torch
 
     from gnn_impls.backends import registry
-    from gnn_impls.suite.plugins import load_plugins
+    from gnn_impls.suite.contenders.plugins import load_plugins
 
     load_plugins(args.plugin)
     entries, rows = [], [["backend", "device", "status"]]

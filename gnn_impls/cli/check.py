@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from gnn_impls.suite.contenders.plugins import load_plugins
     from gnn_impls.suite.equivalence.survey import survey
-    from gnn_impls.suite.plugins import load_plugins
 
     load_plugins(args.plugin)
     with redirect_stdout(sys.stderr):  # a plug-in may print

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from gnn_impls.cli import benchmarking, common, compare
+from gnn_impls.cli import common, compare, reading
 
 HELP = "show how a graph was read, and the memory that each back end would need"
 EXAMPLES = """\
@@ -13,19 +13,19 @@ examples:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("graph", help=benchmarking.GRAPH_HELP)
+    parser.add_argument("graph", help=reading.GRAPH_HELP)
     compare.add_shape(parser)
     common.add_json(parser)
-    benchmarking.add_reading(parser)
+    reading.add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from gnn_impls.data.summary import summarise
     from gnn_impls.report import words
-    from gnn_impls.suite import graphs
-    from gnn_impls.suite.predict import memory_needs
+    from gnn_impls.suite.plan import graphs
+    from gnn_impls.suite.plan.predict import memory_needs
 
-    named = graphs.resolve(args.graph, benchmarking.read_options(args))
+    named = graphs.resolve(args.graph, reading.read_options(args))
     facts = {"graph": named.name, "read_as": named.description, **summarise(named.graph)}
     needs = memory_needs(named.graph, {name: getattr(args, name) for name in compare.SHAPE})
     rows = [["predicted memory", *next(iter(needs.values()))]]

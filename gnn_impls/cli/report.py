@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from gnn_impls.cli import benchmarking, common
+from gnn_impls.cli import common, output
 
 HELP = "write the table, figures and pages again from stored results"
 EXAMPLES = """\
@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gnn_impls.report.store import record_paths
-    from gnn_impls.report.table import latest_runs
+    from gnn_impls.store.records import record_paths
+    from gnn_impls.store.table import latest_runs
 
     folders = args.folders or ([args.out] if args.out and record_paths(args.out) else [])
     paths = [path for folder in folders for path in latest_runs(folder)]
@@ -31,6 +31,6 @@ def run(args: argparse.Namespace) -> int:
     is_own = any(out.samefile(folder) for folder in folders)
     if (out / "results.csv").exists() and not (is_own or args.overwrite):
         raise ValueError(f"{out} holds another report: pick another --out, or pass --overwrite")
-    results, document = benchmarking.publish(paths, out)
-    common.emit(args, document, benchmarking.summary(results, document))
+    results, document = output.publish(paths, out)
+    common.emit(args, document, output.summary(results, document))
     return 0

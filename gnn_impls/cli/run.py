@@ -5,8 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from gnn_impls.cli import benchmarking, common
-from gnn_impls.suite.presets import PRESETS, SWEEPS, Sweep
+from gnn_impls.cli import benchmarking, common, output, reading
+from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep
 
 HELP = "check and time the back ends over a preset or on given graphs, and write a report"
 EXAMPLES = """\
@@ -27,27 +27,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--graph",
         action="extend",
         nargs="+",
-        help=f"in place of a preset: {benchmarking.GRAPH_HELP}",
+        help=f"in place of a preset: {reading.GRAPH_HELP}",
     )
     parser.add_argument(
         "--resume", action="store_true", help="go on with the run in --out, or with the latest one"
     )
     benchmarking.add_selection(parser, MAX_SECONDS)
-    benchmarking.add_reading(parser)
+    reading.add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from gnn_impls.suite import graphs
-    from gnn_impls.suite.cells import Plan
-    from gnn_impls.suite.plugins import load_plugins
-    from gnn_impls.suite.run import run_plan
-    from gnn_impls.suite.selection import check_names, select
+    from gnn_impls.suite.contenders.plugins import load_plugins
+    from gnn_impls.suite.plan import graphs
+    from gnn_impls.suite.plan.cells import Plan
+    from gnn_impls.suite.plan.selection import check_names, select
+    from gnn_impls.suite.runner.run import run_plan
 
     if args.resume:
         _recall(args)
     load_plugins(args.plugin)
     check_names("sweep", args.sweep, SWEEPS)
-    options = benchmarking.read_options(args)
+    options = reading.read_options(args)
     given = [graphs.resolve(text, options) for text in dict.fromkeys(args.graph or ())]
     names = tuple(named.name for named in given)
     if len(set(names)) < len(names):
@@ -73,9 +73,9 @@ def run(args: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         again = shlex.join(["gnn-bench", "run", "--resume", "--out", str(out)])
         raise KeyboardInterrupt(f"Finished cells are kept. To go on: {again}") from None
-    results, document = benchmarking.publish([path], out)
-    common.emit(args, document, benchmarking.summary(results, document))
-    return 1 if benchmarking.failures(results) else 0
+    results, document = output.publish([path], out)
+    common.emit(args, document, output.summary(results, document))
+    return 1 if output.failures(results) else 0
 
 
 def _settings(args: argparse.Namespace) -> dict[str, object]:
@@ -87,8 +87,8 @@ def _settings(args: argparse.Namespace) -> dict[str, object]:
 
 def _recall(args: argparse.Namespace) -> None:
     """Find the run to go on with. With no flags of its own, this command takes that run's."""
-    from gnn_impls.report.store import Record, record_paths
-    from gnn_impls.report.table import latest_runs
+    from gnn_impls.store.records import Record, record_paths
+    from gnn_impls.store.table import latest_runs
 
     if args.out is None:
         folders = [folder for folder in sorted(common.RUNS.glob("*")) if record_paths(folder)]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gnn_impls.report.figures import CHARTS, figures
 from gnn_impls.report.pages import pages
-from gnn_impls.report.store import replace_file
+from gnn_impls.store.records import replace_file
 
 
 def write_report(table: pd.DataFrame, machines: list[dict[str, Any]], out: Path) -> Path:

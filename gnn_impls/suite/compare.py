@@ -11,14 +11,14 @@ import pandas as pd
 
 from gnn_impls.backends import registry
 from gnn_impls.graph import Graph
-from gnn_impls.report import table
 from gnn_impls.report.write import write_report
-from gnn_impls.suite.cells import Limits, Plan, shapes_with
-from gnn_impls.suite.graphs import NamedGraph, negative_degree
-from gnn_impls.suite.plugins import load_plugins
-from gnn_impls.suite.presets import Sweep
-from gnn_impls.suite.run import run_plan
-from gnn_impls.suite.selection import Selection, default_backends, select
+from gnn_impls.store import table
+from gnn_impls.suite.contenders.plugins import load_plugins
+from gnn_impls.suite.plan.cells import Limits, Plan, shapes_with
+from gnn_impls.suite.plan.graphs import NamedGraph, negative_degree
+from gnn_impls.suite.plan.presets import Sweep
+from gnn_impls.suite.plan.selection import Selection, default_backends, select
+from gnn_impls.suite.runner.run import run_plan
 
 CALL_SECONDS = 2.0
 

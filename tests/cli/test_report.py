@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from gnn_impls.report.store import Record, record_paths
+from gnn_impls.store.records import Record, record_paths
 from tests.cli.commands import STORED, contents
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 import psutil
 import pytest
 
-from gnn_impls.report import table
-from gnn_impls.report.store import record_paths
-from gnn_impls.suite import graphs
+from gnn_impls.store import table
+from gnn_impls.store.records import record_paths
+from gnn_impls.suite.plan import graphs
 from tests.cli.commands import FAULTY, PROGRAM, TINY, contents, json_from_process, linux_only
 
 RUN = ["run", "--graph", TINY, "--model", "gcn", "--device", "cpu", "--threads", "1"]

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gnn_impls.report import table
-from gnn_impls.report.store import Record, record_paths
+from gnn_impls.store import table
+from gnn_impls.store.records import Record, record_paths
 
 # Every later release must open this run. Never regenerate it: add a folder for a new format.
 FORMAT_1 = Path(__file__).parent / "format-1"

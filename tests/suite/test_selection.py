@@ -1,8 +1,8 @@
 import pytest
 
 from gnn_impls import Backend, register_backend
-from gnn_impls.suite.presets import PRESETS, SWEEPS, Sweep
-from gnn_impls.suite.selection import Selection, select
+from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep
+from gnn_impls.suite.plan.selection import Selection, select
 
 OPEN = Sweep("open", ("a",))
 

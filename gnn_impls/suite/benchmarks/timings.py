@@ -1,6 +1,6 @@
 """A class per task. A bare `asv run` takes the preset in $GNN_IMPLS_PRESET, or `quick`."""
 
-from gnn_impls.suite.harness import Timing as _Timing
+from gnn_impls.suite.runner.harness import Timing as _Timing
 
 
 class Layer(_Timing, task="layer"):

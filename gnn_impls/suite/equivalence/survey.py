@@ -9,9 +9,9 @@ from tqdm import tqdm
 
 from gnn_impls.backends import registry
 from gnn_impls.backends.fused_gpu import proof
-from gnn_impls.suite.cells import MODELS
 from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
-from gnn_impls.suite.selection import check_names
+from gnn_impls.suite.plan.cells import MODELS
+from gnn_impls.suite.plan.selection import check_names
 
 Names = Sequence[str] | None
 

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from gnn_impls.graph import Graph
 from gnn_impls.layers import GATConv, GCNConv
-from gnn_impls.suite.cells import Cell
+from gnn_impls.suite.contenders.peers import PEERS
 from gnn_impls.suite.equivalence.errors import actual_tensors, expected_tensors, worst
-from gnn_impls.suite.peers import PEERS
+from gnn_impls.suite.plan.cells import Cell
 
 FULL_CHECK_VALUES = 2**23  # edges x width up to which the reference takes every target
 SAMPLED_EDGES = 30_000

@@ -9,7 +9,7 @@ from torch import Tensor
 from gnn_impls.backends import dispatch, get_backend
 from gnn_impls.data.datasets import load_dataset
 from gnn_impls.graph import Graph
-from gnn_impls.suite import peers
+from gnn_impls.suite.contenders import peers
 from gnn_impls.suite.jobs.base import Check, Job
 
 BATCH_SIZE = 32

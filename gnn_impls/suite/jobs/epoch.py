@@ -12,7 +12,7 @@ from gnn_impls.backends import dispatch
 from gnn_impls.data.datasets import load_dataset
 from gnn_impls.layers import set_backend
 from gnn_impls.models import GAT, GCN
-from gnn_impls.suite import peers
+from gnn_impls.suite.contenders import peers
 from gnn_impls.suite.jobs.base import Check, Job
 
 HIDDEN = {"gcn": 16, "gat": 8}  # as in the papers

@@ -8,7 +8,7 @@ from torch import Tensor
 from gnn_impls.backends import dispatch
 from gnn_impls.data.generators import uniform
 from gnn_impls.graph import Graph
-from gnn_impls.suite import peers
+from gnn_impls.suite.contenders import peers
 from gnn_impls.suite.jobs.base import Check, Job, tensor_bytes
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gnn_impls.suite.cells import DEFAULT_SHAPES, MODES, Shape
+from gnn_impls.suite.plan.cells import DEFAULT_SHAPES, MODES, Shape
 
 Names = tuple[str, ...]
 

@@ -14,13 +14,15 @@ from asv.machine import Machine, MachineCollection
 from gnn_impls import memory
 from gnn_impls.backends.registry import get_backend, why_unavailable
 from gnn_impls.report import words
-from gnn_impls.report.store import SUFFIX, Record
-from gnn_impls.suite import graphs, isolation, machine, peers
-from gnn_impls.suite.cells import Cell, Plan
+from gnn_impls.store.records import SUFFIX, Record
+from gnn_impls.suite.contenders import peers
+from gnn_impls.suite.contenders.plugins import load_plugins
 from gnn_impls.suite.equivalence.errors import TOLERANCE
 from gnn_impls.suite.jobs import JOBS, Job
-from gnn_impls.suite.plugins import load_plugins
-from gnn_impls.suite.predict import predict
+from gnn_impls.suite.plan import graphs
+from gnn_impls.suite.plan.cells import Cell, Plan
+from gnn_impls.suite.plan.predict import predict
+from gnn_impls.suite.runner import isolation, machine
 
 MEMORY_SHARE = 0.9  # of what is free
 WARM_UP_SECONDS = (0.04, 5.0)  # at least, and at most

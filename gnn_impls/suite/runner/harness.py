@@ -4,10 +4,10 @@ import os
 import sys
 from typing import Any, ClassVar
 
-from gnn_impls.suite import isolation, worker
-from gnn_impls.suite.cells import PARAM_NAMES, Plan
-from gnn_impls.suite.presets import PRESETS, SWEEPS
-from gnn_impls.suite.selection import Selection, check_names, select
+from gnn_impls.suite.plan.cells import PARAM_NAMES, Plan
+from gnn_impls.suite.plan.presets import PRESETS, SWEEPS
+from gnn_impls.suite.plan.selection import Selection, check_names, select
+from gnn_impls.suite.runner import isolation, worker
 
 ROUNDS = 3
 SAMPLE_SECONDS = 0.005  # quick calls are timed in groups that take about this long

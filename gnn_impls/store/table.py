@@ -10,7 +10,7 @@ import pandas as pd
 from asv.results import Results
 from asv.util import UserError
 
-from gnn_impls.report.store import Record, cell_key, damaged, record_paths
+from gnn_impls.store.records import Record, cell_key, damaged, record_paths
 
 NOISY_SPREAD = 0.2  # a cell is flagged when its quartiles are this far apart, over its median
 

@@ -10,8 +10,8 @@ import torch
 from gnn_impls.backends import Cost, Problem, auto, get_backend
 from gnn_impls.backends.registry import BUILT_IN
 from gnn_impls.graph import Graph
-from gnn_impls.suite import peers
-from gnn_impls.suite.cells import MODES, Cell, shapes_with
+from gnn_impls.suite.contenders import peers
+from gnn_impls.suite.plan.cells import MODES, Cell, shapes_with
 
 # Below these, a call is quick on any machine, and probing would cost more than it tells.
 _TRIVIAL_BYTES, _TRIVIAL_FLOPS = 1e9, 1e10

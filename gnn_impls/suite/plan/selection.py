@@ -7,9 +7,9 @@ from itertools import product
 import torch
 
 from gnn_impls.backends import registry
-from gnn_impls.suite.cells import DTYPES, MODELS, MODES, Cell
-from gnn_impls.suite.peers import PEERS
-from gnn_impls.suite.presets import Sweep
+from gnn_impls.suite.contenders.peers import PEERS
+from gnn_impls.suite.plan.cells import DTYPES, MODELS, MODES, Cell
+from gnn_impls.suite.plan.presets import Sweep
 
 # Left out where they cannot apply, unless asked for by name.
 _ONLY_ON = {"fused_cpu": "cpu", "floor": "cpu", "fused_gpu": "cuda"}

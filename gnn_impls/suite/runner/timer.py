@@ -17,10 +17,10 @@ from asv.environment import ExistingEnvironment
 from asv.machine import Machine
 from asv.results import Results
 
-from gnn_impls.report.store import Record, replace_file
-from gnn_impls.suite import isolation, worker
-from gnn_impls.suite.asv_environment import environment_name
-from gnn_impls.suite.cells import PLAN_VARIABLE, Cell, Plan
+from gnn_impls.store.records import Record, replace_file
+from gnn_impls.suite.plan.cells import PLAN_VARIABLE, Cell, Plan
+from gnn_impls.suite.runner import isolation, worker
+from gnn_impls.suite.runner.asv_environment import environment_name
 
 # A cell gets no further round once its samples add up to the first, or its process took the second.
 ENOUGH_SECONDS, QUICK_PROCESS_SECONDS = 0.9, 8
@@ -33,7 +33,7 @@ class Timer:
         self.plan, self.scratch = plan, scratch
         replace(plan, scratch=str(scratch)).write(scratch / "plan.json")
         conf = Config()
-        conf.benchmark_dir = str(Path(__file__).parent / "benchmarks")
+        conf.benchmark_dir = str(Path(__file__).parents[1] / "benchmarks")
         conf.env_dir = conf.results_dir = str(scratch / "asv")
         conf.branches = []
         variables = {

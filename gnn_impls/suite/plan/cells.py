@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gnn_impls.report.store import cell_key
+from gnn_impls.store.records import cell_key
 
 PLAN_VARIABLE = "GNN_IMPLS_PLAN"
 MODELS = ("gcn", "gat")

@@ -13,13 +13,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
-from gnn_impls.report import table
-from gnn_impls.report.store import SUFFIX, Record, record_paths
-from gnn_impls.suite import graphs, machine
-from gnn_impls.suite.asv_environment import environment_name
-from gnn_impls.suite.cells import Cell, Plan
-from gnn_impls.suite.graphs import NamedGraph
-from gnn_impls.suite.timer import Timer
+from gnn_impls.store import table
+from gnn_impls.store.records import SUFFIX, Record, record_paths
+from gnn_impls.suite.plan import graphs
+from gnn_impls.suite.plan.cells import Cell, Plan
+from gnn_impls.suite.plan.graphs import NamedGraph
+from gnn_impls.suite.runner import machine
+from gnn_impls.suite.runner.asv_environment import environment_name
+from gnn_impls.suite.runner.timer import Timer
 
 
 def run_plan(

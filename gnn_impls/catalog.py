@@ -1,0 +1,26 @@
+"""The models that can be checked and timed. Without torch, so `--help` and the report use it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Model:
+    title: str  # as prose names it
+    layer: str  # its class, both here and in PyG
+    aggregation: str  # the method of a back end that serves it
+    out_channels: int = 64  # by default, and per head
+    heads: int | None = None  # by default; None if the layer has no heads
+    in_channels: int = 64  # by default
+
+
+MODELS = {
+    "gcn": Model("GCN", "GCNConv", "gcn"),
+    "gat": Model("GAT", "GATConv", "gat", out_channels=8, heads=8),
+}
+DEFAULT_MODELS = ("gcn", "gat")
+
+
+def find_model(name: str) -> Model:
+    if name not in MODELS:
+        raise ValueError(f"{name!r} is not a known model: choose {', '.join(MODELS)}")
+    return MODELS[name]

@@ -1,0 +1,34 @@
+"""The flags for reading a graph file."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gnn_impls.data.files import ReadOptions
+
+GRAPH_HELP = "a graph file, a named data set such as cora, or a name such as uniform-n1000-e8000"
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading a graph file")
+    group.add_argument("--undirected", action="store_true", help="add the reverse of each edge")
+    group.add_argument("--ignore-weights", action="store_true", help="read the edges alone")
+    for end in ("source", "target", "weight"):
+        group.add_argument(f"--{end}", metavar="COLUMN", help=f"the {end}'s name, or number from 1")
+    group.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the first row names columns",
+    )
+    group.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',' in weights"
+    )
+
+
+def read_options(args: argparse.Namespace) -> ReadOptions:
+    from gnn_impls.data.files import ReadOptions
+
+    return ReadOptions(**{each.name: getattr(args, each.name) for each in fields(ReadOptions)})

@@ -1,0 +1,1 @@
+"""Stored runs, and the table that is read from them. Nothing here imports torch."""

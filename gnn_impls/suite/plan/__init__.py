@@ -1,0 +1,1 @@
+"""What a run will time: its graphs, sweeps and cells."""

@@ -1,0 +1,1 @@
+"""Have asv time a plan, each cell in a process of its own."""
