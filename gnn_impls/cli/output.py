@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 def publish(paths: list[Path], out: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Write the report of stored runs. Returns their table, and the document for --json."""
-    from gnn_impls.report import verdict, write
+    from gnn_impls.report import write
+    from gnn_impls.report.text import verdict
     from gnn_impls.store import table
 
     results, machines = table.load(paths)
@@ -40,7 +41,7 @@ def summary(results: pd.DataFrame, document: dict[str, Any]) -> str:
 
 def comparison(results: pd.DataFrame, document: dict[str, Any]) -> str:
     """What `compare` prints. It adds the advice to `document`."""
-    from gnn_impls.report.advice import advice, format_advice
+    from gnn_impls.report.text.advice import advice, format_advice
 
     document["advice"] = advice(results)
     parts = [_cells(results), f"Report: {document['report']}", format_advice(document["advice"])]

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from gnn_impls.report.figures import CHARTS, figures
-from gnn_impls.report.pages import pages
+from gnn_impls.report.figures.charts import CHARTS, figures
+from gnn_impls.report.text.pages import pages
 from gnn_impls.store.records import replace_file
 
 

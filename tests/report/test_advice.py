@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from gnn_impls.report.advice import advice, format_advice
+from gnn_impls.report.text.advice import advice, format_advice
 from tests.report.synthetic import GAT, cell, table
 
 

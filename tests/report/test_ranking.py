@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from gnn_impls.report.crossover import crossover, dense_against_sparse
-from gnn_impls.report.ranking import against_pyg, winners
+from gnn_impls.report.analysis.crossover import crossover, dense_against_sparse
+from gnn_impls.report.analysis.ranking import against_pyg, winners
 from tests.report.synthetic import cell, graph, table
 
 

@@ -1,4 +1,4 @@
-from gnn_impls.report.summaries import SUMMARIES, summaries
+from gnn_impls.report.text.summaries import SUMMARIES, summaries
 from tests.report.synthetic import GPU_MACHINE, MACHINE, cell, full_run, graph, table
 
 

@@ -1,4 +1,4 @@
-from gnn_impls.report.verdict import verdict
+from gnn_impls.report.text.verdict import verdict
 from tests.report.synthetic import cell, graph, table
 
 

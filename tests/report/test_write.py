@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from gnn_impls.report.canvas import legend, mark, png, styled
-from gnn_impls.report.figures import CHARTS
+from gnn_impls.report.figures.canvas import legend, mark, png, styled
+from gnn_impls.report.figures.charts import CHARTS
 from gnn_impls.report.write import write_report
 from tests.report.synthetic import GAT, GPU_MACHINE, MACHINE, cell, full_run, graph, table
 
@@ -92,7 +92,7 @@ def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
 
 def test_neither_torch_nor_pyplot_is_imported():
     code = (
-        "import sys, gnn_impls.report.write, gnn_impls.report.advice;"
+        "import sys, gnn_impls.report.write, gnn_impls.report.text.advice;"
         "assert not {'torch', 'matplotlib.pyplot'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gnn_impls.report import words
-from gnn_impls.report.ranking import (
+from gnn_impls.report.analysis.ranking import (
     FUSED,
     OURS,
     PYG,

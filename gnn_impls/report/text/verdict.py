@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from gnn_impls.report import words
-from gnn_impls.report.crossover import crossover, dense_against_sparse
-from gnn_impls.report.ranking import (
+from gnn_impls.report.analysis.crossover import crossover, dense_against_sparse
+from gnn_impls.report.analysis.ranking import (
     FUSED,
     PYG,
     SETUP,

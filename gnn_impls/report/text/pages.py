@@ -9,9 +9,9 @@ import jinja2
 import pandas as pd
 
 from gnn_impls.report import words
-from gnn_impls.report.figures import Chart, Picture
-from gnn_impls.report.summaries import summaries
-from gnn_impls.report.verdict import findings
+from gnn_impls.report.figures.charts import Chart, Picture
+from gnn_impls.report.text.summaries import summaries
+from gnn_impls.report.text.verdict import findings
 
 # Heading -> the column, and for a number its text.
 _CELL_COLUMNS: dict[str, tuple[str, Callable[[float], str] | None]] = {

@@ -15,9 +15,18 @@ from matplotlib.ticker import FixedLocator
 from matplotlib.transforms import offset_copy
 
 from gnn_impls.report import words
-from gnn_impls.report.canvas import INK, MUTED, Looks, legend, log_axis, mark, panels, shortened
-from gnn_impls.report.ranking import geometric_mean, memory
-from gnn_impls.report.summaries import race_pairs
+from gnn_impls.report.analysis.ranking import geometric_mean, memory
+from gnn_impls.report.figures.canvas import (
+    INK,
+    MUTED,
+    Looks,
+    legend,
+    log_axis,
+    mark,
+    panels,
+    shortened,
+)
+from gnn_impls.report.text.summaries import race_pairs
 
 
 class Measure(NamedTuple):

@@ -19,7 +19,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from PIL import Image
 
 from gnn_impls.report import words
-from gnn_impls.report.ranking import SHAPE, WORKLOAD
+from gnn_impls.report.analysis.ranking import SHAPE, WORKLOAD
 
 Looks = dict[str, dict[str, Any]]
 

@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gnn_impls.report import words
-from gnn_impls.report.canvas import MUTED, Looks, looks_of, png, shortened, styled
-from gnn_impls.report.maps import dense_map, winner_map
-from gnn_impls.report.plots import MEMORY, TIME, Sweep, bars, dots, lines, race
-from gnn_impls.report.ranking import SETUP, in_sweeps
+from gnn_impls.report.analysis.ranking import SETUP, in_sweeps
+from gnn_impls.report.figures.canvas import MUTED, Looks, looks_of, png, shortened, styled
+from gnn_impls.report.figures.maps import dense_map, winner_map
+from gnn_impls.report.figures.plots import MEMORY, TIME, Sweep, bars, dots, lines, race
 
 
 class Chart(NamedTuple):

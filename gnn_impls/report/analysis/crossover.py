@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gnn_impls.report.ranking import SPARSE, against, only
+from gnn_impls.report.analysis.ranking import SPARSE, against, only
 
 
 class Crossover(NamedTuple):

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from gnn_impls.report import words
-from gnn_impls.report.canvas import INK, MUTED, Looks, legend, log_axis, mark, panels
-from gnn_impls.report.crossover import crossover, dense_against_sparse
-from gnn_impls.report.ranking import WORKLOAD, in_sweeps, only, winners
+from gnn_impls.report.analysis.crossover import crossover, dense_against_sparse
+from gnn_impls.report.analysis.ranking import WORKLOAD, in_sweeps, only, winners
+from gnn_impls.report.figures.canvas import INK, MUTED, Looks, legend, log_axis, mark, panels
 
 _SHADES = LinearSegmentedColormap.from_list(
     "", ["#00664a", "#5cc2a6", "#f4f4f4", "#f2bd4d", "#a86400"]

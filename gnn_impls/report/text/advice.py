@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from gnn_impls.report import words
-from gnn_impls.report.ranking import OURS, PYG, WORKLOAD, against_pyg, winners
+from gnn_impls.report.analysis.ranking import OURS, PYG, WORKLOAD, against_pyg, winners
 
 _FIELDS = [
     *("graph", "model", "mode", "in_channels", "out_channels", "heads", "dtype", "device"),

@@ -1,0 +1,1 @@
+"""What the table says: ratios, ties, winners and crossovers."""
