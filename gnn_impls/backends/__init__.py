@@ -1,6 +1,13 @@
 """Back ends: one way each to aggregate over a graph."""
 
-from gnn_impls.backends.protocol import Attention, Backend, BackendUnavailable, Cost, Problem
+from gnn_impls.backends.protocol import (
+    Attention,
+    Backend,
+    BackendUnavailable,
+    Cost,
+    PairAttention,
+    Problem,
+)
 from gnn_impls.backends.registry import (
     available_backends,
     backend_names,
@@ -13,6 +20,7 @@ __all__ = [
     "Backend",
     "BackendUnavailable",
     "Cost",
+    "PairAttention",
     "Problem",
     "available_backends",
     "backend_names",

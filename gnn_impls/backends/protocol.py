@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.graph import Edges, WeightedEdges
+
+# The methods that aggregate, and what a message calls them.
+AGGREGATIONS = {"gcn": "GCN aggregation", "gat": "GAT aggregation", "pair": "pair attention"}
 
 
 class BackendUnavailable(ValueError):
@@ -15,23 +19,40 @@ class BackendUnavailable(ValueError):
 
 @dataclass(frozen=True)
 class Attention:
-    """An edge j -> i scores `LeakyReLU(src · h[j] + dst · h[i])` in each head."""
+    """An edge e = j -> i scores `LeakyReLU(src · h[j] + dst · h[i] + edge[e])` in each head."""
 
     src: Tensor  # [H, C]
     dst: Tensor  # [H, C]
     negative_slope: float
     dropout: float  # the share of attention weights to drop; zero in evaluation
+    targets: Tensor | None = None  # [T, H, C] in place of h[i]; always set on a bipartite graph
+    edge: Tensor | None = None  # [E, H], in the order of the edges that the layout was made from
 
     def scores(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Each node's score as a source and as a target: [..., H, C] -> two of [..., H]."""
-        return (h * self.src).sum(-1), (h * self.dst).sum(-1)
+        targets = h if self.targets is None else self.targets
+        return (h * self.src).sum(-1), (targets * self.dst).sum(-1)
+
+
+@dataclass(frozen=True)
+class PairAttention:
+    """An edge j -> i scores `vector · LeakyReLU(h[j] + targets[i])` in each head, as in GATv2."""
+
+    targets: Tensor  # [T, H, C]
+    vector: Tensor  # [H, C]
+    negative_slope: float
+    dropout: float
+
+    def score(self, source_rows: Tensor, target_rows: Tensor) -> Tensor:
+        """Two of [..., H, C], which broadcast, -> [..., H]."""
+        return (F.leaky_relu(source_rows + target_rows, self.negative_slope) * self.vector).sum(-1)
 
 
 @dataclass(frozen=True)
 class Problem:
     """The size of one layer call, for predicting its cost."""
 
-    model: str
+    model: str  # the aggregation: "gcn", "gat" or "pair"
     training: bool
     nodes: int
     edges: int  # self-loops included
@@ -70,18 +91,35 @@ class Cost(NamedTuple):
 
 
 class Backend:
-    """Subclass this, set `name`, and write `gcn`, `gat` or both.
+    """Subclass this, set `name`, and write any of the aggregations `gcn`, `gat` and `pair`.
 
     The layer does the linear map, the self-loops and the bias, and hands over float32 or float64.
     """
 
     name: ClassVar[str]
+    # What the benchmarks compare it as: "tutorial", "dense", "sparse", "csr", "fused" or "plugin".
+    group: ClassVar[str] = "plugin"
+    # True if `gcn` and `gat` take S sources and T other targets, and `Attention.targets`. If not,
+    # they are handed both as one square graph.
+    takes_bipartite: ClassVar[bool] = False
+    # True if `gat` adds `Attention.edge` to the scores.
+    takes_edge_scores: ClassVar[bool] = False
     # True if one layout serves a whole batch, whose features come stacked as [B * N, ...].
     broadcasts: ClassVar[bool] = False
     # True if float16 and bfloat16 features are taken as they are and accumulated in float32.
     takes_half: ClassVar[bool] = False
     # False if `torch.func` and forward-mode derivatives cannot see through it.
     takes_transforms: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A class that rewrites an aggregation does not inherit its parent's claims about it."""
+        super().__init_subclass__(**options)
+        own = vars(cls).keys()
+        if "group" not in own:
+            cls.group = Backend.group
+        if any(name.startswith(("gcn", "gat", "prepare_gcn", "prepare_gat")) for name in own):
+            for claim in {"takes_bipartite", "takes_edge_scores"} - own:
+                setattr(cls, claim, False)
 
     def unavailable(self, device: torch.device) -> str | None:
         """Why this back end cannot run on `device`, or None if it can."""
@@ -96,7 +134,7 @@ class Backend:
         return weighted.edges, weighted.coefficients()
 
     def gcn(self, layout: Any, x: Tensor) -> Tensor:
-        """Sum each target's incoming rows of `x`, times their coefficients: [N, F] -> [N, F]."""
+        """Sum each target's incoming rows of `x`, times their coefficients: [S, F] -> [T, F]."""
         raise NotImplementedError
 
     def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Any:
@@ -104,7 +142,15 @@ class Backend:
         return edges
 
     def gat(self, layout: Any, h: Tensor, attention: Attention) -> Tensor:
-        """Sum each target's incoming rows of `h`, times attention: [N, H, C] -> [N, H, C]."""
+        """Sum each target's incoming rows of `h`, times attention: [S, H, C] -> [T, H, C]."""
+        raise NotImplementedError
+
+    def prepare_pair(self, edges: Edges, dtype: torch.dtype) -> Any:
+        """Build the layout for `pair`, once per graph. The graph may be bipartite."""
+        return edges
+
+    def pair(self, layout: Any, h: Tensor, attention: PairAttention) -> Tensor:
+        """As `gat`, with a score that needs the rows of both ends: [S, H, C] -> [T, H, C]."""
         raise NotImplementedError
 
     def gcn_with_bias(self, layout: Any, x: Tensor, bias: Tensor | None) -> Tensor:
@@ -119,16 +165,36 @@ class Backend:
         out = self.gat(layout, h, attention)
         return out if bias is None else out + bias
 
+    def pair_with_bias(
+        self, layout: Any, h: Tensor, attention: PairAttention, bias: Tensor | None
+    ) -> Tensor:
+        """Override this to add the bias, [H, C], inside the kernel."""
+        out = self.pair(layout, h, attention)
+        return out if bias is None else out + bias
+
+    def gcn_with_linear(
+        self, layout: Any, x: Tensor, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        """Override this to fuse the linear map too. All tensors are float32, or all float64."""
+        return self.gcn_with_bias(layout, self.linear(x, weight), bias)
+
+    def gat_with_linear(
+        self, layout: Any, x: Tensor, weight: Tensor, attention: Attention, bias: Tensor | None
+    ) -> Tensor:
+        """The same for `gat`: `x` is [S, F], and `weight` is [H * C, F]."""
+        h = self.linear(x, weight).unflatten(1, attention.src.shape)
+        return self.gat_with_bias(layout, h, attention, bias)
+
     def linear(self, x: Tensor, weight: Tensor) -> Tensor:
         """Override this to speed up the layer's `x @ weight.T` on dense features."""
-        return torch.nn.functional.linear(x, weight)
+        return F.linear(x, weight)
 
     def cost(self, problem: Problem) -> Cost | None:
         """Predict a call, so that a hopeless benchmark cell is skipped. None means unknown."""
         return None
 
     def refusal(self, model: str, device: torch.device) -> str | None:
-        """Why `model` cannot run on `device` with this back end, or None."""
+        """Why the aggregation `model` cannot run on `device` with this back end, or None."""
         if getattr(type(self), model) is getattr(Backend, model):
-            return f"it has no {model.upper()} aggregation"
+            return f"it has no {AGGREGATIONS[model]}"
         return self.unavailable(device)

@@ -23,23 +23,43 @@ class Edges(HasCache):
 
     `index=None` stands for all N x N pairs, which are listed only if someone asks for them.
     `blocks` says that the nodes form that many equal runs with no edge between two runs.
+    With `num_targets`, the graph is bipartite, and `num_nodes` counts its sources.
     """
 
+    _num_targets: int | None = None
+
     def __init__(
-        self, index: Tensor | None, num_nodes: int, device: torch.device, blocks: int = 1
+        self,
+        index: Tensor | None,
+        num_nodes: int,
+        device: torch.device,
+        blocks: int = 1,
+        num_targets: int | None = None,
     ) -> None:
         super().__init__()
         self._index = index
         self.num_nodes = num_nodes
+        self._num_targets = num_targets
         self.device = device
         self.blocks = blocks
         self.complete = index is None
-        self.count = num_nodes**2 if index is None else index.shape[1]
+
+    @property
+    def num_sources(self) -> int:
+        return self.num_nodes
+
+    @property
+    def num_targets(self) -> int:
+        return self.num_nodes if self._num_targets is None else self._num_targets
+
+    @property
+    def count(self) -> int:
+        return self.num_nodes**2 if self.complete else self.index.shape[1]
 
     @property
     def index(self) -> Tensor:
-        """[2, E], int64."""
-        return self.cached("pairs", self._all_pairs) if self._index is None else self._index
+        """[2, E], int64 and contiguous."""
+        return self.cached("index", self._list_edges) if self._index is None else self._index
 
     @property
     def source(self) -> Tensor:
@@ -51,7 +71,7 @@ class Edges(HasCache):
 
     def with_self_loops(self) -> Edges:
         """The edges between different nodes, in order, then exactly one loop on each node."""
-        return self if self.complete else self.cached("looped", self._looped)
+        return self if self.complete else self.cached("looped", lambda: LoopedEdges(self))
 
     def weights_with_self_loops(self, weight: Tensor, fill: float) -> Tensor:
         """Weights for `with_self_loops()`: a node's last listed loop counts, or else `fill`."""
@@ -63,25 +83,25 @@ class Edges(HasCache):
         return self if copies == 1 else self.cached(("copies", copies), lambda: self._tiled(copies))
 
     def by_target(self) -> Compressed:
-        return self.cached("by target", lambda: self._compress(self.target, self.source))
+        return self.cached(
+            "by target", lambda: _compress(self.target, self.source, self.num_targets)
+        )
 
     def by_source(self) -> Compressed:
-        return self.cached("by source", lambda: self._compress(self.source, self.target))
+        return self.cached(
+            "by source", lambda: _compress(self.source, self.target, self.num_sources)
+        )
 
-    def _all_pairs(self) -> Tensor:
+    def _list_edges(self) -> Tensor:
         nodes = torch.arange(self.num_nodes, device=self.device)
         return torch.stack([nodes.repeat(self.num_nodes), nodes.repeat_interleave(self.num_nodes)])
-
-    def _looped(self) -> Edges:
-        is_loop = self.source == self.target
-        proper = self.index[:, ~is_loop] if is_loop.any() else self.index
-        loops = torch.arange(self.num_nodes, device=self.device).expand(2, -1)
-        return Edges(torch.cat([proper, loops], dim=1), self.num_nodes, self.device, self.blocks)
 
     def _loop_origins(self) -> Tensor:
         is_loop = self.source == self.target
         listed = is_loop.nonzero().squeeze(1)
-        last = torch.full((self.num_nodes,), self.count, device=self.device)
+        last = torch.full(
+            (min(self.num_sources, self.num_targets),), self.count, device=self.device
+        )
         last.scatter_reduce_(0, self.source[listed], listed, "amax", include_self=False)
         return torch.cat([(~is_loop).nonzero().squeeze(1), last])
 
@@ -90,7 +110,28 @@ class Edges(HasCache):
         index = (self.index[:, None, :] + shifts[:, None]).flatten(1)
         return Edges(index, copies * self.num_nodes, self.device, copies * self.blocks)
 
-    def _compress(self, owner: Tensor, other: Tensor) -> Compressed:
-        order = torch.argsort(owner, stable=True)
-        counts = torch.bincount(owner, minlength=self.num_nodes)
-        return Compressed(torch.cat([counts.new_zeros(1), counts.cumsum(0)]), other[order], order)
+
+class LoopedEdges(Edges):
+    """`listed` without its self-loops, then a loop on each of the first `loops` nodes.
+
+    `index` and `count` are built on first use, so a back end that reads `listed` pays for neither.
+    """
+
+    def __init__(self, plain: Edges) -> None:
+        # It keeps the tensor and not `plain`, whose cache holds this object: a cycle would keep
+        # every batch's layouts until the garbage collector runs.
+        super().__init__(None, plain.num_nodes, plain.device, plain.blocks, plain._num_targets)
+        self.complete = False
+        self.listed = plain.index
+        self.loops = min(plain.num_sources, plain.num_targets)
+
+    def _list_edges(self) -> Tensor:
+        is_loop = self.listed[0] == self.listed[1]
+        proper = self.listed[:, ~is_loop] if is_loop.any() else self.listed
+        return torch.cat([proper, torch.arange(self.loops, device=self.device).expand(2, -1)], 1)
+
+
+def _compress(owner: Tensor, other: Tensor, owners: int) -> Compressed:
+    order = torch.argsort(owner, stable=True)
+    counts = torch.bincount(owner, minlength=owners)
+    return Compressed(torch.cat([counts.new_zeros(1), counts.cumsum(0)]), other[order], order)

@@ -57,12 +57,14 @@ class WeightedEdges:
     def degrees(self) -> Tensor:
         """[N] the weighted degree that normalisation divides by. A negative one is refused."""
         edges = self.edges
-        node = edges.source if self.normalize == "col" else edges.target
+        by_source = self.normalize == "col"
+        node = edges.source if by_source else edges.target
+        nodes = edges.num_sources if by_source else edges.num_targets
         if self.weight is None:
-            return torch.bincount(node, minlength=edges.num_nodes).to(self.dtype)
+            return torch.bincount(node, minlength=nodes).to(self.dtype)
         # A float32 running sum loses the small weights of a hub.
         weight = self.weight if edges.device.type == "mps" else self.weight.double()
-        degree = weight.new_zeros(edges.num_nodes).index_add(0, node, weight)
+        degree = weight.new_zeros(nodes).index_add(0, node, weight)
         if torch.compiler.is_dynamo_compiling():
             torch._assert_async((degree >= 0).all(), "a node has a negative weighted degree")
         elif (degree < 0).any():

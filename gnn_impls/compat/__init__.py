@@ -1,0 +1,1 @@
+"""The private names of torch and Numba in use, each with a fallback that only costs speed."""
