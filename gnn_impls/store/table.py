@@ -11,32 +11,14 @@ from asv.results import Results
 from asv.util import UserError
 
 from gnn_impls.store.records import Record, cell_key, damaged, record_paths
+from gnn_impls.store.schema import COLUMNS, FORMAT_1_GROUPS, WORKLOAD
 
 NOISY_SPREAD = 0.2  # a cell is flagged when its quartiles are this far apart, over its median
 
-COLUMNS = {
-    **dict.fromkeys(["machine", "task", "sweeps", "graph", "family"], str),
-    **dict.fromkeys(["nodes", "edges", "density"], float),
-    **dict.fromkeys(["model", "mode"], str),
-    **dict.fromkeys(["in_channels", "out_channels", "heads"], int),
-    "dtype": str,
-    "threads": int,
-    **dict.fromkeys(["backend", "device", "status", "reason", "checked"], str),
-    **dict.fromkeys(["error", "seconds", "seconds_q25", "seconds_q75", "samples"], float),
-    "noisy": bool,
-    **dict.fromkeys(["peak_bytes", "layout_bytes", "prepare_seconds"], float),
-    **dict.fromkeys(["predicted_bytes", "predicted_seconds"], float),
-    "chosen": str,
-}
-_MISSING = {str: "", float: math.nan, bool: False}
 _MACHINE_FACTS = {
     *("machine", "cpu", "cores", "ram_bytes", "os", "python", "gpu", "gpu_bandwidth", "tf32"),
     *("versions", "commit", "preset", "started"),
 }
-_CELL = [
-    *("machine", "task", "graph", "model", "mode", "in_channels", "out_channels", "heads"),
-    *("dtype", "threads", "backend", "device"),
-]
 
 
 def latest_runs(folder: Path) -> list[Path]:
@@ -58,22 +40,33 @@ def load(paths: Sequence[Path]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
             if lost := _MACHINE_FACTS - set(record.machine):
                 raise KeyError(min(lost))
             rows = list(_rows(record, timings))
-            tables.append(pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS))
+            types = {name: type(default) for name, default in COLUMNS.items()}
+            tables.append(pd.DataFrame(rows, columns=list(COLUMNS)).astype(types))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged(path, error) from error
     machines = [record.machine for record, _ in runs]
     _refuse_namesakes(machines)
-    table = pd.concat(tables)
+    table = pd.concat(tables, keys=range(len(tables)), names=["run", None])
     sizes = table[["graph", "nodes", "edges"]].dropna().drop_duplicates()
     if clashes := sizes.graph[sizes.graph.duplicated()].tolist():
         raise ValueError(
             f"these runs hold different graphs under the name {clashes[0]!r}: report them apart"
         )
-    table = table.drop_duplicates(_CELL, keep="last").reset_index(drop=True)
+    table = table.drop_duplicates([*WORKLOAD, "backend"], keep="last")
     if table.empty:
         raise ValueError(f"{paths[0]} holds no finished cell")
+    table = _with_unpaired_ratios(table.reset_index("run").reset_index(drop=True))
     table = table.astype({name: int for name in ("nodes", "edges") if table[name].notna().all()})
     return table, machines
+
+
+def _with_unpaired_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """Cells that did not take turns get the ratio of their medians, and no interval."""
+    workloads = table.groupby(WORKLOAD)
+    unpaired = table.seconds.isna() | (workloads.run.transform("nunique") > 1)
+    table.loc[unpaired, ["ratio", "ratio_low", "ratio_high"]] = math.nan
+    table["ratio"] = table.ratio.fillna(table.seconds / workloads.seconds.transform("min"))
+    return table.drop(columns="run")
 
 
 def _refuse_namesakes(machines: list[dict[str, Any]]) -> None:
@@ -94,13 +87,16 @@ def _started(record: Record) -> str:
 
 def _rows(record: Record, timings: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for key, cell in record.cells.items():
-        row = {"machine": record.machine["machine"], **cell}
+        group = FORMAT_1_GROUPS.get(cell["backend"], "plugin")
+        row = {"machine": record.machine["machine"], **cell, "group": cell.get("group") or group}
         if cell["status"] == "ok":
             row |= timings.get(key, {"status": "failed", "reason": "asv recorded no time for it"})
-        yield {
-            name: _MISSING[kind] if row.get(name) is None else row[name]
-            for name, kind in COLUMNS.items()
-        }
+        yield COLUMNS | {name: _storable(value) for name, value in row.items() if value is not None}
+
+
+def _storable(value: Any) -> Any:
+    """A file name that is not UTF-8 holds characters that no page or CSV can be written with."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def _timings(path: Path) -> dict[str, dict[str, Any]]:

@@ -46,6 +46,8 @@ class Cell:
     threads: int
     backend: str
     device: str
+    variant: str = ""  # which kind of input, where a task has several
+    group: str = field(default="", compare=False)  # the kind of method that `backend` is
     sweeps: str = field(default="", compare=False)
 
     @property
@@ -66,6 +68,8 @@ class Cell:
             label += f" {self.in_channels}->{self.heads}x{self.out_channels}"
         if self.dtype != "float32":
             label += f" {self.dtype}"
+        if self.variant:
+            label += f" {self.variant}"
         return label, self.model, self.mode, self.backend, self.device
 
     @property

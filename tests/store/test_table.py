@@ -8,7 +8,7 @@ from gnn_impls.store import table
 from gnn_impls.store.records import Record, record_paths
 
 # Every later release must open this run. Never regenerate it: add a folder for a new format.
-FORMAT_1 = Path(__file__).parent / "format-1"
+FORMAT_1 = Path(__file__).parents[1] / "report" / "format-1"
 
 
 @pytest.fixture

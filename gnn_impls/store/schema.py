@@ -1,0 +1,43 @@
+"""The columns of the table. Each has a default, so a run stored before it existed still opens."""
+
+from math import nan
+
+COLUMNS: dict[str, str | float | int | bool] = {
+    **dict.fromkeys(["machine", "task", "sweeps", "graph", "family"], ""),
+    **dict.fromkeys(["nodes", "edges", "density"], nan),
+    **dict.fromkeys(["model", "mode"], ""),
+    **dict.fromkeys(["in_channels", "out_channels", "heads"], 0),
+    "dtype": "",
+    "threads": 0,
+    **dict.fromkeys(["backend", "device", "status", "reason", "checked"], ""),
+    **dict.fromkeys(["error", "seconds", "seconds_q25", "seconds_q75", "samples"], nan),
+    "noisy": False,
+    **dict.fromkeys(["peak_bytes", "layout_bytes", "prepare_seconds"], nan),
+    **dict.fromkeys(["predicted_bytes", "predicted_seconds"], nan),
+    **dict.fromkeys(["chosen", "group", "variant"], ""),
+    **dict.fromkeys(["ratio", "ratio_low", "ratio_high"], nan),
+}
+
+# What the cells that compete with each other have in common.
+WORKLOAD = [
+    *("machine", "device", "task", "graph", "variant"),
+    *("model", "in_channels", "out_channels", "heads", "mode", "dtype", "threads"),
+]
+
+# The statuses that make a command exit with 1.
+FAILURES = ("mismatch", "failed", "timeout")
+
+# Two cells that are closer than this tie, however many samples they have.
+TIE_MARGIN = 1.05
+
+# Format 1 stored no groups. A name that is not here was a plug-in.
+FORMAT_1_GROUPS = {
+    "article": "tutorial",
+    "dense": "dense",
+    **dict.fromkeys(["coo", "edge_list"], "sparse"),
+    "torch_sparse": "csr",
+    **dict.fromkeys(["fused_cpu", "fused_gpu"], "fused"),
+    **dict.fromkeys(["pyg", "pyg_sparse", "pyg_compiled"], "peer"),
+    "auto": "auto",
+    "floor": "floor",
+}
