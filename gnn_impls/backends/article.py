@@ -12,6 +12,7 @@ from gnn_impls.graph.weights import inverse_power
 
 class Article(Backend):
     name = "article"
+    group = "tutorial"
     broadcasts = True
 
     def prepare_gcn(self, weighted: WeightedEdges) -> tuple[Tensor, Normalize]:

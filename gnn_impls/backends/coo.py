@@ -27,6 +27,7 @@ class Pattern(NamedTuple):
 
 class Coo(Backend):
     name = "coo"
+    group = "sparse"
     takes_transforms = False
 
     def unavailable(self, device: torch.device) -> str | None:

@@ -15,6 +15,7 @@ GPU_BAND_SCORES = 2**28
 
 class Dense(Backend):
     name = "dense"
+    group = "dense"
     broadcasts = True
 
     def prepare_gcn(self, weighted: WeightedEdges) -> Tensor:

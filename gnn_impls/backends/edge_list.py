@@ -11,6 +11,7 @@ from gnn_impls.graph import Edges, WeightedEdges
 
 class EdgeList(Backend):
     name = "edge_list"
+    group = "sparse"
 
     def prepare_gcn(self, weighted: WeightedEdges) -> tuple[Tensor, Tensor, Tensor]:
         source, target, order = _sorted(weighted.edges)

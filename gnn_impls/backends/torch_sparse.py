@@ -19,6 +19,7 @@ INSTALL = (
 
 class TorchSparse(Backend):
     name = "torch_sparse"
+    group = "csr"
     takes_transforms = False
 
     def unavailable(self, device: torch.device) -> str | None:
