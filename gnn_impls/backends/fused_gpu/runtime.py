@@ -73,6 +73,11 @@ def _tile(heads: int, channels: int, per_thread: int, warps: int, scale: int) ->
     return Tile(heads, channels, edges, rows, block_heads, block_channels, warps)
 
 
+def contiguous(inputs: Any) -> Any:
+    """A named tuple of tensors, as the kernels address them."""
+    return inputs._make(tensor if tensor is None else tensor.contiguous() for tensor in inputs)
+
+
 def launch(name: str, grid: tuple[int, ...], tile: Tile, *arguments: Any) -> None:
     """Run the kernel `module.function` on the device of its first argument."""
     if all(grid):

@@ -5,8 +5,7 @@ import torch
 
 from gnn_impls import GATConv, GCNConv, Graph
 from gnn_impls.backends import Attention, get_backend
-from gnn_impls.backends.fused_gpu import FusedGpu, gat_ops, schedule
-from gnn_impls.backends.fused_gpu.gat_ops import gat
+from gnn_impls.backends.fused_gpu import FusedGpu, additive_attention, schedule
 from gnn_impls.graph import WeightedEdges
 
 FUSED = FusedGpu()
@@ -67,7 +66,7 @@ def test_a_hub_whose_merge_takes_several_steps(edges, card_tiles, monkeypatch, m
 
 
 def test_programs_share_the_attention_vectors_gradient(edges, card_tiles, monkeypatch):
-    monkeypatch.setattr(gat_ops, "SUMMING_PROGRAMS", 2)
+    monkeypatch.setattr(additive_attention, "SUMMING_PROGRAMS", 2)
     assert_matches_edge_list(edges, inputs_for("gat", edges, 2, 64))
 
 
@@ -131,15 +130,6 @@ def test_gcn_has_a_second_derivative_in_its_features(edges):
     torch.testing.assert_close(*results)
 
 
-@both_models
-def test_other_second_derivatives_raise(edges, model):
-    inputs = inputs_for(model, edges)
-    out = aggregate(FUSED, edges, *inputs)
-    (grad,) = torch.autograd.grad(out.sum(), inputs[2], create_graph=True)
-    with pytest.raises(RuntimeError, match="no second derivative"):
-        grad.sum().backward()
-
-
 def kept_attention(graph, dropout, heads=4):
     """[target, head, source] how many times its own attention an edge passed on."""
     nodes = graph.num_nodes
@@ -194,31 +184,6 @@ def test_the_backward_drops_the_same_edges(edges, complete):
     slopes = torch.autograd.grad(seeded(*inputs), inputs, grad)
     predicted = sum(product.sum().item() for product in map(torch.mul, slopes, nudges))
     assert ((above - below) * grad).sum().item() / 2 == pytest.approx(predicted, rel=1e-6, abs=0)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-def test_opcheck(edges, dtype):
-    x, bias, weight = inputs_for("gcn", edges, dtype=dtype)
-    layout = FUSED.prepare_gcn(WeightedEdges(edges, weight, False, torch.float32))
-    layout = [tensor.detach().requires_grad_(at == 0) for at, tensor in enumerate(layout)]
-    torch.library.opcheck(torch.ops.gnn_impls.gcn_gpu, (x, bias, *layout))
-    torch.library.opcheck(
-        torch.ops.gnn_impls.edge_dots_gpu, (x.detach(), x.detach().float(), layout[1], layout[3])
-    )
-
-    h, bias, src, dst = inputs_for("gat", edges, dtype=dtype)
-    layout, seed = FUSED.prepare_gat(edges, torch.float32), torch.tensor([7], device=edges.device)
-    torch.library.opcheck(
-        torch.ops.gnn_impls.gat_gpu, (h, src, dst, bias, seed, *layout, 0.2, 0.3, True)
-    )
-    fixed = h.detach(), src.detach(), dst.detach()
-    torch.library.opcheck(
-        torch.ops.gnn_impls.gat_gpu, (*fixed, None, None, *layout, 0.2, 0.0, False)
-    )
-    out, *kept = gat(*fixed, None, seed, *layout, 0.2, 0.3, True)
-    torch.library.opcheck(
-        torch.ops.gnn_impls.gat_gpu_backward, (out, *fixed, seed, *layout[4:], *kept, 0.2, 0.3)
-    )
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -26,5 +26,7 @@ def test_rows_are_read_and_written_past_2_to_the_31(device, tmp_path):
     pieces = torch.tensor([[last, 0, 2, last]], device=device)
     neighbours = torch.tensor([0, last], dtype=torch.int32, device=device)
     weight, tile = torch.tensor([2.0, 4.0], device=device), tile_for(x, 1, WIDTH)
-    launch("sums.weighted_sum", tile.grid(1), tile, x, None, weight, out, pieces, 1, neighbours)
+    launch(
+        "weighted_sum.weighted_sum", tile.grid(1), tile, x, None, weight, out, pieces, 1, neighbours
+    )
     torch.testing.assert_close(out[last], 2 * x[0].float() + 4 * x[last].float())
