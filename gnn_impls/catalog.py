@@ -11,11 +11,15 @@ class Model:
     out_channels: int = 64  # by default, and per head
     heads: int | None = None  # by default; None if the layer has no heads
     in_channels: int = 64  # by default
+    weighted: bool = False  # whether it reads a graph's edge weights
+    arguments: str = "{in_channels}, {out_channels}"  # of its constructor, as a user writes them
+    pyg_arguments: str = ""  # what PyG's layer needs beyond those to be at its best
 
 
+_WITH_HEADS = "{in_channels}, {out_channels}, heads={heads}"
 MODELS = {
-    "gcn": Model("GCN", "GCNConv", "gcn"),
-    "gat": Model("GAT", "GATConv", "gat", out_channels=8, heads=8),
+    "gcn": Model("GCN", "GCNConv", "gcn", weighted=True, pyg_arguments=", cached=True"),
+    "gat": Model("GAT", "GATConv", "gat", out_channels=8, heads=8, arguments=_WITH_HEADS),
 }
 DEFAULT_MODELS = ("gcn", "gat")
 

@@ -1,1 +1,20 @@
-"""Everything that can be timed."""
+"""Everything that can be timed: the back ends, `auto`, PyG's paths and the floor."""
+
+from gnn_impls.backends import registry
+from gnn_impls.suite.contenders.base import Contender, problem_of
+from gnn_impls.suite.contenders.ours import Auto, Floor, NamedBackend
+from gnn_impls.suite.contenders.peers import Pyg, PygCompiled, PygSparse
+
+__all__ = ["Contender", "find", "names", "problem_of"]
+
+_OTHERS = {each.name: each for each in (Auto(), Pyg(), PygSparse(), PygCompiled(), Floor())}
+
+
+def names() -> list[str]:
+    return [*registry.backend_names(), *_OTHERS]
+
+
+def find(name: str) -> Contender:
+    if name not in names():
+        raise ValueError(f"{name!r} is not a known back end: choose {', '.join(names())}")
+    return _OTHERS.get(name) or NamedBackend(name)

@@ -1,93 +1,105 @@
 """PyG's own layers, each path at its best: loops added, edges sorted and normalised once."""
 
+from __future__ import annotations
+
 import warnings
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.utils import sort_edge_index
 
-from gnn_impls.backends import Cost, Problem
+from gnn_impls.backends import Cost
 from gnn_impls.backends.registry import why_unavailable
 from gnn_impls.graph import Graph
-from gnn_impls.layers import GATConv
+from gnn_impls.suite.contenders.base import Contender, Form, problem_of
+from gnn_impls.suite.operators import find_operator
+from gnn_impls.suite.operators.base import Operator
+from gnn_impls.suite.operators.reference import Inputs
 
-PEERS = ("pyg", "pyg_sparse", "pyg_compiled")
-Inputs = tuple[Any, ...]  # what follows `x` in a call
-
-
-def twin(layer: Any, prepared: bool) -> nn.Module:
-    """PyG's layer with the same weights. A `prepared` one leaves loops and norms to its input."""
-    import torch_geometric.nn as pyg
-
-    widths = layer.in_channels, layer.out_channels
-    if isinstance(layer, GATConv):
-        options = {"concat": layer.concat, "dropout": layer.dropout, "add_self_loops": not prepared}
-        peer = pyg.GATConv(*widths, layer.heads, **options)
-    else:
-        peer = pyg.GCNConv(*widths, normalize=not prepared)
-    peer.to(layer.lin.weight).load_state_dict(layer.state_dict())
-    return peer
+if TYPE_CHECKING:
+    from gnn_impls.suite.plan.cells import Cell
 
 
-def prepare(path: str, model: str, graph: Graph, dtype: torch.dtype) -> dict[str, Inputs]:
-    """The forms of `graph` that this path can take. A cell uses the fastest."""
-    from torch_geometric.nn.conv.gcn_conv import gcn_norm
-    from torch_geometric.utils import add_self_loops, remove_self_loops, sort_edge_index
+class Pyg(Contender):
+    name, group = "pyg", "peer"
+    path, bytes_per_edge = "edge list", 20
 
-    nodes, index, weight = graph.num_nodes, graph.edge_index, graph.edge_weight
-    if model == "gcn":
-        # In float32, PyG's running sum of a hub's weights drifts.
-        exact = torch.float32 if graph.device.type == "mps" else torch.float64
-        weight = None if weight is None else weight.to(exact)
-        index, weight = gcn_norm(index, weight, nodes, dtype=exact)
-        index, weight = sort_edge_index(index, weight.to(dtype), nodes, sort_by_row=False)
-    else:
-        index, weight = add_self_loops(remove_self_loops(index)[0], num_nodes=nodes)[0], None
-        index = sort_edge_index(index, num_nodes=nodes, sort_by_row=False)
-    if path != "pyg_sparse":
-        return {"edge_index": (index,) if weight is None else (index, weight)}
-    values = index.new_ones(index.shape[1], dtype=dtype) if weight is None else weight
-    forms = {"torch CSR": (_csr(index, values, nodes),)}
-    if why_unavailable("torch_sparse", graph.device) is None:
-        from torch_sparse import SparseTensor
+    def applies(self, task: str, device: str) -> bool:
+        return task != "kernel"
 
-        matrix = SparseTensor(index[1], None, index[0], weight, (nodes, nodes), is_sorted=True)
-        forms["SparseTensor"] = (matrix.fill_cache_(),)
-    return forms
+    def refusal(self, cell: Cell) -> str | None:
+        if getattr(torch, cell.dtype).itemsize == 2:
+            return "PyG sums half types in half precision, which the equality check does not accept"
+        return super().refusal(cell)
+
+    def cost(self, cell: Cell, graph: Graph) -> Cost:
+        problem = problem_of(cell, graph)
+        peak = find_operator(cell.model).pyg_peaks(problem)[self.path]
+        # A product with a matrix stores no message, but it still reads each.
+        moved = 4 * peak if peak > problem.message_bytes else 2 * problem.message_bytes
+        return Cost(self.bytes_per_edge * problem.edges, peak, moved)
+
+    def adopt(self, operator: Operator, layer: Any, prepared: bool) -> nn.Module:
+        return operator.twin(layer, prepared)
+
+    def forms(
+        self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
+    ) -> dict[str, Form]:
+        edges = sort_edge_index(*operator.pyg_edges(layer, inputs), len(inputs.x), False)
+        forms = self._arguments(*edges, inputs.x)
+        return {name: Form(arguments, arguments) for name, arguments in forms.items()}
+
+    def _arguments(self, index: Tensor, values: Tensor | None, x: Tensor) -> dict[str, Any]:
+        return {self.name: (index,) if values is None else (index, values)}
+
+
+class PygSparse(Pyg):
+    name = "pyg_sparse"
+    path, bytes_per_edge = "matrix", 36
+
+    def refusal(self, cell: Cell) -> str | None:
+        return "torch has no CSR tensors on mps" if cell.device == "mps" else super().refusal(cell)
+
+    def _arguments(self, index: Tensor, values: Tensor | None, x: Tensor) -> dict[str, Any]:
+        (source, target), shape = index.contiguous(), (len(x), len(x))
+        offsets = torch.searchsorted(target, torch.arange(len(x) + 1, device=x.device))
+        entries = source.new_ones(len(source), dtype=x.dtype) if values is None else values
+        with warnings.catch_warnings(action="ignore"):  # that CSR support is in beta
+            forms = {"torch CSR": (torch.sparse_csr_tensor(offsets, source, entries, shape),)}
+        if why_unavailable("torch_sparse", x.device) is None:
+            from torch_sparse import SparseTensor
+
+            matrix = SparseTensor(target, None, source, values, shape, is_sorted=True)
+            forms["SparseTensor"] = (matrix.fill_cache_(),)
+        return forms
+
+
+class PygCompiled(Pyg):
+    name, path, compiles = "pyg_compiled", "compiled", True
+
+    def refusal(self, cell: Cell) -> str | None:
+        if cell.device == "cpu":
+            from torch._inductor.cpp_builder import get_cpp_compiler
+
+            try:
+                get_cpp_compiler()
+            except RuntimeError:
+                return "torch.compile needs a C++ compiler"
+        return super().refusal(cell)
+
+    def compile(self, module: nn.Module) -> None:
+        module.compile(dynamic=False)
+
+
+PEERS = {peer.name: peer for peer in (Pyg(), PygSparse(), PygCompiled())}
 
 
 def refusal(path: str, device: torch.device, dtype: torch.dtype) -> str | None:
-    if path == "pyg_sparse" and device.type == "mps":
-        return "torch has no CSR tensors on mps"
-    if dtype.itemsize == 2:
-        return "PyG sums half types in half precision, which the equality check does not accept"
-    if path == "pyg_compiled" and device.type == "cpu":
-        from torch._inductor.cpp_builder import get_cpp_compiler
-
-        try:
-            get_cpp_compiler()
-        except RuntimeError:
-            return "torch.compile needs a C++ compiler"
-    return None
+    return PEERS[path].refusal(SimpleNamespace(device=device.type, dtype=str(dtype)[6:]))
 
 
-def cost(path: str, problem: Problem) -> Cost:
-    messages, scores, rows = problem.message_bytes, problem.score_bytes, problem.node_bytes
-    layout, training = (36 if path == "pyg_sparse" else 20) * problem.edges, problem.training
-    if problem.model == "gcn" and path == "pyg_sparse":
-        return Cost(layout, 3 * rows + (56 * problem.edges if training else 0), 2 * messages)
-    if problem.model == "gcn":
-        peak = messages + 3 * rows if path == "pyg_compiled" else 2 * messages + 2 * rows
-    elif path == "pyg_compiled":
-        peak = (2 if training else 1) * (messages + 3 * scores) + 3 * rows
-    else:
-        peak = (4 if training else 2) * messages + 3 * scores + 3 * rows
-    return Cost(layout, peak, 4 * peak)
-
-
-def _csr(index: Tensor, values: Tensor, nodes: int) -> Tensor:
-    offsets = torch.searchsorted(
-        index[1].contiguous(), torch.arange(nodes + 1, device=index.device)
-    )
-    with warnings.catch_warnings(action="ignore"):  # that CSR support is in beta
-        return torch.sparse_csr_tensor(offsets, index[0], values, (nodes, nodes))
+def cost(path: str, problem: Any) -> Cost:
+    peak = find_operator(problem.model).pyg_peaks(problem)[PEERS[path].path]
+    return Cost(PEERS[path].bytes_per_edge * problem.edges, peak, 4 * peak)

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.layers import GATConv, GCNConv
+from gnn_impls.catalog import MODELS
+from gnn_impls.suite.operators import find_operator
+from gnn_impls.suite.operators.base import Options, Pairs
 
-LAYERS = {"gcn": GCNConv, "gat": GATConv}
 IN_CHANNELS = 6
-Pairs = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Case:
     model: str
     nodes: int
     edges: Pairs
-    options: dict[str, Any] = field(default_factory=dict)
+    options: Options = field(default_factory=dict)
     weighted: bool = False
     dtype: torch.dtype = torch.float64
 
@@ -38,7 +38,7 @@ class Case:
         """A seeded layer, features that are not contiguous, and edge weights."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(len(self.edges))
-            layer = LAYERS[self.model](IN_CHANNELS, **self.options)
+            layer = find_operator(self.model).build(IN_CHANNELS, **self.options)
             if layer.bias is not None:
                 torch.nn.init.normal_(layer.bias)
             x = torch.randn(IN_CHANNELS, self.nodes).T.to(device, self.dtype)
@@ -67,34 +67,15 @@ def _graphs() -> dict[str, tuple[int, Pairs]]:
     }
 
 
-_SETTINGS: dict[str, dict[str, dict[str, Any]]] = {
-    "gcn": {
-        "default": {"out_channels": 64},
-        "weighted": {"out_channels": 7},
-        "weighted-improved": {"out_channels": 7, "improved": True},
-        "weighted-no-loops": {"out_channels": 7, "add_self_loops": False, "bias": False},
-        "weighted-sum": {"out_channels": 7, "normalize": False},
-        "weighted-row": {"out_channels": 7, "normalize": "row"},
-        "col": {"out_channels": 7, "normalize": "col", "add_self_loops": False},
-    },
-    "gat": {
-        "default": {"out_channels": 8, "heads": 8},
-        "no-loops": {"out_channels": 5, "heads": 3, "add_self_loops": False, "bias": False},
-        "averaged": {"out_channels": 5, "heads": 3, "concat": False, "residual": True},
-        "steep": {"out_channels": 5, "heads": 3, "negative_slope": -1.5},
-    },
-}
-
-
 def all_cases(seeds: int = 8) -> list[Case]:
     """Smallest first. Every setting meets every graph in float64; seeded mixes cover the rest."""
     cases = [
         Case(f"{model}-{graph}-{label}", model, *shape, options, "weighted" in label)
         for graph, shape in _graphs().items()
-        for model, settings in _SETTINGS.items()
-        for label, options in settings.items()
+        for model in MODELS
+        for label, options in find_operator(model).settings.items()
     ]
-    cases += [_random_case(model, seed) for model in LAYERS for seed in range(seeds)]
+    cases += [_random_case(model, seed) for model in MODELS for seed in range(seeds)]
     narrow = [
         replace(case, name=f"{case.name}-{str(dtype).removeprefix('torch.')}", dtype=dtype)
         for case in cases
@@ -108,5 +89,5 @@ def _random_case(model: str, seed: int) -> Case:
     rng = random.Random(seed)
     nodes = rng.randint(1, 40)
     edges = [(rng.randrange(nodes), rng.randrange(nodes)) for _ in range(rng.randint(0, 5 * nodes))]
-    label, options = rng.choice(list(_SETTINGS[model].items()))
+    label, options = rng.choice(list(find_operator(model).settings.items()))
     return Case(f"{model}-random{seed}-{label}", model, nodes, edges, options, "weighted" in label)

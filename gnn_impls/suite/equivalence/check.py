@@ -1,17 +1,17 @@
 """The equivalence suite: every back end against the reference, PyG and known answers."""
 
-import json
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from importlib.resources import files
 from typing import Any
 
 import torch
+import torch_geometric.nn as pyg
 from torch import Tensor
 
-from gnn_impls.suite.equivalence.cases import IN_CHANNELS, LAYERS, Case, all_cases
+from gnn_impls.catalog import MODELS
+from gnn_impls.suite.equivalence.cases import IN_CHANNELS, Case, all_cases
 from gnn_impls.suite.equivalence.errors import (
     TOLERANCE,
     actual_tensors,
@@ -19,6 +19,9 @@ from gnn_impls.suite.equivalence.errors import (
     expected_tensors,
     worst,
 )
+from gnn_impls.suite.operators import find_operator
+from gnn_impls.suite.operators.base import Known
+from gnn_impls.suite.operators.reference import Inputs
 
 KNOWN_ANSWER_TOLERANCE = 1e-9  # they are written to nine decimals
 GRADCHECK_TOLERANCE = 1e-6
@@ -76,8 +79,8 @@ def _tensors(layer: Any, x: Tensor, case: Case, weight: Tensor | None, upstream:
 def _against_reference(case: Case, backend: str, device: str) -> tuple[str, float]:
     layer, x, weight = case.inputs(device)
     layer.backend = backend
-    everyone = torch.arange(case.nodes)
-    expected, upstream = expected_tensors(layer, x, case.edge_index(), weight, everyone, True)
+    inputs, everyone = Inputs(x, case.edge_index(), weight), torch.arange(case.nodes)
+    expected, upstream = expected_tensors(find_operator(case.model), layer, inputs, everyone, True)
     actual = _tensors(layer, x, case, weight, upstream)
     # Inference takes other paths: no saved state, and a cached layout for fixed weights.
     fixed = None if weight is None else weight.detach()
@@ -93,11 +96,9 @@ def _pyg_can_run(case: Case) -> bool:
 
 
 def _against_pyg(case: Case, backend: str, device: str) -> tuple[str, float]:
-    import torch_geometric.nn
-
     layer, x, weight = case.inputs(device)
     layer.backend = backend
-    peer = getattr(torch_geometric.nn, type(layer).__name__)(IN_CHANNELS, **case.options).double()
+    peer = find_operator(case.model).build(IN_CHANNELS, library=pyg, **case.options).double()
     peer.load_state_dict(layer.state_dict())
     _, peer_x, peer_weight = case.inputs("cpu")
     upstream = torch.cos(
@@ -136,20 +137,18 @@ def _gradcheck(case: Case, backend: str, device: str) -> tuple[str, float]:
 
 
 def _known_answers() -> Iterator[Trial]:
-    answers = json.loads((files(__package__) / "known_answers.json").read_text())
-    for number, answer in enumerate(answers):
-        options = {key: answer[key] for key in ("add_self_loops", "normalize") if key in answer}
-        case = Case("", answer["model"], len(answer["x"]), answer["edges"], options)
-        case = replace(case, name=f"{case.model}-known{number}")
-        yield Trial(case, "known", KNOWN_ANSWER_TOLERANCE, partial(_known_answer, case, answer))
+    for model in MODELS:
+        for number, known in enumerate(find_operator(model).known_answers):
+            case = Case(f"{model}-known{number}", model, len(known.x), known.edges, known.options)
+            yield Trial(case, "known", KNOWN_ANSWER_TOLERANCE, partial(_known_answer, case, known))
 
 
-def _known_answer(case: Case, answer: Any, backend: str, device: str) -> tuple[str, float]:
+def _known_answer(case: Case, known: Known, backend: str, device: str) -> tuple[str, float]:
     """One channel in and out, weight 1, no bias; in GAT only the source scores."""
-    layer = LAYERS[case.model](1, 1, bias=False, backend=backend, **case.options)
+    layer = find_operator(case.model).build(1, 1, bias=False, backend=backend, **case.options)
     for name, parameter in layer.named_parameters():
         torch.nn.init.constant_(parameter, name != "att_dst")
     column = partial(torch.tensor, dtype=torch.float64, device=device)
-    weight = None if answer["edge_weight"] is None else column(answer["edge_weight"])
-    out = _apply(layer.to(device, torch.float64), column(answer["x"])[:, None], case, weight)
-    return f"output ({answer['name']})", error(out, column(answer["expected"])[:, None])
+    weight = None if known.values is None else column(known.values)
+    out = _apply(layer.to(device, torch.float64), column(known.x)[:, None], case, weight)
+    return f"output ({known.name})", error(out, column(known.expected)[:, None])

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gnn_impls.suite.equivalence import reference
+from gnn_impls.suite.operators.base import Operator
+from gnn_impls.suite.operators.reference import Inputs
 
 TOLERANCE = {
     torch.float64: 1e-10,
@@ -38,21 +39,16 @@ def worst(actual: Tensors, expected: Tensors) -> tuple[str, float]:
 
 
 def expected_tensors(
-    layer: Any,
-    x: Tensor,
-    edge_index: Tensor,
-    weight: Tensor | None,
-    targets: Tensor,
-    gradients: bool,
+    operator: Operator, layer: Any, inputs: Inputs, targets: Tensor, gradients: bool
 ) -> tuple[Tensors, Tensor | None]:
     """The reference's output at `targets`, its gradients, and the output gradient they are for.
 
     That gradient is zero outside `targets`, so their incoming edges alone decide all the others.
     """
-    layer, x = copy.deepcopy(layer).cpu(), _leaf(x)
-    weight = None if weight is None else _leaf(weight)
+    layer, x = copy.deepcopy(layer).cpu(), _leaf(inputs.x)
+    weight = None if inputs.values is None else _leaf(inputs.values)
     with torch.set_grad_enabled(gradients):
-        out, smooth = reference.forward(layer, x, edge_index.cpu(), weight, targets)
+        out, smooth = operator.reference(layer, Inputs(x, inputs.edge_index.cpu(), weight), targets)
     if not gradients:
         return {"output": out}, None
     noise = torch.randn(out.shape, generator=torch.Generator().manual_seed(0))

@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from gnn_impls.backends import registry
 from gnn_impls.backends.fused_gpu import proof
+from gnn_impls.catalog import MODELS
 from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
-from gnn_impls.suite.plan.cells import MODELS
 from gnn_impls.suite.plan.selection import check_names
 
 Names = Sequence[str] | None
@@ -37,7 +37,7 @@ def survey(
     findings = []
     for device in devices or registry.devices():
         for backend in backends or registry.backend_names():
-            finding = _examine(backend, device, models or MODELS, cases, progress)
+            finding = _examine(backend, device, models or list(MODELS), cases, progress)
             if backend == "fused_gpu" and finding.smallest_failure:
                 proof.forget(torch.device(device))
             elif backend == "fused_gpu" and not (finding.reason or models or cases):
@@ -55,7 +55,7 @@ def _examine(
     reasons = {
         model: None
         if backend == "auto"
-        else registry.why_unavailable(backend, torch.device(device), model)
+        else registry.why_unavailable(backend, torch.device(device), MODELS[model].aggregation)
         for model in models
     }
     chosen = [

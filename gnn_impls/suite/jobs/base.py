@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
-from gnn_impls.layers import GATConv, GCNConv
-from gnn_impls.suite.contenders.peers import PEERS
+from gnn_impls.suite import contenders
 from gnn_impls.suite.equivalence.errors import actual_tensors, expected_tensors, worst
+from gnn_impls.suite.operators import find_operator
+from gnn_impls.suite.operators.reference import Inputs
 from gnn_impls.suite.plan.cells import Cell
 
 FULL_CHECK_VALUES = 2**23  # edges x width up to which the reference takes every target
@@ -31,7 +33,8 @@ class Job:
         self.cell, self.device = cell, torch.device(cell.device)
         self.dtype: torch.dtype = getattr(torch, cell.dtype)
         self.graph = graph.to(self.device)
-        self.is_peer, self.training = cell.backend in PEERS, cell.mode == "training"
+        self.contender, self.operator = contenders.find(cell.backend), find_operator(cell.model)
+        self.training = cell.mode == "training"
         self.facts: dict[str, Any] = {}  # for the cell's record
 
     def prepare(self) -> None:
@@ -62,24 +65,26 @@ class Job:
 
     def keep_fastest(self, options: dict[str, Any], use: Callable[[Any], None]) -> None:
         """Try each of a peer's `options` through `use`, and stay with the fastest."""
-        if len(options) == 1:
-            return use(*options.values())
-        times = {}
-        for name, option in options.items():
+        times = dict.fromkeys(options, 0.0)
+        for name, option in options.items() if len(options) > 1 else ():
             use(option)
             times[name] = self.seconds(self.call)
             if times[name] < 0.3:
                 repeats = min(int(0.3 / times[name]) + 1, 10)
                 times[name] = min(self.seconds(self.call) for _ in range(repeats))
-        self.facts["chosen"] = min(times, key=times.__getitem__)
-        return use(options[self.facts["chosen"]])
+        fastest = min(times, key=times.__getitem__)
+        if fastest != self.contender.name:
+            self.facts["chosen"] = fastest
+        use(options[fastest])
+
+    def inputs_on(self, graph: Graph, x: Tensor) -> Inputs:
+        weighted = find_model(self.cell.model).weighted
+        return Inputs(x, graph.edge_index, graph.edge_weight if weighted else None)
 
     def new_layer(self) -> Any:
         cell = self.cell
-        backend = cell.backend if cell.backend not in (*PEERS, "floor") else "auto"
-        widths = cell.in_channels, cell.out_channels
-        layer = GCNConv(*widths) if cell.model == "gcn" else GATConv(*widths, cell.heads)
-        layer.backend = backend
+        heads = {"heads": cell.heads} if find_model(cell.model).heads else {}
+        layer = self.operator.build(cell.in_channels, cell.out_channels, **heads)
         nn.init.normal_(layer.get_parameter("bias"), std=0.1)
         return layer.to(self.device, self.dtype).train(self.training)
 
@@ -98,13 +103,9 @@ class Job:
         self, layer: Any, module: nn.Module, forward: Callable[[], Tensor], x: Tensor, graph: Graph
     ) -> Check:
         """Compare `forward`, which applies `module` to `x`, with the reference for `layer`."""
-        edge_index = graph.edge_index.cpu()
-        weight = graph.edge_weight if self.cell.model == "gcn" else None
-        width = layer.lin.weight.shape[0]
-        targets = _targets(edge_index, graph.num_nodes, width)
-        expected, upstream = expected_tensors(
-            layer, x.flatten(0, -2), edge_index, weight, targets, self.training
-        )
+        inputs = self.inputs_on(graph, x.flatten(0, -2))
+        targets = _targets(inputs.edge_index.cpu(), graph.num_nodes, layer.lin.weight.shape[0])
+        expected, upstream = expected_tensors(self.operator, layer, inputs, targets, self.training)
         actual = actual_tensors(forward, module, x, None, targets, upstream)
         coverage = "full" if len(targets) == graph.num_nodes else "sampled"
         return Check(*worst(actual, expected), coverage)

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor
+from torch_geometric.loader import DataLoader
+from torch_geometric.utils import to_dense_adj
 
-from gnn_impls.backends import dispatch, get_backend
 from gnn_impls.data.datasets import load_dataset
 from gnn_impls.graph import Graph
-from gnn_impls.suite.contenders import peers
 from gnn_impls.suite.jobs.base import Check, Job
 
 BATCH_SIZE = 32
@@ -19,21 +19,13 @@ class BatchesJob(Job):
     """Dense back ends get padded [B, N, N] matrices, the rest an `edge_index`."""
 
     def prepare(self) -> None:
-        from torch_geometric.loader import DataLoader
-
-        cell = self.cell
         self.layer = self.new_layer()
-        self.module = peers.twin(self.layer, prepared=False) if self.is_peer else self.layer
+        self.module = self.contender.adopt(self.operator, self.layer, prepared=False)
         self.parameters = list(self.module.parameters())
-        self.padded = (
-            cell.backend not in ("auto", *peers.PEERS) and get_backend(cell.backend).broadcasts
-        )
-        loader = DataLoader(load_dataset(cell.graph), BATCH_SIZE, drop_last=True)
+        self.padded = self.contender.pads
+        loader = DataLoader(load_dataset(self.cell.graph), BATCH_SIZE, drop_last=True)
         self.batches = [self._collated(batch) for batch in loader]
         self.endless = itertools.cycle(self.batches)
-        if cell.backend == "auto":
-            graph = self._graph(*self.batches[0][:2])
-            self.facts["chosen"] = dispatch.resolve(graph._edges, self.layer._request()).name
 
     def call(self) -> object:
         x, edges, upstream = next(self.endless)
@@ -55,8 +47,6 @@ class BatchesJob(Job):
         return Graph.from_dense(edges) if self.padded else Graph.from_edge_index(edges, len(x))
 
     def _collated(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
-        from torch_geometric.utils import to_dense_adj
-
         edges, rows = batch.edge_index, (batch.num_nodes,)
         if self.padded:
             edges = to_dense_adj(edges, batch.batch).bool()
