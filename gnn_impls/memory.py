@@ -11,6 +11,8 @@ from pathlib import Path
 import psutil
 import torch
 
+_PROCESS = Path("/proc/self")
+
 
 def peak_bytes(call: Callable[[], object], device: torch.device | str = "cpu") -> int:
     """The peak above the resting level while `call` runs."""
@@ -23,12 +25,12 @@ def peak_bytes(call: Callable[[], object], device: torch.device | str = "cpu") -
         return torch.cuda.max_memory_allocated(device) - resting
     if device.type == "mps":
         return _polled_peak(call, torch.mps.current_allocated_memory)
-    if sys.platform != "linux":
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        # Freed pages that glibc holds on to would hide the call's own use of them.
+        libc.malloc_trim(0)
+    if not _reset_high_water_mark():
         process = psutil.Process()
         return _polled_peak(call, lambda: process.memory_info().rss)
-    # Freed pages that glibc holds on to would hide the call's own use of them.
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     resting = _status_bytes("VmRSS")
     call()
     return max(_status_bytes("VmHWM") - resting, 0)
@@ -69,8 +71,17 @@ def _text(path: Path) -> str:
     return path.read_text().strip()
 
 
+def _reset_high_water_mark() -> bool:
+    """Whether it could be reset. Only Linux can, and not under a sandbox such as gVisor."""
+    try:
+        (_PROCESS / "clear_refs").write_text("5")
+        return "VmHWM:" in _text(_PROCESS / "status")
+    except OSError:
+        return False
+
+
 def _status_bytes(field: str) -> int:
-    return int(_text(Path("/proc/self/status")).split(f"{field}:")[1].split()[0]) * 1024
+    return int(_text(_PROCESS / "status").split(f"{field}:")[1].split()[0]) * 1024
 
 
 def _polled_peak(call: Callable[[], object], level: Callable[[], int]) -> int:
