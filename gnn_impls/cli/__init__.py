@@ -1,6 +1,7 @@
 """gnn-bench. Commands import torch only when they run, so that --help answers at once."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -19,6 +20,9 @@ exit status: 0 success, 1 a mismatch or a failed benchmark, 2 bad input"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on stderr: a character that the encoding lacks must not cost a finished run's output.
+        sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
     try:
         return args.run(args)
