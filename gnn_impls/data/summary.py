@@ -24,10 +24,10 @@ def summarise(graph: Graph) -> dict[str, Any]:
     forward, backward = source * nodes + target, target * nodes + source
     ordered = np.sort(forward)
     symmetric = np.array_equal(in_degree, out_degree) and np.array_equal(ordered, np.sort(backward))
-    repeats = int((ordered[1:] == ordered[:-1]).sum())
+    is_repeat = np.diff(ordered, prepend=-1) == 0
     if symmetric and weight is not None:
-        there, back = (_by_edge(weight, key, repeats > 0) for key in (forward, backward))
-        symmetric = np.array_equal(there, back)
+        there, back = (weight[np.argsort(key)] for key in (forward, backward))
+        symmetric = _same_weights(there, back, is_repeat)
     return {
         "nodes": nodes,
         "edges": graph.num_edges,
@@ -35,16 +35,23 @@ def summarise(graph: Graph) -> dict[str, Any]:
         "in_degree": _spread(in_degree),
         "out_degree": _spread(out_degree),
         "self_loops": int((source == target).sum()),
-        "repeats": repeats,
+        "repeats": int(is_repeat.sum()),
         "isolated_nodes": int(((in_degree == 0) & (out_degree == 0)).sum()),
         "weights": None if weight is None or weight.size == 0 else _weight_facts(weight),
         "symmetric": symmetric,
     }
 
 
-def _by_edge(weight: np.ndarray, key: np.ndarray, repeated: bool) -> np.ndarray:
-    """Weights in the order of their edges, and rising within a repeated edge."""
-    return weight[np.lexsort((weight, key)) if repeated else np.argsort(key)]
+def _same_weights(there: np.ndarray, back: np.ndarray, is_repeat: np.ndarray) -> bool:
+    """Both are in the order of their edges, but in any order within a repeated edge."""
+    edge = np.cumsum(~is_repeat)
+    in_doubt = np.isin(edge, edge[there != back], kind="table")
+    if (in_doubt & ~is_repeat & ~np.roll(is_repeat, -1)).any():  # an edge that is listed once
+        return False
+    # Sorting one integer per listing is many times quicker than numpy.lexsort.
+    values, ranks = np.unique([there[in_doubt], back[in_doubt]], return_inverse=True)
+    keys = np.sort(edge[in_doubt] * len(values) + ranks.reshape(2, -1))
+    return np.array_equal(*keys)
 
 
 def _spread(degree: np.ndarray) -> dict[str, float]:

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import torch
 
@@ -48,3 +49,13 @@ def test_symmetry(pairs, weights, symmetric):
 def test_no_edges(nodes):
     summary = facts([], [], nodes)
     assert (summary["isolated_nodes"], summary["weights"]) == (nodes, None)
+
+
+def test_symmetry_of_many_repeated_edges_rests_on_every_weight():
+    rng = np.random.default_rng(0)
+    pairs, weights = rng.integers(2, size=(200, 2)) + np.array([0, 2]), rng.integers(4, size=200)
+    order = rng.permutation(400)
+    pairs, weights = np.vstack([pairs, pairs[:, ::-1]])[order], np.tile(weights, 2)[order]
+    assert facts(pairs, weights)["symmetric"]
+    weights[7] = (weights[7] + 1) % 4
+    assert not facts(pairs, weights)["symmetric"]
