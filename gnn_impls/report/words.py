@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from gnn_impls.catalog import MODELS
+
 MISSING = "–"
 
 
@@ -73,10 +75,14 @@ def listing(items: Iterable[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
+def model(name: str) -> str:
+    return MODELS[name].title
+
+
 def layer(cell: Any) -> str:
     """Such as "GCN 64→64", or "GAT 64→8×8" for 8 heads of 8."""
-    heads = f"{count(cell.heads)}×" if cell.model == "gat" else ""
-    return f"{cell.model.upper()} {count(cell.in_channels)}→{heads}{count(cell.out_channels)}"
+    heads = f"{count(cell.heads)}×" if MODELS[cell.model].heads else ""
+    return f"{model(cell.model)} {count(cell.in_channels)}→{heads}{count(cell.out_channels)}"
 
 
 def setup(cell: Any) -> str:

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from gnn_impls.store.schema import FORMAT_1_GROUPS
+
 NAN = float("nan")
 MACHINE = {
     "machine": "desk",
@@ -44,6 +46,7 @@ def cell(backend, seconds=NAN, spread=0.02, **changes):
         **{"samples": 10, "noisy": False, "prepare_seconds": seconds},
         **dict.fromkeys(["peak_bytes", "layout_bytes"], 2**20 if status == "ok" else NAN),
         **{"predicted_bytes": NAN, "predicted_seconds": NAN, "chosen": ""},
+        **{"group": FORMAT_1_GROUPS.get(backend, "plugin"), "variant": ""},
         **changes,
     }
 

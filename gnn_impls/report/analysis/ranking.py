@@ -5,14 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from gnn_impls.store.schema import WORKLOAD
+
 SETUP = ["machine", "device"]
 SHAPE = ["model", "in_channels", "out_channels", "heads"]
-WORKLOAD = [*SETUP, "task", "graph", *SHAPE, "mode", "dtype", "threads"]
 
-SPARSE = ["coo", "torch_sparse", "edge_list"]
-FUSED = ["fused_cpu", "fused_gpu"]
-OURS = ["article", "dense", *SPARSE, *FUSED]
-PYG = ["pyg", "pyg_sparse", "pyg_compiled"]
+SPARSE = ["sparse", "csr"]
+OURS = ["tutorial", "dense", *SPARSE, "fused"]
 NOT_CONTENDERS = ["auto", "floor"]
 
 TIE_MARGIN = 1.1
@@ -20,8 +19,8 @@ NOISY_SPREADS = 2
 _RIVAL_COLUMNS = ["backend", "seconds", "seconds_q25", "seconds_q75", "noisy"]
 
 
-def only(table: pd.DataFrame, backends: Iterable[str]) -> pd.DataFrame:
-    return table[table.backend.isin(backends)]
+def only(table: pd.DataFrame, groups: Iterable[str]) -> pd.DataFrame:
+    return table[table.group.isin(groups)]
 
 
 def timed(table: pd.DataFrame) -> pd.DataFrame:
@@ -78,7 +77,7 @@ def against_pyg(cells: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
     The ratios are NaN in a workload where one of PyG's paths mismatched.
     """
-    paths = only(table, PYG)
+    paths = only(table, ["peer"])
     mismatched = paths.assign(wrong=paths.status == "mismatch")
     void = mismatched.groupby(WORKLOAD, dropna=False).wrong.transform("any")
     paths = timed(paths.loc[~void])
@@ -100,7 +99,7 @@ def winners(table: pd.DataFrame) -> pd.DataFrame:
     `winner` has the lowest median, and is "" if no contender was timed. It is claimed only
     where `tie` is false. `margin` is the runner-up's time over the winner's.
     """
-    contenders = table[~table.backend.isin(NOT_CONTENDERS)]
+    contenders = table[~table.group.isin(NOT_CONTENDERS)]
     best = fastest(contenders)
     behind = against(contenders, best).sort_values("seconds", kind="stable")
     behind = behind[behind.backend != behind.rival_backend]

@@ -111,7 +111,7 @@ def panels(
     for place, group in enumerate(groups, 1):
         axes = figure.add_subplot(rows, columns, place)
         first = group.iloc[0]
-        name = words.layer(first) if set(SHAPE) <= set(fixed) else first.model.upper()
+        name = words.layer(first) if set(SHAPE) <= set(fixed) else words.model(first.model)
         extras = [
             f"threads: {words.count(first[key])}" if key == "threads" else shortened(first[key], 24)
             for key in ("graph", "dtype", "threads")

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from gnn_impls.report import words
-from gnn_impls.report.analysis.ranking import OURS, PYG, WORKLOAD, against_pyg, winners
+from gnn_impls.report.analysis.ranking import WORKLOAD, against_pyg, winners
 
 _FIELDS = [
     *("graph", "model", "mode", "in_channels", "out_channels", "heads", "dtype", "device"),
@@ -30,21 +30,25 @@ def advice(table: pd.DataFrame) -> list[dict[str, Any]]:
         }
     )
     ranked = winners(layers).merge(cells, on=[*WORKLOAD, "winner"], how="left")
-    ranked = ranked.sort_values(["model", "mode"], ascending=[False, True])[_FIELDS]
+    ranked = ranked.sort_values(["model", "mode"], ascending=[False, True])[[*_FIELDS, "group"]]
     for column in ("in_channels", "out_channels", "heads", "peak_bytes", "layout_bytes"):
         ranked[column] = ranked[column].round().astype("Int64")
     ranked = ranked.astype(object)
     entries = ranked.where(ranked.notna() & ranked.ne(""), None).to_dict("records")
-    return [{**entry, "code": _code(entry) if entry["winner"] else []} for entry in entries]
+    return [_with_code(entry, entry.pop("group")) for entry in entries]
 
 
-def _code(entry: dict[str, Any]) -> list[str]:
+def _with_code(entry: dict[str, Any], group: str) -> dict[str, Any]:
+    return {**entry, "code": _code(entry, group) if entry["winner"] else []}
+
+
+def _code(entry: dict[str, Any], group: str) -> list[str]:
     winner = entry["winner"]
     name = f"{entry['model'].upper()}Conv"
     arguments = [str(entry["in_channels"]), str(entry["out_channels"])]
     if entry["model"] == "gat":
         arguments.append(f"heads={entry['heads']}")
-    if winner not in PYG:
+    if group != "peer":
         arguments.append(f"backend={winner!r}")
     elif entry["model"] == "gcn":
         arguments.append("cached=True")
@@ -57,12 +61,12 @@ def _code(entry: dict[str, Any]) -> list[str]:
         layer = f"torch.compile({layer})"
     elif winner == "pyg_sparse":
         layer += "  # call it with a sparse adj_t, built once"
-    elif winner not in (*OURS, *PYG):
+    elif group == "plugin":
         layer += "  # once your plug-in is registered"
     needs_torch = winner == "pyg_compiled" or entry["dtype"] != "float32"
     return [
         *(["import torch"] if needs_torch else []),
-        f"from {'torch_geometric.nn' if winner in PYG else 'gnn_impls'} import {name}",
+        f"from {'torch_geometric.nn' if group == 'peer' else 'gnn_impls'} import {name}",
         f"layer = {layer}",
     ]
 

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gnn_impls.catalog import MODELS
 from gnn_impls.report import words
 from gnn_impls.report.analysis.ranking import (
-    FUSED,
     OURS,
-    PYG,
     SETUP,
     SHAPE,
     TIE_MARGIN,
@@ -68,7 +67,7 @@ def _ratios(pairs: pd.DataFrame) -> list[str]:
 
 def race_pairs(table: pd.DataFrame) -> pd.DataFrame:
     race = in_sweeps(table, "race")
-    return _ordered(against_pyg(only(race, FUSED), race))
+    return _ordered(against_pyg(only(race, ["fused"]), race))
 
 
 def _race_means(table: pd.DataFrame) -> Columns:
@@ -110,7 +109,7 @@ def _race_cells(table: pd.DataFrame) -> Columns:
 
 def _kernels(table: pd.DataFrame) -> Columns:
     kernels = table[table.task == "kernel"]
-    rows = _ordered(against(only(kernels, FUSED), only(kernels, ["floor"])), "threads")
+    rows = _ordered(against(only(kernels, ["fused"]), only(kernels, ["floor"])), "threads")
     one_thread = _seconds_of(rows, kernels[kernels.threads == 1], "threads").where(rows.threads > 1)
     traffic = (rows.edges + 2 * rows.nodes) * rows.heads * rows.out_channels
     traffic *= rows["dtype"].map(_ITEM_BYTES).astype(float)
@@ -140,7 +139,7 @@ def _scaling(table: pd.DataFrame) -> Columns:
 
 def _beside_pyg(cells: pd.DataFrame) -> tuple[pd.DataFrame, Columns]:
     rows = _ordered(against_pyg(cells, cells), "task", "seconds")
-    is_baseline = rows.backend.isin(PYG) & (rows.backend == rows.rival_backend)
+    is_baseline = (rows.group == "peer") & (rows.backend == rows.rival_backend)
     rows = rows.assign(speedup=rows.speedup.mask(is_baseline), tie=rows.tie & ~is_baseline)
     return rows, {
         "time": rows.seconds.map(words.duration),
@@ -236,19 +235,17 @@ def _equality(table: pd.DataFrame) -> Columns:
             full=cells.checked == "full",
             sampled=cells.checked == "sampled",
             wrong=cells.status == "mismatch",
-            gcn=cells.error.where(cells.model == "gcn"),
-            gat=cells.error.where(cells.model == "gat"),
+            **{model: cells.error.where(cells.model == model) for model in MODELS},
         )
         .groupby([*SETUP, "dtype", "backend"], as_index=False)
-        .agg({"full": "sum", "sampled": "sum", "wrong": "sum", "gcn": "max", "gat": "max"})
+        .agg({"full": "sum", "sampled": "sum", "wrong": "sum", **dict.fromkeys(MODELS, "max")})
     )
     return {
         **_keys(rows, "backend", "dtype"),
         "checked in full": rows.full.map(words.count),
         "sampled": rows.sampled.map(words.count),
         "mismatches": rows.wrong.map(words.count),
-        "largest GCN error": rows.gcn.map(words.error),
-        "largest GAT error": rows.gat.map(words.error),
+        **{f"largest {words.model(name)} error": rows[name].map(words.error) for name in MODELS},
     }
 
 

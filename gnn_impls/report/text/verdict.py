@@ -7,8 +7,6 @@ import pandas as pd
 from gnn_impls.report import words
 from gnn_impls.report.analysis.crossover import crossover, dense_against_sparse
 from gnn_impls.report.analysis.ranking import (
-    FUSED,
-    PYG,
     SETUP,
     SHAPE,
     SPARSE,
@@ -74,7 +72,7 @@ def _on_largest_graph(pairs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]
 
 def _article(layers: pd.DataFrame) -> Iterator[str]:
     cells = _preferring(layers, "size")
-    article = only(cells, ["article"])
+    article = only(cells, ["tutorial"])
     if len(article) and timed(article).empty:
         causes = ", ".join(map(words.status, article.status.unique()))
         yield f"The tutorials' method (article) got no time: {causes}."
@@ -136,9 +134,9 @@ def _overtakes(points: pd.DataFrame) -> str:
 
 def _fused(layers: pd.DataFrame) -> Iterator[str]:
     cells = _preferring(layers, "race")
-    paths = sorted(set(timed(only(cells, PYG)).backend))
-    for backend in FUSED:
-        for name, pairs in _by_layer(against_pyg(only(cells, [backend]), cells)):
+    paths = sorted(set(timed(only(cells, ["peer"])).backend))
+    for backend, fused in only(cells, ["fused"]).groupby("backend"):
+        for name, pairs in _by_layer(against_pyg(fused, cells)):
             peer = paths[0] if len(paths) == 1 else "PyG's fastest path"
             scope = pairs.graph.iloc[0]
             if pairs.graph.nunique() > 1:
@@ -147,7 +145,7 @@ def _fused(layers: pd.DataFrame) -> Iterator[str]:
                 _mean_relation(str(mode), group) for mode, group in pairs.groupby("mode")
             )
             yield f"{name}, {backend} against {peer} on {scope}: {modes}."
-    if (only(layers, PYG).status == "mismatch").any():
+    if (only(layers, ["peer"]).status == "mismatch").any():
         yield "Ratios against PyG are void, and left out, where one of its paths mismatched."
 
 
