@@ -5,16 +5,18 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
+from gnn_impls.catalog import DEFAULT_MODELS, MODELS
 from gnn_impls.cli import common
+from gnn_impls.suite.plan.cells import Limits
 
 if TYPE_CHECKING:
-    from gnn_impls.suite.plan.cells import Limits
     from gnn_impls.suite.plan.selection import Selection
 
 
 def add_selection(parser: argparse.ArgumentParser, max_seconds: int) -> None:
     common.add_choice(parser, "--backend", "only these back ends or peers (default: all)")
-    common.add_choice(parser, "--model", "gcn or gat (default: both)")
+    models = f"{', '.join(MODELS)} (default: {' and '.join(DEFAULT_MODELS)})"
+    common.add_choice(parser, "--model", models)
     common.add_choice(parser, "--mode", "inference or training (default: both)")
     common.add_choice(parser, "--device", "cpu, cuda or mps (default: all that are present)")
     parser.add_argument(
@@ -53,6 +55,4 @@ def selection(args: argparse.Namespace) -> Selection:
 
 
 def limits(args: argparse.Namespace, max_seconds: int) -> Limits:
-    from gnn_impls.suite.plan.cells import Limits
-
     return Limits(float(args.max_seconds or max_seconds), args.timeout, args.tf32)

@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from gnn_impls.cli import benchmarking, common, output, reading
+from gnn_impls.suite.plan.cells import shapes_with
 
 HELP = "find the best back end for one graph"
 EXAMPLES = """\
@@ -15,8 +16,8 @@ examples:
 MAX_SECONDS = 2
 SHAPE = {
     "in_channels": "input features (default: 64)",
-    "out_channels": "output features, per head for GAT (default: 64 for GCN, 8 for GAT)",
-    "heads": "GAT's heads (default: 8)",
+    "out_channels": "output features (default: 64, or 8 per head in a layer with attention)",
+    "heads": "attention heads (default: 8)",
 }
 
 
@@ -34,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    shapes = shapes_with({name: getattr(args, name) for name in SHAPE}, args.model)
+    selection = benchmarking.selection(args)
+
     from gnn_impls.suite.compare import plan_for
     from gnn_impls.suite.plan import graphs
     from gnn_impls.suite.runner.run import run_plan
@@ -41,13 +45,8 @@ def run(args: argparse.Namespace) -> int:
     named = graphs.resolve(args.graph, reading.read_options(args))
     sizes = f"{named.graph.num_nodes:,} nodes, {named.graph.num_edges:,} edges"
     print(f"{named.name}: {sizes} ({named.description})", file=sys.stderr)
-    plan = plan_for(
-        named,
-        benchmarking.selection(args),
-        benchmarking.limits(args, MAX_SECONDS),
-        args.plugin or (),
-        {name: getattr(args, name) for name in SHAPE},
-    )
+    limits = benchmarking.limits(args, MAX_SECONDS)
+    plan = plan_for(named, shapes, selection, limits, args.plugin or ())
     out = common.output_folder(args)
     path = run_plan(plan, [named], out, overwrite=args.overwrite)
     results, document = output.publish([path], out)

@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 from gnn_impls.cli import benchmarking, common, output, reading
-from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep
+from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep, sweeps_named
 
 HELP = "check and time the back ends over a preset or on given graphs, and write a report"
 EXAMPLES = """\
 examples:
-  gnn-bench run                                  size and density, about ten minutes
+  gnn-bench run                                  size and density, about five minutes
   gnn-bench run --preset smoke --out out         one tiny graph, about a minute
   gnn-bench run --graph cora --model gat --backend coo fused_cpu pyg
   gnn-bench run --resume --out out               go on after an interruption"""
@@ -47,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
         _recall(args)
     load_plugins(args.plugin)
     check_names("sweep", args.sweep, SWEEPS)
+    selection = benchmarking.selection(args)
     options = reading.read_options(args)
     given = [graphs.resolve(text, options) for text in dict.fromkeys(args.graph or ())]
     names = tuple(named.name for named in given)
@@ -55,9 +56,9 @@ def run(args: argparse.Namespace) -> int:
     if args.preset and (given or args.sweep):
         print(f"--graph and --sweep take the place of --preset {args.preset}", file=sys.stderr)
     preset = "custom" if given or args.sweep else args.preset or "quick"
-    sweeps = [SWEEPS[name] for name in args.sweep or PRESETS.get(preset, ())]
-    cells = select([*sweeps, Sweep("custom", names)], benchmarking.selection(args))
-    plugins = [str(Path(path).resolve()) for path in args.plugin or ()]
+    sweeps = sweeps_named(args.sweep or PRESETS.get(preset, ()))
+    cells = select([*sweeps, Sweep("custom", names)], selection)
+    plugins = tuple(str(Path(path).resolve()) for path in args.plugin or ())
     plan = Plan(cells, benchmarking.limits(args, MAX_SECONDS), preset, plugins)
 
     out = common.output_folder(args)

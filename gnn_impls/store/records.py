@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2  # adds each cell's group, variant, rounds and paired ratio to format 1
 SUFFIX = ".cells"  # asv would try to read any other .json in its folder as a result
 
 
@@ -23,12 +23,12 @@ class Record:
         try:
             document = json.loads(path.read_bytes())
             version = document.pop("format")
-            if version == FORMAT:
+            if version in range(1, FORMAT + 1):
                 return cls(**{name: dict(part) for name, part in document.items()})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged(path, error) from error
         raise ValueError(
-            f"{path} has format {version!r}, and this gnn-impls reads format {FORMAT}: upgrade it"
+            f"{path} has format {version!r}, and this gnn-impls reads up to {FORMAT}: upgrade it"
         )
 
     def write(self, path: Path) -> None:

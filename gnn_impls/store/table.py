@@ -96,7 +96,7 @@ def _rows(record: Record, timings: dict[str, dict[str, Any]]) -> Iterator[dict[s
 
 def _storable(value: Any) -> Any:
     """A file name that is not UTF-8 holds characters that no page or CSV can be written with."""
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 def _timings(path: Path) -> dict[str, dict[str, Any]]:

@@ -3,7 +3,8 @@
 import math
 import tempfile
 from collections.abc import Sequence
-from numbers import Integral, Real
+from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +14,27 @@ from gnn_impls.backends import registry
 from gnn_impls.graph import Graph
 from gnn_impls.report.write import write_report
 from gnn_impls.store import table
+from gnn_impls.suite import contenders
 from gnn_impls.suite.contenders.plugins import load_plugins
-from gnn_impls.suite.plan.cells import Limits, Plan, shapes_with
+from gnn_impls.suite.plan.cells import Cell, Limits, Plan, Shape, shapes_with
 from gnn_impls.suite.plan.graphs import NamedGraph, negative_degree
 from gnn_impls.suite.plan.presets import Sweep
-from gnn_impls.suite.plan.selection import Selection, default_backends, select
+from gnn_impls.suite.plan.selection import Selection, select
+from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.runner.run import run_plan
 
 CALL_SECONDS = 2.0
+
+Names = Sequence[str] | None
+Paths = Sequence[str | Path] | str | Path
 
 
 def compare(
     graph: Any,
     *,
-    backends: Sequence[str] | None = None,
-    models: Sequence[str] | None = None,
-    modes: Sequence[str] | None = None,
+    backends: Names = None,
+    models: Names = None,
+    modes: Names = None,
     in_channels: int | None = None,
     out_channels: int | None = None,
     heads: int | None = None,
@@ -36,7 +42,7 @@ def compare(
     device: str | None = None,
     threads: int | None = None,
     max_seconds: float = CALL_SECONDS,
-    plugins: Sequence[str | Path] | str | Path = (),
+    plugins: Paths = (),
     out: str | Path | None = None,
 ) -> pd.DataFrame:
     """Check and time every back end and PyG on a `Graph`, a PyG `Data` or an `edge_index`.
@@ -44,52 +50,75 @@ def compare(
     Returns a table with a row per model, mode and back end. With `out`, the stored results and
     the report stay in that folder. The other arguments are the flags of `gnn-bench compare`.
     """
+    selection = selection_of(backends, models, modes, device, threads, dtype)
     counts = {"in_channels": in_channels, "out_channels": out_channels, "heads": heads}
-    for name, count in {**counts, "threads": threads}.items():
-        if count is not None and (not isinstance(count, Integral) or count < 1):
-            raise ValueError(f"{name} must be a positive integer, got {count!r}")
+    shapes, limits = shapes_with(counts, selection.models), limits_of(max_seconds)
+    named = _named(graph)
+    return results_of(plan_for(named, shapes, selection, limits, plugins), named, out)
+
+
+def selection_of(
+    backends: Names, models: Names, modes: Names, device: Any, threads: int | None, dtype: str
+) -> Selection:
+    """From the arguments of a Python call, where one name may stand for a list."""
+    backends, models, modes = ([n] if isinstance(n, str) else n for n in (backends, models, modes))
+    devices = None if device is None else [str(device)]
+    counts = None if threads is None else [threads]
+    return Selection(backends, models, modes, devices, counts, dtype)
+
+
+def limits_of(max_seconds: float) -> Limits:
     if not (isinstance(max_seconds, Real) and 0 < max_seconds < math.inf):
         raise ValueError(f"max_seconds must be a number above 0, got {max_seconds!r}")
-    plugins = [plugins] if isinstance(plugins, str | Path) else plugins
-    backends, models, modes = ([n] if isinstance(n, str) else n for n in (backends, models, modes))
-    selection = Selection(
-        backends,
-        models,
-        modes,
-        devices=None if device is None else [str(device)],
-        threads=None if threads is None else [int(threads)],
-        dtype=dtype,
-    )
-    named = _named(graph)
-    plan = plan_for(named, selection, Limits(float(max_seconds)), plugins, counts)
+    return Limits(float(max_seconds))
+
+
+def plan_for(
+    named: NamedGraph,
+    shapes: tuple[Shape, ...],
+    selection: Selection,
+    limits: Limits,
+    plugins: Paths,
+) -> Plan:
+    if named.graph.num_nodes == 0:
+        raise ValueError("the graph has no nodes, so there is nothing to time")
+    plan = plan_of(Sweep("custom", (named.name,), shapes=shapes), selection, limits, plugins)
+    return replace(plan, always_timed=_leanest_peers(plan.cells, named))
+
+
+def plan_of(sweep: Sweep, selection: Selection, limits: Limits, plugins: Paths) -> Plan:
+    """The cells of `sweep`, without the back ends that a worker's process would not find."""
+    paths = [plugins] if isinstance(plugins, str | Path) else plugins
+    files = tuple(str(Path(path).resolve()) for path in paths)
+    reachable = {*load_plugins(files), *registry.installed_names()}
+    local = set(registry.backend_names()) - reachable
+    if wanted := local.intersection(selection.backends or ()):
+        raise ValueError(
+            f"the back end {min(wanted)!r} exists only in this process, and each cell runs in its "
+            "own: put it in a file, and pass that in `plugins`"
+        )
+    cells = [cell for cell in select([sweep], selection) if cell.backend not in local]
+    return Plan(cells, limits, "compare", files)
+
+
+def results_of(plan: Plan, subject: Subject, out: str | Path | None) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
-        results, machines = table.load([run_plan(plan, [named], Path(out or scratch))])
+        results, machines = table.load([run_plan(plan, [subject], Path(out or scratch))])
     if out is not None:
         write_report(results, machines, Path(out))
     return results
 
 
-def plan_for(
-    named: NamedGraph,
-    selection: Selection,
-    limits: Limits,
-    plugins: Sequence[str | Path],
-    counts: dict[str, int | None],
-) -> Plan:
-    """`counts` overrides the default layers' `in_channels`, `out_channels` and `heads`."""
-    if named.graph.num_nodes == 0:
-        raise ValueError("the graph has no nodes, so there is nothing to time")
-    files = [str(Path(path).resolve()) for path in plugins]
-    reachable = {*load_plugins(files), *registry.installed_names(), "pyg", "pyg_sparse"}
-    if local := set(selection.backends or ()) & set(registry.backend_names()) - reachable:
-        raise ValueError(
-            f"the back end {min(local)!r} exists only in this process, and each cell runs in its "
-            "own: put it in a file, and pass that in `plugins`"
-        )
-    shapes = shapes_with(counts)
-    rivals = tuple(name for name in default_backends() if name in reachable)
-    sweep = Sweep("custom", (named.name,), None if selection.backends else rivals, shapes=shapes)
-    return Plan(select([sweep], selection), limits, "compare", files)
+def _leanest_peers(cells: list[Cell], named: NamedGraph) -> frozenset[Cell]:
+    """PyG's leanest path in each workload. Without its time, an answer has nothing to stand on."""
+
+    def needed_bytes(cell: Cell) -> float:
+        cost = contenders.find(cell.backend).cost(cell, named.graph)
+        return cost.layout_bytes + cost.peak_bytes if cost else math.inf
+
+    peers = [cell for cell in cells if cell.group == "peer" and not named.refusal(cell)]
+    leanest_last = sorted(peers, key=needed_bytes, reverse=True)
+    return frozenset({cell.workload: cell for cell in leanest_last}.values())
 
 
 def _named(graph: Any) -> NamedGraph:

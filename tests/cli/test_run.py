@@ -13,7 +13,7 @@ import pytest
 
 from gnn_impls.store import table
 from gnn_impls.store.records import record_paths
-from gnn_impls.suite.plan import graphs
+from gnn_impls.suite.plan import graphs, subjects
 from tests.cli.commands import FAULTY, PROGRAM, TINY, contents, json_from_process, linux_only
 
 RUN = ["run", "--graph", TINY, "--model", "gcn", "--device", "cpu", "--threads", "1"]
@@ -189,4 +189,4 @@ def test_a_full_disk_leaves_earlier_results_whole(stored, refusal, monkeypatch):
 def test_a_full_scratch_disk_is_named(tmp_path):
     (tmp_path / "graph.pt").symlink_to("/dev/full")
     with pytest.raises(OSError, match="TMPDIR"):
-        graphs.save(graphs.built_in(TINY), tmp_path)
+        subjects.save(graphs.built_in(TINY), tmp_path / "graph.pt")

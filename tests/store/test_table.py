@@ -100,6 +100,6 @@ def test_a_run_stopped_in_its_first_pass_says_so(path):
 
 
 def test_a_later_format_asks_for_an_upgrade(path):
-    path.write_text(json.dumps({"format": 2}))
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+    path.write_text(json.dumps({"format": 3}))
+    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
         table.load([path])

@@ -1,7 +1,16 @@
+import ast
+import re
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
 import pytest
 
 from gnn_impls import Backend, register_backend
-from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep
+from gnn_impls.backends import registry
+from gnn_impls.catalog import MODELS
+from gnn_impls.suite.plan.cells import default_shape
+from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep, sweeps_named
 from gnn_impls.suite.plan.selection import Selection, select
 
 OPEN = Sweep("open", ("a",))
@@ -39,10 +48,58 @@ def test_some_run_only_when_named(name):
     assert backends(OPEN, backends=[name]) == {name}
 
 
-def test_a_plugin_joins_the_general_sweeps_only():
+def test_a_sweep_selects_by_group():
     register_backend(type("Mine", (Backend,), {"name": "mine"}))
-    assert "mine" in backends(OPEN) & backends(Sweep("general", ("a",), ("coo", "auto")))
-    assert backends(Sweep("fixed", ("a",), ("coo",))) == {"coo"}
+    assert backends(Sweep("some", ("a",), ("sparse", "plugin"))) == {"coo", "edge_list", "mine"}
+    assert {cell.group for cell in on_cpu(Sweep("some", ("a",), ("peer",)))} == {"peer"}
+
+
+def test_a_new_back_end_joins_every_sweep_of_its_group(monkeypatch):
+    register_backend(type("Ell", (Backend,), {"name": "ell", "group": "sparse"}))
+    monkeypatch.setitem(registry.BUILT_IN, "ell", "")
+    for sweep in sweeps_named(SWEEPS):
+        names = {cell.backend for cell in on_cpu(OPEN, sweep) if sweep.tag in cell.sweeps}
+        assert ("ell" in names) == ("coo" in names)
+
+
+def test_a_named_model_joins_the_sweeps_that_are_not_about_shapes():
+    gcn = Sweep("open", ("a",), shapes=(default_shape("gcn"),))
+    cells = on_cpu(gcn, replace(gcn, tag="closed", any_model=False), models=["gat"])
+    assert {(cell.model, cell.heads, cell.sweeps) for cell in cells} == {("gat", 8, "open")}
+
+
+def test_quick_stays_with_gcn_and_gat_and_full_has_every_model():
+    quick, full = (on_cpu(*sweeps_named(PRESETS[name])) for name in ("quick", "full"))
+    assert {cell.model for cell in quick} == {"gcn", "gat"}
+    for tag in ("race", "density"):
+        assert {cell.model for cell in full if tag in cell.sweeps.split()} == set(MODELS)
+
+
+def test_the_crossover_sweep_places_one_within_a_factor_of_1_3():
+    assert len(SWEEPS["crossover"]) >= 3
+    for part in SWEEPS["crossover"]:
+        edges = [int(name.rpartition("e")[2]) for name in part.graphs]
+        assert max(more / fewer for fewer, more in pairwise(edges)) <= 1.3**2
+
+
+def test_a_variant_joins_a_stored_name_only_when_it_is_set():
+    plain, variant = on_cpu(
+        OPEN,
+        replace(OPEN, variant="edge8"),
+        backends=["coo"],
+        models=["gat"],
+        modes=["training"],
+        threads=[1],
+    )
+    assert plain.key == "timings.Layer.time_call('a threads=1', 'gat', 'training', 'coo', 'cpu')"
+    assert variant.key == plain.key.replace("threads=1", "threads=1 edge8")
+
+
+def test_bench_names_every_sweep_under_its_task():
+    source = ast.parse((Path(__file__).parents[2] / "bench" / "timings.py").read_text())
+    classes = [node for node in source.body if isinstance(node, ast.ClassDef)]
+    words = {c.keywords[0].value.value: re.findall(r"\w+", ast.get_docstring(c)) for c in classes}
+    assert [name for name, parts in SWEEPS.items() if name not in words[parts[0].task]] == []
 
 
 def test_threads_double_up_to_all(monkeypatch):
@@ -53,7 +110,7 @@ def test_threads_double_up_to_all(monkeypatch):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_cell_has_its_own_stored_name(preset):
-    cells = on_cpu(*(SWEEPS[name] for name in PRESETS[preset]))
+    cells = on_cpu(*sweeps_named(PRESETS[preset]))
     assert len({cell.key for cell in cells}) == len(cells)
 
 
@@ -65,4 +122,4 @@ def test_an_unknown_name_is_refused(field):
 
 def test_an_empty_choice_is_refused():
     with pytest.raises(ValueError, match="no benchmark matches"):
-        on_cpu(Sweep("fixed", ("a",), ("coo",)), backends=["dense"])
+        on_cpu(Sweep("fixed", ("a",), ("sparse",)), backends=["dense"])

@@ -1,10 +1,13 @@
 """Back ends from a user's own Python file."""
 
+import ast
 import hashlib
 import importlib.util
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
+from importlib.machinery import EXTENSION_SUFFIXES
+from itertools import product
 from pathlib import Path
 from types import ModuleType
 
@@ -14,6 +17,36 @@ from gnn_impls.backends import Backend, register_backend
 def load_plugins(paths: Iterable[str] | None) -> list[str]:
     """Run each file, register every named `Backend` that it defines, and return the names."""
     return [name for path in paths or () for name in _load(Path(path).resolve())]
+
+
+def source_files(plugin: Path) -> set[Path]:
+    """The plug-in, and each module or package beside it that it imports, however indirectly."""
+    found, pending = set(), [plugin]
+    while pending:
+        if (path := pending.pop()) not in found:
+            found.add(path)
+            for name, suffix in product(_imported_names(path), [".py", *EXTENSION_SUFFIXES]):
+                pending += plugin.parent.glob(f"{name}{suffix}")
+                pending += plugin.parent.glob(f"{name}/**/*{suffix}")
+    return found
+
+
+def _imported_names(path: Path) -> set[str]:
+    """Read from the source, since an import inside a function runs only in a worker."""
+    try:
+        tree = ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError):  # a compiled module, or a file that nothing can import
+        return set()
+    names = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import():
+                names += [alias.name for alias in node.names]
+            case ast.ImportFrom(module=str(name)):
+                names.append(name)
+            case ast.Call(args=[ast.Constant(str(name))]) if "import" in ast.unparse(node.func):
+                names.append(name)
+    return set(filter(str.isidentifier, (name.partition(".")[0] for name in names)))
 
 
 def _load(path: Path) -> list[str]:

@@ -1,18 +1,25 @@
-"""A cell is one benchmark: one back end on one workload. A plan is the cells of one run."""
+"""A cell is one benchmark: one contender on one workload. A plan is the cells of one run."""
 
-import json
-import os
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
+from gnn_impls.catalog import DEFAULT_MODELS, MODELS, find_model
 from gnn_impls.store.records import cell_key
 
-PLAN_VARIABLE = "GNN_IMPLS_PLAN"
-MODELS = ("gcn", "gat")
 MODES = ("inference", "training")
 DTYPES = ("float32", "float64", "float16", "bfloat16")
 PARAM_NAMES = ("graph", "model", "mode", "backend", "device")
+BENCHMARK_VERSION = "1"  # raise it when a change makes old and new times incomparable
+
+# The most channels that a layer may take in, or give out over all its heads.
+MAX_CHANNELS = 65_536
+MAX_HEADS = 1_024
+# What `torch.compile` may take, on top of a cell's usual timeout.
+COMPILE_SECONDS = 600
+# The longest call of a cell that is always timed.
+PATIENT_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -23,14 +30,30 @@ class Shape:
     heads: int = 1
 
 
-DEFAULT_SHAPES = {"gcn": Shape("gcn", 64, 64), "gat": Shape("gat", 64, 8, 8)}
+def default_shape(name: str) -> Shape:
+    model = find_model(name)
+    return Shape(name, model.in_channels, model.out_channels, model.heads or 1)
 
 
-def shapes_with(counts: dict[str, int | None]) -> tuple[Shape, Shape]:
+def shapes_with(counts: dict[str, int | None], models: Sequence[str] | None) -> tuple[Shape, ...]:
     """The default layers, with each `in_channels`, `out_channels` or `heads` that is given."""
-    given: dict[str, Any] = {name: int(count) for name, count in counts.items() if count}
-    gcn, gat = (replace(shape, **given) for shape in DEFAULT_SHAPES.values())
-    return replace(gcn, heads=1), gat
+    given: dict[str, Any] = {
+        name: checked_count(name, count, MAX_HEADS if name == "heads" else MAX_CHANNELS)
+        for name, count in counts.items()
+        if count is not None
+    }
+    shapes = []
+    for name in models or DEFAULT_MODELS:
+        shape = replace(default_shape(name), **given)
+        shapes.append(shape := shape if MODELS[name].heads else replace(shape, heads=1))
+        checked_count("heads times out_channels", shape.heads * shape.out_channels, MAX_CHANNELS)
+    return tuple(shapes)
+
+
+def checked_count(name: str, count: Any, most: int) -> int:
+    if not isinstance(count, Integral) or not 1 <= int(count) <= most:
+        raise ValueError(f"{name} must be a positive integer of at most {most:,}, got {count!r}")
+    return int(count)
 
 
 @dataclass(frozen=True)
@@ -64,7 +87,7 @@ class Cell:
         """asv runs the product of its parameters, so rarely varied ones ride on the graph's."""
         label = f"{self.graph} threads={self.threads}"
         shape = Shape(self.model, self.in_channels, self.out_channels, self.heads)
-        if shape != DEFAULT_SHAPES[self.model]:
+        if self.task != "model" and shape != default_shape(self.model):
             label += f" {self.in_channels}->{self.heads}x{self.out_channels}"
         if self.dtype != "float32":
             label += f" {self.dtype}"
@@ -80,12 +103,12 @@ class Cell:
 @dataclass(frozen=True)
 class Limits:
     call_seconds: float = 20.0  # a longer call is too_slow
-    timeout: float | None = None  # for a cell's whole process
+    timeout: float | None = None  # for each step of a cell: getting ready, a turn, the last check
     tf32: bool = False
 
-    def timeout_for(self, backend: str) -> float:
-        compiling = 600 if backend == "pyg_compiled" else 0
-        return self.timeout or 60 + 8 * self.call_seconds + compiling
+    @property
+    def step_seconds(self) -> float:
+        return self.timeout or 60 + 8 * self.call_seconds
 
 
 @dataclass(frozen=True)
@@ -93,22 +116,20 @@ class Plan:
     cells: list[Cell]
     limits: Limits = Limits()
     preset: str = ""
-    plugins: list[str] = field(default_factory=list)
-    scratch: str | None = None  # shared by the driver and its workers; None under a bare asv run
+    plugins: tuple[str, ...] = ()
+    always_timed: frozenset[Cell] = frozenset()  # however far past the limit a call goes
 
     def params(self, task: str) -> list[list[str]]:
         """The values of each asv parameter in the cells of `task`."""
         columns = zip(*(cell.params for cell in self.cells if cell.task == task), strict=True)
         return [list(dict.fromkeys(column)) for column in columns]
 
-    def write(self, path: Path) -> None:
-        path.write_text(json.dumps(asdict(self)))
+    def limits_of(self, cell: Cell) -> Limits:
+        from gnn_impls.suite import contenders  # not above, since `--help` needs no torch
 
-    @classmethod
-    def handed_over(cls) -> "Plan | None":
-        """The plan of the `gnn-bench` command that started this process, if one did."""
-        if PLAN_VARIABLE not in os.environ:
-            return None
-        plan: dict[str, Any] = json.loads(Path(os.environ[PLAN_VARIABLE]).read_text())
-        cells = [Cell(**cell) for cell in plan["cells"]]
-        return cls(**{**plan, "cells": cells, "limits": Limits(**plan["limits"])})
+        limits = self.limits
+        if cell in self.always_timed:
+            limits = replace(limits, call_seconds=max(limits.call_seconds, PATIENT_SECONDS))
+        if contenders.find(cell.backend).compiles and not limits.timeout:
+            limits = replace(limits, timeout=limits.step_seconds + COMPILE_SECONDS)
+        return limits

@@ -8,9 +8,13 @@ from typing import Any
 import torch
 
 from gnn_impls.backends import dispatch
+from gnn_impls.catalog import MODELS
 from gnn_impls.data import datasets, generators
 from gnn_impls.data.files import ReadOptions, read_graph
 from gnn_impls.graph import Graph, NegativeDegree
+from gnn_impls.suite import contenders, jobs
+from gnn_impls.suite.plan.cells import Cell
+from gnn_impls.suite.plan.predict import Prediction, predict
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,28 @@ class NamedGraph:
     description: str
     no_gcn: str | None = None  # why GCN cannot run on it
 
+    def facts(self) -> dict[str, Any]:
+        graph = self.graph
+        sizes = {"nodes": graph.num_nodes, "edges": graph.num_edges, "density": graph.density}
+        return {"family": self.family, **sizes}
+
     def fingerprint(self) -> str:
         digest = hashlib.sha256(str(self.graph.num_nodes).encode())
         for tensor in (self.graph.edge_index, self.graph.edge_weight):
             if tensor is not None:
                 digest.update(tensor.flatten().numpy().data)
         return digest.hexdigest()
+
+    def refusal(self, cell: Cell) -> str | None:
+        if self.no_gcn and MODELS[cell.model].weighted:
+            return self.no_gcn
+        return contenders.find(cell.backend).refusal(cell)
+
+    def predict(self, cell: Cell) -> Prediction | None:
+        return predict(cell, self.graph)
+
+    def new_job(self, cell: Cell, shared: Path | None) -> jobs.Job:
+        return jobs.new_job(cell, self.graph, shared)
 
 
 def is_built_in(name: str) -> bool:
@@ -53,7 +73,8 @@ def resolve(text: str, options: ReadOptions = ReadOptions()) -> NamedGraph:  # n
         )
     read = read_graph(path, options)
     no_gcn = negative_degree(read.graph, read.labels, "--ignore-weights")
-    return NamedGraph(path.name, "file", read.graph, read.description, no_gcn)
+    name = path.name.encode(errors="backslashreplace").decode()  # it may not be UTF-8
+    return NamedGraph(name, "file", read.graph, read.description, no_gcn)
 
 
 def negative_degree(graph: Graph, labels: Any, remedy: str) -> str | None:
@@ -68,18 +89,3 @@ def negative_degree(graph: Graph, labels: Any, remedy: str) -> str | None:
             f"which GCN cannot normalise by: {remedy} runs it without them"
         )
     return None
-
-
-def save(named: NamedGraph, scratch: Path) -> None:
-    """Hand `named` to the workers. Only the graph in use is kept."""
-    try:
-        torch.save(named, scratch / "graph.pt")
-    except RuntimeError as error:  # how torch reports a failed write
-        raise OSError(
-            f"could not write the graph to {scratch}. If that disk is full, point TMPDIR at another"
-        ) from error
-
-
-def load(scratch: Path) -> NamedGraph:
-    # Written by the driver into its own private folder; never a user's file.
-    return torch.load(scratch / "graph.pt", weights_only=False)

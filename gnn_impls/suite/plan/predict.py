@@ -1,16 +1,17 @@
 """Predict a cell's memory and time before anything is allocated."""
 
 import timeit
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import product
 from typing import NamedTuple
 
 import torch
 
-from gnn_impls.backends import Cost, Problem, auto, get_backend
+from gnn_impls.backends import Cost
 from gnn_impls.backends.registry import BUILT_IN
 from gnn_impls.graph import Graph
-from gnn_impls.suite.contenders import peers
+from gnn_impls.suite import contenders
 from gnn_impls.suite.plan.cells import MODES, Cell, shapes_with
 
 # Below these, a call is quick on any machine, and probing would cost more than it tells.
@@ -23,38 +24,24 @@ class Prediction(NamedTuple):
     seconds: float | None
 
 
-def problem_of(cell: Cell, graph: Graph) -> Problem:
-    itemsize = max(getattr(torch, cell.dtype).itemsize, 4)
-    nodes, edges = graph.num_nodes, graph.num_edges + graph.num_nodes
-    training = cell.mode == "training"
-    return Problem(cell.model, training, nodes, edges, cell.heads, cell.out_channels, itemsize)
-
-
-def cost_of(cell: Cell, graph: Graph) -> Cost | None:
-    problem = problem_of(cell, graph)
-    if cell.backend in peers.PEERS:
-        return peers.cost(cell.backend, problem)
-    if cell.backend == "auto":
-        return auto.choose(cell.model, graph.to(cell.device)._edges).cost(problem)
-    return get_backend(cell.backend).cost(problem)
-
-
 def predict(cell: Cell, graph: Graph) -> Prediction | None:
-    if cell.task != "layer" or (cost := cost_of(cell, graph)) is None:
+    if cell.task != "layer" or (cost := contenders.find(cell.backend).cost(cell, graph)) is None:
         return None
-    problem = problem_of(cell, graph)
-    features = problem.nodes * cell.in_channels * problem.itemsize
-    harness = 4 * features + 3 * problem.node_bytes + 48 * problem.edges
-    return Prediction(cost.layout_bytes + cost.peak_bytes, harness, _seconds(cost, cell))
+    needed = cost.layout_bytes + cost.peak_bytes
+    return Prediction(
+        needed, 8 * contenders.problem_of(cell, graph).node_bytes, _seconds(cost, cell)
+    )
 
 
-def memory_needs(graph: Graph, counts: dict[str, int | None]) -> dict[str, dict[str, float]]:
+def memory_needs(
+    graph: Graph, counts: dict[str, int | None], models: Sequence[str] | None = None
+) -> dict[str, dict[str, float]]:
     """Each back end's layout plus peak in float32, by model and mode."""
     needs: dict[str, dict[str, float]] = {}
-    for backend, shape, mode in product([*BUILT_IN, "pyg"], shapes_with(counts), MODES):
+    for backend, shape, mode in product([*BUILT_IN, "pyg"], shapes_with(counts, models), MODES):
         setup = {"dtype": "float32", "threads": 1, "backend": backend, "device": "cpu"}
         cell = Cell("layer", "", mode=mode, **asdict(shape), **setup)  # type: ignore[arg-type]
-        if cost := cost_of(cell, graph):
+        if cost := contenders.find(backend).cost(cell, graph):
             column = f"{shape.model} {mode}"
             needs.setdefault(backend, {})[column] = cost.layout_bytes + cost.peak_bytes
     return needs

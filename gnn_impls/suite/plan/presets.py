@@ -1,26 +1,37 @@
 """What each preset sweeps. Every sweep varies one axis around a base case."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from gnn_impls.suite.plan.cells import DEFAULT_SHAPES, MODES, Shape
+from gnn_impls.catalog import DEFAULT_MODELS, MODELS
+from gnn_impls.suite.plan.cells import MODES, Shape, default_shape
 
 Names = tuple[str, ...]
 
 MEAN_DEGREE = 4  # as in Cora
-PYG = ("pyg", "pyg_sparse", "pyg_compiled")
-FUSED = ("fused_cpu", "fused_gpu")
-RACE_SHAPES = (*DEFAULT_SHAPES.values(), Shape("gat", 64, 16, 4))
+
+
+def _layers(*models: str) -> tuple[Shape, ...]:
+    """The default shape of each model."""
+    return tuple(default_shape(model) for model in models if model in MODELS)
 
 
 @dataclass(frozen=True)
 class Sweep:
     tag: str  # the report draws the cells of one tag together
     graphs: Names
-    backends: Names | None = None  # None means all, plug-ins too, but not the slow pyg_compiled
+    groups: Names | None = None  # of contenders; None means all
     task: str = "layer"
-    shapes: tuple[Shape, ...] = tuple(DEFAULT_SHAPES.values())
+    shapes: tuple[Shape, ...] = _layers(*DEFAULT_MODELS)
     modes: Names = MODES
+    variant: str = ""
+    any_model: bool = True  # whether `--model` may name a model that is not in `shapes`
+    compiles: bool = False  # whether contenders that first compile for long take part
     vary_threads: bool = False
+
+
+def sweeps_named(names: Iterable[str]) -> list[Sweep]:
+    return [part for name in names for part in SWEEPS[name]]
 
 
 def _sized(*nodes: int, family: str = "uniform", degree: int = MEAN_DEGREE) -> Names:
@@ -35,69 +46,156 @@ def _both_families(nodes: int, degree: int) -> Names:
     return (*_sized(nodes, degree=degree), *_sized(nodes, family="power_law", degree=degree))
 
 
+def _wide(*widths: int) -> tuple[Shape, ...]:
+    return tuple(
+        shape
+        for width in widths
+        for shape in (Shape("gcn", width, width), Shape("gat", width, width // 8, 8))
+    )
+
+
+def _only(sweep: Sweep, *shapes: Shape) -> Sweep:
+    return replace(sweep, shapes=shapes, any_model=False)
+
+
+def _variant(sweep: Sweep, variant: str, *models: str) -> Sweep:
+    return _only(replace(sweep, variant=variant), *_layers(*models))
+
+
+_DENSE_OR_SPARSE = ("dense", "sparse", "csr", "fused", "plugin")
+_SCALABLE = ("sparse", "csr", "fused", "plugin", "auto", "peer")
+_RACERS = ("csr", "fused", "plugin", "peer")
+_KERNELS = ("fused", "floor")
+_FURTHER_LAYERS = _layers(*(model for model in MODELS if model not in DEFAULT_MODELS))
+
 _BASE_NODES = 16_384
 _BASE = _sized(_BASE_NODES)
-_SCALABLE = ("coo", "torch_sparse", "edge_list", *FUSED, "auto", "pyg", "pyg_sparse")
-_RACERS = (*FUSED, *PYG)
 _MILLION_EDGES = _both_families(100_000, 10)
-_WIDTHS = tuple(
-    shape
-    for width in (16, 64, 256)
-    for shape in (Shape("gcn", width, width), Shape("gat", width, width // 8, 8))
+_DENSITIES = (0.01, 0.05, 0.25, 1)
+# Neighbours are at most 1.6 times apart, so a crossover between two is placed within 1.3.
+_FINE_DENSITIES = (0.01, 0.015, 0.022, 0.033, 0.05, 0.075, 0.11, 0.17, 0.25, 0.4, 0.63, 1)
+
+_DENSITY = Sweep("density", _filled(512, *_DENSITIES))
+_RACE = Sweep(
+    "race",
+    ("cora", "minesweeper", "tolokers", *_MILLION_EDGES, *_sized(250_000, degree=20)),
+    _RACERS,
+    shapes=(*_layers(*DEFAULT_MODELS), Shape("gat", 64, 16, 4)),
+    compiles=True,
+)
+_GPU_RACE = replace(_RACE, groups=("sparse", *_RACERS), shapes=_layers(*DEFAULT_MODELS, "gatv2"))
+_BATCHES = Sweep("batches", ("mutag",), ("dense", *_SCALABLE), "batches")
+_EPOCHS = Sweep(
+    "epochs",
+    ("cora", "tolokers"),
+    ("auto", "plugin", "peer"),
+    "epoch",
+    modes=("training",),
+    any_model=False,
+    compiles=True,
 )
 
-SWEEPS = {
-    "smoke": Sweep("custom", _sized(64)),
-    "size": Sweep("size", _sized(32, 256, 2048, _BASE_NODES)),
-    "density": Sweep("density", _filled(512, 0.01, 0.05, 0.25, 1)),
-    "large": Sweep("size", _sized(131_072, 1_000_000)),
-    "map": Sweep(
-        "map",
-        (*_filled(128, 0.01, 0.05, 0.25, 1), *_filled(2048, 0.02, 0.1, 0.5)),
-        ("dense", "coo", "torch_sparse", "edge_list", *FUSED, "auto"),
-        modes=("inference",),
-    ),
-    "family": Sweep(
-        "family",
-        (*_both_families(_BASE_NODES, MEAN_DEGREE), f"grid-n{_BASE_NODES}"),
-        _SCALABLE,
-    ),
-    "width": Sweep("width", _BASE, _SCALABLE, shapes=_WIDTHS),
-    "heads": Sweep(
-        "heads", _BASE, _SCALABLE, shapes=tuple(Shape("gat", 64, 64 // h, h) for h in (1, 4, 8, 16))
-    ),
-    "threads": Sweep("threads", _BASE, _SCALABLE, vary_threads=True),
-    "real": Sweep("real", ("cora", "citeseer", "minesweeper", "tolokers"), _SCALABLE),
-    "race": Sweep(
-        "race",
-        ("cora", "minesweeper", "tolokers", *_MILLION_EDGES, *_sized(250_000, degree=20)),
-        _RACERS,
-        shapes=RACE_SHAPES,
-    ),
-    "scaling": Sweep("scaling", _sized(100_000, 250_000, 500_000, 1_000_000, degree=10), FUSED),
-    "kernels": Sweep(
-        "kernels", ("tolokers", *_MILLION_EDGES), (*FUSED, "floor"), "kernel", vary_threads=True
-    ),
-    "calls": Sweep("calls", ("cora", "tolokers", _MILLION_EDGES[0]), FUSED, "edge_index"),
-    "batches": Sweep(
-        "batches", ("mutag",), ("dense", "coo", "edge_list", *FUSED, "auto", "pyg"), "batches"
-    ),
-    "epochs": Sweep("epochs", ("cora", "tolokers"), ("auto", *PYG), "epoch", modes=("training",)),
-    "sparse_epochs": Sweep(
-        "epochs", ("cora",), ("auto", "pyg", "pyg_sparse"), "epoch_sparse", modes=("training",)
-    ),
-    "race_1m": Sweep("race", _MILLION_EDGES, _RACERS),
-    "race_10m": Sweep("race", _both_families(500_000, 20), _RACERS),
-    "race_50m": Sweep("race", _both_families(1_000_000, 50), _RACERS),
-    "bandwidth": Sweep(
-        "kernels", _both_families(500_000, 20), FUSED, "kernel", modes=("inference",)
-    ),
+# Each name that `--sweep` takes, with its parts.
+SWEEPS: dict[str, list[Sweep]] = {
+    "smoke": [Sweep("custom", _sized(64))],
+    "size": [Sweep("size", _sized(32, 256, 2048, _BASE_NODES))],
+    "density": [_DENSITY],
+    "map": [
+        Sweep(
+            "map",
+            (*_filled(128, *_DENSITIES), *_filled(2048, *_DENSITIES[:-1])),
+            _DENSE_OR_SPARSE,
+            modes=("inference",),
+        ),
+        # Shows where a dense matrix no longer fits.
+        Sweep("map", _sized(131_072), ("dense",), modes=("inference",)),
+    ],
+    "crossover": [
+        Sweep("crossover", _filled(nodes, *densities), _DENSE_OR_SPARSE, modes=modes)
+        for nodes, densities, modes in [
+            (128, _FINE_DENSITIES, MODES),
+            (512, _FINE_DENSITIES, MODES),
+            (2048, _FINE_DENSITIES, ("inference",)),
+        ]
+    ],
+    "density_models": [_only(_DENSITY, *_FURTHER_LAYERS)],
+    "small": [
+        _only(
+            Sweep("small", _sized(32, 64, 128, 256, 512), ("dense", "auto", *_RACERS)),
+            *_layers("gcn"),
+        )
+    ],
+    "large": [Sweep("size", _sized(131_072, 1_000_000))],
+    "family": [
+        Sweep(
+            "family", (*_both_families(_BASE_NODES, MEAN_DEGREE), f"grid-n{_BASE_NODES}"), _SCALABLE
+        )
+    ],
+    "width": [_only(Sweep("width", _BASE, _SCALABLE), *_wide(16, 64, 256))],
+    "wide": [_only(Sweep("width", _MILLION_EDGES[:1], _RACERS), *_wide(64, 128, 256, 512))],
+    "heads": [
+        _only(
+            Sweep("heads", _BASE, _SCALABLE),
+            *(Shape("gat", 64, 64 // heads, heads) for heads in (1, 4, 8, 16)),
+        )
+    ],
+    "threads": [Sweep("threads", _BASE, _SCALABLE, vary_threads=True)],
+    "bipartite": [_variant(Sweep("bipartite", _BASE, _SCALABLE), "bipartite", "gat", "sage")],
+    "edge_features": [_variant(Sweep("edge_features", _BASE, _SCALABLE), "edge8", "gat")],
+    "real": [Sweep("real", ("cora", "citeseer", "minesweeper", "tolokers"), _SCALABLE)],
+    "race": [
+        _RACE,
+        replace(_RACE, graphs=("cora",), groups=("dense", "sparse")),
+        _only(Sweep("race", ("minesweeper", "tolokers"), ("dense",)), *_layers("gcn")),
+    ],
+    "race_models": [_only(_RACE, *_FURTHER_LAYERS)],
+    "scaling": [
+        Sweep("scaling", _sized(100_000, 250_000, 500_000, 1_000_000, degree=10), ("fused",))
+    ],
+    "kernels": [
+        Sweep(
+            "kernels",
+            ("tolokers", *_MILLION_EDGES),
+            _KERNELS,
+            "kernel",
+            any_model=False,
+            vary_threads=True,
+        )
+    ],
+    "calls": [Sweep("calls", ("cora", "tolokers", _MILLION_EDGES[0]), ("fused",), "edge_index")],
+    "batches": [
+        _BATCHES,
+        replace(_BATCHES, variant="molecules128"),
+        replace(_BATCHES, graphs=_sized(100_000, degree=20), groups=_SCALABLE, variant="sampled"),
+    ],
+    "epochs": [
+        _EPOCHS,
+        _variant(replace(_EPOCHS, graphs=("tolokers",)), "residual256", "gat"),
+        _variant(replace(_EPOCHS, graphs=("tolokers",), compiles=False), "sampled", "sage"),
+    ],
+    "sparse_epochs": [replace(_EPOCHS, graphs=("cora",), task="epoch_sparse", compiles=False)],
+    "race_first": [
+        replace(_GPU_RACE, graphs=_both_families(100_000, 20), groups=_RACERS, compiles=False)
+    ],
+    "race_1m": [replace(_GPU_RACE, graphs=_MILLION_EDGES)],
+    "race_10m": [replace(_GPU_RACE, graphs=_both_families(500_000, 20))],
+    "race_50m": [replace(_GPU_RACE, graphs=_both_families(1_000_000, 50))],
+    "bandwidth": [
+        Sweep(
+            "kernels",
+            _both_families(500_000, 20),
+            ("fused",),
+            "kernel",
+            modes=("inference",),
+            any_model=False,
+        )
+    ],
 }
 
-_GPU = ("race_1m", "race_10m", "race_50m", "bandwidth")
+_FOR_GPUS = ("race_first", "race_1m", "race_10m", "race_50m", "bandwidth")
 PRESETS: dict[str, Names] = {
     "smoke": ("smoke",),
-    "quick": ("size", "density"),
-    "full": tuple(name for name in SWEEPS if name not in ("smoke", *_GPU)),
+    "quick": ("size", "density", "map"),
+    "full": tuple(name for name in SWEEPS if name not in ("smoke", *_FOR_GPUS)),
     "race": ("race",),
 }

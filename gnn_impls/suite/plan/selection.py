@@ -1,5 +1,6 @@
 """Turn sweeps and a user's filters into cells."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import product
@@ -7,17 +8,17 @@ from itertools import product
 import torch
 
 from gnn_impls.backends import registry
-from gnn_impls.suite.contenders.peers import PEERS
-from gnn_impls.suite.plan.cells import DTYPES, MODELS, MODES, Cell
+from gnn_impls.catalog import MODELS
+from gnn_impls.suite import contenders
+from gnn_impls.suite.plan.cells import DTYPES, MODES, Cell, Shape, checked_count, default_shape
 from gnn_impls.suite.plan.presets import Sweep
 
-# Left out where they cannot apply, unless asked for by name.
-_ONLY_ON = {"fused_cpu": "cpu", "floor": "cpu", "fused_gpu": "cuda"}
+MAX_THREADS_PER_CORE = 4
 
 
 @dataclass(frozen=True)
 class Selection:
-    """None selects everything."""
+    """None leaves the choice to each sweep."""
 
     backends: Sequence[str] | None = None
     models: Sequence[str] | None = None
@@ -26,13 +27,13 @@ class Selection:
     threads: Sequence[int] | None = None
     dtype: str = "float32"
 
-    def check(self) -> None:
-        known = [*registry.backend_names(), "auto", *PEERS, "floor"]
-        check_names("back end", self.backends, known)
+    def __post_init__(self) -> None:
         check_names("model", self.models, MODELS)
         check_names("mode", self.modes, MODES)
         check_names("dtype", [self.dtype], DTYPES)
         check_names("device on this machine", self.devices, registry.devices())
+        for count in self.threads or ():
+            checked_count("threads", count, MAX_THREADS_PER_CORE * (os.cpu_count() or 1))
 
 
 def check_names(kind: str, names: Sequence[str] | None, known: Collection[str]) -> None:
@@ -43,7 +44,7 @@ def check_names(kind: str, names: Sequence[str] | None, known: Collection[str]) 
 
 def select(sweeps: Sequence[Sweep], selection: Selection) -> list[Cell]:
     """The cells, each once, with the tags of all the sweeps that hold it."""
-    selection.check()
+    check_names("back end", selection.backends, contenders.names())
     tags: dict[Cell, dict[str, None]] = {}
     for sweep in sweeps:
         for cell in _cells(sweep, selection):
@@ -53,44 +54,52 @@ def select(sweeps: Sequence[Sweep], selection: Selection) -> list[Cell]:
     return [replace(cell, sweeps=" ".join(names)) for cell, names in tags.items()]
 
 
-def default_backends() -> list[str]:
-    return [*registry.backend_names(), "auto", "pyg", "pyg_sparse"]
-
-
 def _cells(sweep: Sweep, selection: Selection) -> Iterator[Cell]:
-    most = torch.get_num_threads()
-    doubling = [2**power for power in range(most.bit_length()) if 2**power < most]
-    for graph, shape, mode, device in product(
-        sweep.graphs, sweep.shapes, sweep.modes, selection.devices or registry.devices()
-    ):
-        if shape.model not in (selection.models or MODELS) or mode not in (
-            selection.modes or MODES
-        ):
-            continue
-        counts = [*doubling, most] if sweep.vary_threads and device == "cpu" else [most]
-        for threads, backend in product(
-            selection.threads or counts, _backends(sweep, selection, device)
+    modes = [mode for mode in sweep.modes if mode in (selection.modes or MODES)]
+    for device in selection.devices or registry.devices():
+        groups = _groups(sweep, selection, device)
+        counts = selection.threads or _thread_counts(sweep, device)
+        for graph, shape, mode, threads, name in product(
+            sweep.graphs, _shapes(sweep, selection), modes, counts, groups
         ):
             yield Cell(
                 sweep.task,
                 graph,
                 mode=mode,
                 dtype=selection.dtype,
-                threads=threads,
-                backend=backend,
+                threads=int(threads),
+                backend=name,
                 device=device,
+                variant=sweep.variant,
+                group=groups[name],
                 **asdict(shape),
             )
 
 
-def _backends(sweep: Sweep, selection: Selection, device: str) -> list[str]:
-    if sweep.backends is None and selection.backends:
-        return [name for name in selection.backends if name != "floor"]
-    names = list(sweep.backends or default_backends())
-    if "auto" in names:
-        names += [name for name in registry.backend_names() if name not in registry.BUILT_IN]
-    return [
-        name
-        for name in names
-        if _ONLY_ON.get(name, device) == device and name in (selection.backends or names)
-    ]
+def _shapes(sweep: Sweep, selection: Selection) -> list[Shape]:
+    if not selection.models:
+        return list(sweep.shapes)
+    shapes = [shape for shape in sweep.shapes if shape.model in selection.models]
+    missing = [name for name in selection.models if all(name != shape.model for shape in shapes)]
+    return [*shapes, *map(default_shape, missing if sweep.any_model else ())]
+
+
+def _thread_counts(sweep: Sweep, device: str) -> list[int]:
+    most = torch.get_num_threads()
+    doubling = [2**power for power in range(most.bit_length()) if 2**power < most]
+    return [*doubling, most] if sweep.vary_threads and device == "cpu" else [most]
+
+
+def _groups(sweep: Sweep, selection: Selection, device: str) -> dict[str, str]:
+    """The contenders of `sweep` on `device`, each with its group."""
+    named = selection.backends
+    entrants = [contenders.find(name) for name in named or contenders.names()]
+    if named and sweep.groups is None:  # one that cannot run here is then told why
+        return {each.name: each.group for each in entrants if each.group != "floor"}
+    return {
+        each.name: each.group
+        for each in entrants
+        if (sweep.groups is None or each.group in sweep.groups)
+        and each.applies(sweep.task, device)
+        and (sweep.compiles or not each.compiles)
+    }

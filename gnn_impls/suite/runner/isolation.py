@@ -8,17 +8,17 @@ from pathlib import Path
 
 import psutil
 
-DRIVER_VARIABLE = "GNN_IMPLS_DRIVER"
+# Asking CUDA's runtime for devices spoils a later fork.
+FORK_SAFE_VARIABLES = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 _PR_SET_PDEATHSIG = 1
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = 1, -1, -3, -4
 
 
-def die_with_parent() -> None:
+def die_with(parent: int) -> None:
     if sys.platform != "linux":
         return
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    driver = os.environ.get(DRIVER_VARIABLE)
-    if driver and int(driver) not in [parent.pid for parent in psutil.Process().parents()]:
+    if parent not in [process.pid for process in psutil.Process().parents()]:
         os._exit(1)  # it died before the request above
 
 

@@ -4,6 +4,7 @@ import hashlib
 import platform
 import re
 import subprocess
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +15,7 @@ import torch
 from asv.machine import Machine
 
 import gnn_impls
+from gnn_impls.suite.contenders.plugins import source_files
 
 PACKAGE = Path(gnn_impls.__file__).parent
 _PACKAGES = ("gnn-impls", "torch", "torch-geometric", "torch-sparse", "torch-scatter")
@@ -46,10 +48,10 @@ def describe(preset: str, tf32: bool, commit: str | None) -> dict[str, Any]:
     }
 
 
-def source_digest(plugins: list[str]) -> str:
+def source_digest(plugins: Sequence[str]) -> str:
     """Changes with any edit to the code that a run times."""
-    timed = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent.name != "report"]
-    paths = [*timed, *map(Path, plugins)]
+    timed = set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("report/**/*.py"))
+    paths = sorted(timed.union(*(source_files(Path(plugin)) for plugin in plugins)))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:40]
 
 

@@ -4,7 +4,7 @@ import hashlib
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -15,17 +15,20 @@ from tqdm.auto import tqdm
 
 from gnn_impls.store import table
 from gnn_impls.store.records import SUFFIX, Record, record_paths
-from gnn_impls.suite.plan import graphs
+from gnn_impls.suite.plan import graphs, subjects
 from gnn_impls.suite.plan.cells import Cell, Plan
-from gnn_impls.suite.plan.graphs import NamedGraph
+from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.runner import machine
 from gnn_impls.suite.runner.asv_environment import environment_name
-from gnn_impls.suite.runner.timer import Timer
+from gnn_impls.suite.runner.asv_results import AsvResults
+from gnn_impls.suite.runner.conductor import Conductor
+from gnn_impls.suite.runner.pairing import over_fastest
+from gnn_impls.suite.runner.worker import Assignment, Outcome
 
 
 def run_plan(
     plan: Plan,
-    given: list[NamedGraph],
+    given: Sequence[Subject],
     out: Path,
     *,
     resume: bool = False,
@@ -34,7 +37,7 @@ def run_plan(
 ) -> Path:
     """Time every cell, and return the path of the run's record.
 
-    `given` holds the graphs that are not built in. `arguments` is kept for `--resume`.
+    `given` holds the subjects that are not built-in graphs. `arguments` is kept for `--resume`.
     """
     digest = machine.source_digest(plan.plugins)
     commit = None if plan.plugins else machine.clean_commit()
@@ -45,7 +48,7 @@ def run_plan(
         "machine": here["machine"],
         "limits": asdict(plan.limits),
         "cells": hashlib.sha256("".join(cell.key for cell in plan.cells).encode()).hexdigest(),
-        "graphs": [named.fingerprint() for named in given],
+        "graphs": [subject.fingerprint() for subject in given],
     }
     record = Record(here, settings | {"arguments": arguments})
     with _locked(out), tempfile.TemporaryDirectory(prefix="gnn-bench-") as scratch:
@@ -56,42 +59,67 @@ def run_plan(
         record.settings.setdefault("revision", commit or (digest, int(time.time() * 1000)))
         revision = record.settings["revision"]
         path = out / "asv" / here["machine"] / f"{revision[0][:8]}-{environment_name()}{SUFFIX}"
-        record.write(path)  # so that a run stopped in its first pass can be resumed too
-        with closing(Timer(plan, Path(scratch), here, revision)) as timer:
-            if record.cells:
-                timer.results.load_data(str(out / "asv"))
-            for rows in _passes(plan, record, given, timer):
-                record.cells |= rows
-                timer.save(out / "asv")
+        record.write(path)  # so that a run stopped in its first workload can be resumed too
+        results = AsvResults(plan, here, revision, Path(scratch, "asv"))
+        if record.cells:
+            results.load(out / "asv")
+        with closing(Conductor(Path(scratch))) as conductor:
+            for facts, outcomes in _timed(plan, record, given, conductor, Path(scratch)):
+                record.cells |= _rows(facts, outcomes)
+                results.add(outcomes)
+                results.save(out / "asv")
                 record.write(path)  # last, since it is what marks these cells as done
     return path
 
 
-def _passes(
-    plan: Plan, record: Record, given: list[NamedGraph], timer: Timer
-) -> Iterator[dict[str, dict[str, Any]]]:
-    by_graph: dict[str, dict[Cell, list[Cell]]] = {}
-    for cell in plan.cells:
-        if cell.key not in record.cells:
-            by_graph.setdefault(cell.graph, {}).setdefault(cell.workload, []).append(cell)
-    at_hand = {named.name: named for named in given}
-    total, done = len(plan.cells), len(record.cells)
-    with tqdm(total=total, initial=done, unit="cell", file=sys.stderr, smoothing=0.05) as bar:
+def _timed(
+    plan: Plan, record: Record, given: Sequence[Subject], conductor: Conductor, scratch: Path
+) -> Iterator[tuple[dict[str, Any], dict[Cell, Outcome]]]:
+    """The facts of the graph and the outcomes of the cells, for each workload that is left."""
+    by_graph: dict[str, list[list[Cell]]] = {}
+    for cells in _unfinished(plan, record):
+        by_graph.setdefault(cells[0].graph, []).append(cells)
+    at_hand, file = {subject.name: subject for subject in given}, scratch / "subject.pt"
+    total = len(plan.cells)
+    done = total - sum(len(cells) for workloads in by_graph.values() for cells in workloads)
+    with tqdm(total=total, initial=done, unit="cell", file=sys.stderr, smoothing=0.02) as bar:
         for name, workloads in by_graph.items():
+            bar.set_description(name)
             try:
-                graphs.save(at_hand.get(name) or graphs.built_in(name), timer.scratch)
-                missing = None
+                subject = at_hand.get(name) or graphs.built_in(name)
             except ValueError as error:  # a data set that cannot be fetched
-                missing = {"status": "unavailable", "reason": str(error), "family": "dataset"}
-            for turn, (workload, cells) in enumerate(workloads.items()):
-                bar.set_description(f"{name} {workload.model} {workload.mode}")
-                if missing:
-                    yield {cell.key: asdict(cell) | missing for cell in cells}
-                else:
-                    first = turn % len(cells)  # no back end always goes first
-                    rows = timer.run_pass(cells[first:] + cells[:first])
-                    yield {cell.key: rows[cell.key] for cell in cells}
-                bar.update(len(cells))
+                missing = Outcome("unavailable", str(error))
+                for cells in workloads:
+                    yield {"family": "dataset"}, dict.fromkeys(cells, missing)
+                    bar.update(len(cells))
+                continue
+            subjects.save(subject, file)
+            for cells in workloads:
+                bar.set_description(f"{name} {cells[0].model} {cells[0].mode}")
+                with tempfile.TemporaryDirectory(dir=scratch) as shared:
+                    assignments = [
+                        Assignment(cell, plan.limits_of(cell), plan.plugins, Path(shared))
+                        for cell in cells
+                    ]
+                    outcomes = conductor.time(assignments, file, bar.update)
+                yield subject.facts(), {cell: outcomes[cell.backend] for cell in cells}
+
+
+def _unfinished(plan: Plan, record: Record) -> list[list[Cell]]:
+    """A workload with a failed cell is timed again whole, since its cells must take turns."""
+    workloads: dict[Cell, list[Cell]] = {}
+    for cell in plan.cells:
+        workloads.setdefault(cell.workload, []).append(cell)
+    final = {key for key, row in record.cells.items() if row["status"] not in ("failed", "timeout")}
+    return [cells for cells in workloads.values() if any(cell.key not in final for cell in cells)]
+
+
+def _rows(facts: dict[str, Any], outcomes: dict[Cell, Outcome]) -> dict[str, dict[str, Any]]:
+    rows = {cell.key: asdict(cell) | facts | outcome.row() for cell, outcome in outcomes.items()}
+    timed = {cell.key: each.samples for cell, each in outcomes.items() if each.status == "ok"}
+    for key, ratio in over_fastest(timed).items():
+        rows[key] |= {"ratio": ratio.value, "ratio_low": ratio.low, "ratio_high": ratio.high}
+    return rows
 
 
 @contextmanager

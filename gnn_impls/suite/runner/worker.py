@@ -1,176 +1,201 @@
-"""What a benchmark process does before asv times a cell: refuse it, or check it and warm it up."""
+"""What a cell's own process does: refuse the cell, or check it, warm it up and have asv time it."""
 
-import os
 import time
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import psutil
 import torch
-from asv.config import Config
-from asv.machine import Machine, MachineCollection
+from asv_runner.benchmarks.time import TimeBenchmark
 
 from gnn_impls import memory
-from gnn_impls.backends.registry import get_backend, why_unavailable
+from gnn_impls.backends import BackendUnavailable
 from gnn_impls.report import words
-from gnn_impls.store.records import SUFFIX, Record
-from gnn_impls.suite.contenders import peers
 from gnn_impls.suite.contenders.plugins import load_plugins
 from gnn_impls.suite.equivalence.errors import TOLERANCE
-from gnn_impls.suite.jobs import JOBS, Job
-from gnn_impls.suite.plan import graphs
-from gnn_impls.suite.plan.cells import Cell, Plan
-from gnn_impls.suite.plan.predict import predict
-from gnn_impls.suite.runner import isolation, machine
+from gnn_impls.suite.jobs import Job
+from gnn_impls.suite.plan.cells import Cell, Limits
+from gnn_impls.suite.plan.subjects import Subject
+from gnn_impls.suite.runner import isolation
 
-MEMORY_SHARE = 0.9  # of what is free
-WARM_UP_SECONDS = (0.04, 5.0)  # at least, and at most
-HEAP_SLACK = 3  # a heap that keeps what is freed can grow to a few times a call's peak
-WORKER_RECORD = f"pass{SUFFIX}"
+# The share of the free memory that a cell may take.
+MEMORY_SHARE = 0.9
+# A heap that keeps what is freed can grow to this many times a call's peak.
+HEAP_SLACK = 3
+# Warming up takes at least this long, since Python and the CPU speed up over the first calls.
+MIN_WARM_UP_SECONDS = 0.01
+# Warming up ends after this long, even if the process is still growing.
+MAX_WARM_UP_SECONDS = 0.5
+# Quick calls are timed in batches that take about this long.
+SAMPLE_SECONDS = 0.003
+# A turn opens with untimed calls for this long, which refill the caches and wake the threads.
+LEAD_IN_SECONDS = 0.001
+# A call that takes longer than this gains too little from a lead-in to pay for one.
+LONG_CALL_SECONDS = 0.05
+
+_OUT_OF_MEMORY = ("MemoryError", "allocate memory", "out of memory", "ALLOC_FAILED")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    cell: Cell
+    limits: Limits
+    plugins: tuple[str, ...] = ()
+    shared: Path | None = None  # where the cells of a workload keep their common reference
+    leaves_room: bool = False  # whether it is too large unless others still fit beside it
+    reserved_bytes: int = 0  # free now, but needed by a process that it takes turns with
+
+
+@dataclass
+class Outcome:
+    """All that is known of a cell so far."""
+
+    status: str = "ok"
+    reason: str = ""
+    checked: str = ""
+    error: float | None = None
+    peak_bytes: int = 0
+    predicted_bytes: float | None = None
+    predicted_seconds: float | None = None
+    facts: dict[str, Any] = field(default_factory=dict)  # further columns, from the job
+    calls_per_sample: int = 1
+    samples: dict[int, float] = field(default_factory=dict)  # seconds per call, by round
+
+    def row(self) -> dict[str, Any]:
+        """What the run's record keeps. The samples go to asv's file, in the order of `rounds`."""
+        row = {**vars(self), **self.facts, "rounds": list(self.samples)}
+        del row["facts"], row["samples"], row["calls_per_sample"]
+        return row if self.status == "ok" else row | {"peak_bytes": self.peak_bytes or None}
 
 
 class Refused(Exception):
     """The cell gets this status and reason, and no time."""
 
 
-def ready(cell: Cell, plan: Plan) -> tuple[Job, float] | None:
-    """The warm job and the rough time of a call, or None. Either way the cell gets its record."""
-    isolation.die_with_parent()
-    isolation.release_freed_memory()
-    torch.set_num_threads(cell.threads)
-    path = Path(plan.scratch, WORKER_RECORD) if plan.scratch else _beside_asv_file()
-    record = Record.read(path) if path.exists() else Record(_machine(plan))
-    checked_before = record.cells.get(cell.key, {}).get("status") == "ok"
-    row: dict[str, Any] = record.cells[cell.key] if checked_before else asdict(cell)
+class Worker:
+    """`get_ready`, then `take_turn` many times, then `check_again`, while the outcome is ok."""
 
-    def note(status: str, reason: str) -> None:
-        record.cells[cell.key] = row | {"status": status, "reason": reason}
-        record.write(path)
+    job: Job
 
-    try:
-        named = _graph(cell, plan)
-        row |= facts(named)
-        note("failed", "its process crashed or timed out")  # what stays if this is the last word
-        job = _admitted(cell, plan, named, row)
-        job.prepare()
-        if not checked_before:
-            row |= job.facts
-            _examine(job, plan, row)
-        seconds = _warm_up(job, row["peak_bytes"])
-    except Refused as refusal:
-        note(*refusal.args)
-    except Exception as error:  # a back end may raise anything, and costs only its own cell
-        note(*failure(f"{type(error).__name__}: {error}", cell))
-    else:
-        note("ok", "")
-        return job, seconds
-    return None
+    def __init__(self, assignment: Assignment) -> None:
+        self.assignment, self.cell, self.outcome = assignment, assignment.cell, Outcome()
 
+    def get_ready(self, load_subject: Callable[[], Subject]) -> Outcome:
+        with self._recording_failure():
+            isolation.release_freed_memory()
+            torch.set_num_threads(self.cell.threads)
+            load_plugins(self.assignment.plugins)
+            subject = load_subject()
+            self._admit(subject)
+            self.job = subject.new_job(self.cell, self.assignment.shared)
+            self.job.prepare()
+            self.outcome.facts = self.job.facts
+            self._check()
+            self._measure_memory()
+            self._set_timer(self._warm_up())
+        return self.outcome
 
-def facts(named: graphs.NamedGraph) -> dict[str, Any]:
-    graph = named.graph
-    sizes = {"nodes": graph.num_nodes, "edges": graph.num_edges, "density": graph.density}
-    return {"family": named.family, **sizes}
+    def take_turn(self, round_: int) -> Outcome:
+        with self._recording_failure():
+            for _ in range(self.lead_in_calls):
+                self.job.timed_call()
+            (self.outcome.samples[round_],) = self.timer.run()["samples"]
+        return self.outcome
+
+    def check_again(self) -> Outcome:
+        """On new inputs, which shows up a cached result or a buffer that is never cleared."""
+        with self._recording_failure():
+            self._check("after repeated calls, ")
+        return self.outcome
+
+    @contextmanager
+    def _recording_failure(self) -> Iterator[None]:
+        outcome = self.outcome
+        try:
+            yield
+        except Refused as refusal:
+            outcome.status, outcome.reason = refusal.args
+        except BackendUnavailable as error:
+            outcome.status, outcome.reason = "unavailable", str(error)
+        except Exception as error:  # a back end may raise anything, and costs only its own cell
+            outcome.status, outcome.reason = failure(f"{type(error).__name__}: {error}", self.cell)
+
+    def _admit(self, subject: Subject) -> None:
+        cell, assignment = self.cell, self.assignment
+        if reason := subject.refusal(cell):
+            raise Refused("unavailable", reason)
+        free = memory.available_bytes(cell.device) - assignment.reserved_bytes
+        self.budget = max(int(MEMORY_SHARE * free), 0)
+        if prediction := subject.predict(cell):
+            self.outcome.predicted_bytes = prediction.bytes
+            self.outcome.predicted_seconds = prediction.seconds
+            if (needed := prediction.bytes + prediction.harness_bytes) > self.budget:
+                sizes = f"{words.size(needed)} of memory, and {words.size(self.budget)} is free"
+                raise Refused("too_large", f"predicted to need {sizes}")
+            self._check_speed(prediction.seconds or 0, "is predicted to take")
+            self._check_room(HEAP_SLACK * prediction.bytes + prediction.harness_bytes)
+        if cell.device == "cpu":
+            isolation.cap_memory(self.budget)
+        else:
+            torch.backends.cuda.matmul.fp32_precision = "tf32" if assignment.limits.tf32 else "ieee"
+
+    def _check(self, when: str = "") -> None:
+        job, outcome, check = self.job, self.outcome, self.job.check()
+        outcome.checked = "full"
+        outcome.error = min(max(check.error, outcome.error or 0), 1e300)  # JSON has no infinity
+        on_tf32 = self.assignment.limits.tf32 and job.device.type == "cuda"
+        # TF32 keeps float16's ten bits in a product.
+        precision = torch.float16 if on_tf32 and job.dtype == torch.float32 else job.dtype
+        if check.error > TOLERANCE[precision]:
+            raise Refused("mismatch", f"{when}its {check.tensor} differs from the reference")
+
+    def _measure_memory(self) -> None:
+        job, times = self.job, []
+        peak = memory.peak_bytes(lambda: times.append(job.seconds(job.call)), job.device)
+        self.outcome.peak_bytes = peak
+        self._check_speed(times[0], "took")
+        self._check_room(HEAP_SLACK * peak)
+
+    def _warm_up(self) -> float:
+        """Call until the process has stopped growing, and return the time of the quickest call."""
+        peak = self.outcome.peak_bytes
+        if HEAP_SLACK * peak <= self.budget:
+            isolation.keep_freed_memory()
+        process, start, times = psutil.Process(), time.perf_counter(), []
+        while True:
+            before = process.memory_info().rss
+            times.append(self.job.seconds(self.job.call))
+            settled = process.memory_info().rss - before <= peak / 50
+            elapsed = time.perf_counter() - start
+            if elapsed > (MIN_WARM_UP_SECONDS if settled else MAX_WARM_UP_SECONDS):
+                return min(times)
+
+    def _set_timer(self, call_seconds: float) -> None:
+        number = self.outcome.calls_per_sample = max(int(SAMPLE_SECONDS / call_seconds), 1)
+        is_long = call_seconds > LONG_CALL_SECONDS
+        self.lead_in_calls = 0 if is_long else int(LEAD_IN_SECONDS / call_seconds) + 1
+        one_sample = SimpleNamespace(number=number, repeat=1, warmup_time=0)
+        self.timer = TimeBenchmark(self.cell.benchmark, self.job.timed_call, [one_sample])
+
+    def _check_speed(self, seconds: float, verb: str) -> None:
+        if seconds > (limit := self.assignment.limits.call_seconds):
+            over = f"{seconds:.3g} s, and the limit is {limit:g} s (--max-seconds raises it)"
+            raise Refused("too_slow", f"one call {verb} {over}")
+
+    def _check_room(self, needed: float) -> None:
+        if self.assignment.leaves_room and needed > self.budget:
+            raise Refused("too_large", "it does not fit beside the other cells of its workload")
 
 
 def failure(message: str, cell: Cell) -> tuple[str, str]:
     """The status and reason of a cell that raised."""
     message = message.strip().splitlines()[0][:400]
-    if any(sign in message for sign in ("MemoryError", "allocate memory", "out of memory")):
+    if any(sign in message for sign in _OUT_OF_MEMORY):
         return "too_large", f"it ran out of memory ({message})"
     if cell.device == "mps" and message.startswith("NotImplementedError"):
         return "unavailable", message
     return "failed", message
-
-
-def _graph(cell: Cell, plan: Plan) -> graphs.NamedGraph:
-    try:
-        return graphs.load(Path(plan.scratch)) if plan.scratch else graphs.built_in(cell.graph)
-    except ValueError as error:
-        raise Refused("unavailable", str(error)) from error
-
-
-def _admitted(cell: Cell, plan: Plan, named: graphs.NamedGraph, row: dict[str, Any]) -> Job:
-    load_plugins(plan.plugins)
-    if reason := _unavailable(cell, named):
-        raise Refused("unavailable", reason)
-    budget = int(MEMORY_SHARE * memory.available_bytes(cell.device))
-    if "checked" not in row and (prediction := predict(cell, named.graph)):
-        row |= {"predicted_bytes": prediction.bytes, "predicted_seconds": prediction.seconds}
-        if (needed := prediction.bytes + prediction.harness_bytes) > budget:
-            sizes = f"{words.size(needed)} of memory, and {words.size(budget)} is free"
-            raise Refused("too_large", f"predicted to need {sizes}")
-        _check_speed(prediction.seconds or 0, plan, "is predicted to take")
-    if cell.device == "cpu":
-        isolation.cap_memory(budget)
-    else:
-        torch.backends.cuda.matmul.fp32_precision = "tf32" if plan.limits.tf32 else "ieee"
-    return JOBS[cell.task](cell, named.graph)
-
-
-def _unavailable(cell: Cell, named: graphs.NamedGraph) -> str | None:
-    device = torch.device(cell.device)
-    if cell.model == "gcn" and named.no_gcn:
-        return named.no_gcn
-    if (cell.device, cell.dtype) == ("mps", "float64"):
-        return "mps has no float64"
-    if cell.backend in peers.PEERS:
-        return peers.refusal(cell.backend, device, getattr(torch, cell.dtype))
-    if cell.backend in ("auto", "floor"):
-        return None
-    reason = why_unavailable(cell.backend, device, cell.model)
-    return reason or get_backend(cell.backend).untimed(device)
-
-
-def _examine(job: Job, plan: Plan, row: dict[str, Any]) -> None:
-    """The equality check, which is also the first call, and then the memory of a second."""
-    check = job.check()
-    row |= {"checked": check.coverage, "error": min(check.error, 1e300)}
-    # TF32 keeps float16's ten bits in a product.
-    uses_tf32 = plan.limits.tf32 and job.device.type == "cuda" and job.dtype == torch.float32
-    tolerance = TOLERANCE[torch.float16 if uses_tf32 else job.dtype]
-    if check.error > tolerance:
-        differs = f"differs from the reference by {check.error:.2g}"
-        raise Refused("mismatch", f"its {check.tensor} {differs}, above {tolerance:.0e}")
-    if job.cell.task != "layer":
-        job.timed_call()  # the check may not have made this very call
-    times: list[float] = []
-    row["peak_bytes"] = memory.peak_bytes(lambda: times.append(job.seconds(job.call)), job.device)
-    _check_speed(times[0], plan, "took")
-
-
-def _warm_up(job: Job, peak: int) -> float:
-    """Call until the process has stopped growing, and return the time of the quickest call."""
-    if peak < memory.available_bytes() / HEAP_SLACK:
-        isolation.keep_freed_memory()
-    process, start, times = psutil.Process(), time.perf_counter(), []
-    while True:
-        before = process.memory_info().rss
-        times.append(job.seconds(job.call))
-        settled = process.memory_info().rss - before <= peak / 50
-        elapsed = time.perf_counter() - start
-        if elapsed > WARM_UP_SECONDS[0 if settled else 1]:
-            return min(times)
-
-
-def _check_speed(seconds: float, plan: Plan, verb: str) -> None:
-    if seconds > (limit := plan.limits.call_seconds):
-        over = f"{seconds:.3g} s, and the limit is {limit:g} s (--max-seconds raises it)"
-        raise Refused("too_slow", f"one call {verb} {over}")
-
-
-def _beside_asv_file() -> Path:
-    """Under a bare `asv run`, which tells a benchmark its commit and environment."""
-    if "ASV_COMMIT" not in os.environ:  # an existing environment: asv saves nothing either
-        return Path(WORKER_RECORD)
-    root = Path(os.environ["ASV_CONF_DIR"])
-    name = MachineCollection.load(Machine.get_unique_machine_name())["machine"]
-    folder = root / Config.load(str(root / "asv.conf.json")).results_dir / name
-    return folder / f"{os.environ['ASV_COMMIT'][:8]}-{os.environ['ASV_ENV_NAME']}{SUFFIX}"
-
-
-def _machine(plan: Plan) -> dict[str, Any]:
-    return (
-        {} if plan.scratch else machine.describe(plan.preset, False, os.environ.get("ASV_COMMIT"))
-    )
