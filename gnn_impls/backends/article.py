@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.matrices import Mask, by_block, to_mask, to_matrix
+from gnn_impls.backends.matrices import Mask, multiply, to_mask, to_matrix
 from gnn_impls.backends.protocol import Attention, Backend, Cost, Problem
 from gnn_impls.graph import Edges, Normalize, WeightedEdges
 from gnn_impls.graph.weights import inverse_power
@@ -13,7 +13,6 @@ from gnn_impls.graph.weights import inverse_power
 class Article(Backend):
     name = "article"
     group = "tutorial"
-    broadcasts = True
 
     def prepare_gcn(self, weighted: WeightedEdges) -> tuple[Tensor, Normalize]:
         edges = weighted.edges
@@ -25,27 +24,29 @@ class Article(Backend):
         return to_matrix(edges, weighted.weights()), weighted.normalize
 
     def gcn(self, layout: tuple[Tensor, Normalize], x: Tensor) -> Tensor:
-        adj, normalize = layout
+        alpha, normalize = layout  # [B, N, N]
         if normalize is True:
-            root = torch.diag_embed(inverse_power(adj.sum(-1), -0.5))
-            adj = root @ adj @ root
+            root = torch.diag_embed(inverse_power(alpha.sum(-1), -0.5))
+            alpha = root @ alpha @ root
         elif normalize == "row":
-            adj = torch.diag_embed(inverse_power(adj.sum(-1), -1)) @ adj
+            alpha = torch.diag_embed(inverse_power(alpha.sum(-1), -1)) @ alpha
         elif normalize == "col":
-            adj = adj @ torch.diag_embed(inverse_power(adj.sum(-2), -1))
-        return (adj @ by_block(x, *adj.shape[:2])).view_as(x)
+            alpha = alpha @ torch.diag_embed(inverse_power(alpha.sum(-2), -1))
+        return multiply(alpha, x)  # [B * N, F]
 
     def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Mask:
         return to_mask(edges, dtype)
 
     def gat(self, layout: Mask, h: Tensor, attention: Attention) -> Tensor:
-        batch = by_block(h, *layout.has_edge.shape)
-        vectors = torch.cat([attention.dst, attention.src], dim=-1)
-        heads = [
-            _attend(layout, features, vector, attention)
-            for features, vector in zip(batch.unbind(-2), vectors, strict=True)
-        ]
-        return torch.stack(heads, dim=-2).view_as(h)
+        def one_head(h: Tensor, vector: Tensor) -> Tensor:
+            pairs = torch.cat(torch.broadcast_tensors(h[:, :, None], h[:, None]), -1)  # [h_i, h_j]
+            scores = F.leaky_relu(pairs @ vector, attention.negative_slope)  # [B, N, N]
+            alpha = torch.softmax(scores + layout.log_count, dim=-1)  # [B, N, N]
+            return F.dropout(alpha, attention.dropout) @ h  # [B, N, C]
+
+        vectors = torch.cat([attention.dst, attention.src], dim=-1)  # [H, 2C]
+        heads = map(one_head, layout.by_head(h).unbind(1), vectors)
+        return layout.by_node(torch.stack(list(heads), dim=1))
 
     def cost(self, problem: Problem) -> Cost:
         matrix = problem.matrix_bytes
@@ -56,12 +57,3 @@ class Article(Backend):
         if problem.training:
             peak = problem.heads * (pairs + 2 * matrix) + pairs
         return Cost(matrix, peak, problem.heads * pairs * (4 if problem.training else 2))
-
-
-def _attend(mask: Mask, h: Tensor, vector: Tensor, attention: Attention) -> Tensor:
-    """One head, on features [..., n, C]."""
-    h_i, h_j = torch.broadcast_tensors(h[..., :, None, :], h[..., None, :, :])
-    pairs = torch.cat([h_i, h_j], dim=-1)  # [..., n, n, 2C]
-    scores = F.leaky_relu(pairs @ vector, attention.negative_slope)
-    alpha = torch.softmax(scores + mask.log_count, dim=-1)
-    return F.dropout(alpha, attention.dropout) @ h * mask.has_edge[..., None]

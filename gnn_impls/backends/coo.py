@@ -1,7 +1,5 @@
 """Sparse COO matrices in plain torch: a softmax over the stored entries, then a sparse product."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import torch
@@ -21,7 +19,7 @@ class Pattern(NamedTuple):
     flip_order: Tensor  # [nnz] which entry stands at each position of the transpose
     unflip_order: Tensor  # [nnz] its inverse
 
-    def transposed(self) -> Pattern:
+    def transposed(self) -> "Pattern":
         return Pattern(self.flipped, self.indices, self.unflip_order, self.flip_order)
 
 
@@ -37,8 +35,7 @@ class Coo(Backend):
         return _merged(weighted.edges, weighted.coefficients())
 
     def gcn(self, layout: tuple[Pattern, Tensor], x: Tensor) -> Tensor:
-        pattern, values = layout
-        return SparseProduct.apply(pattern, values, x)
+        return SparseProduct.apply(*layout, x)  # [N, N] @ [N, F]
 
     def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> tuple[Pattern, Tensor | None]:
         pattern, count = _merged(edges, torch.ones(edges.count, dtype=dtype, device=edges.device))
@@ -47,12 +44,12 @@ class Coo(Backend):
     def gat(self, layout: tuple[Pattern, Tensor | None], h: Tensor, attention: Attention) -> Tensor:
         pattern, log_count = layout
         target, source = pattern.indices
-        scores = edge_scores(source, target, h, attention)
+        scores = edge_scores(source, target, h, attention)  # [nnz, H]
         if log_count is not None:  # an edge listed k times weighs k times as much
             scores = scores + log_count
-        alpha = F.dropout(segment_softmax(scores, target, len(h)), attention.dropout)
+        alpha = F.dropout(segment_softmax(scores, target, len(h)), attention.dropout)  # [nnz, H]
         heads = zip(alpha.T.contiguous(), h.transpose(0, 1).contiguous(), strict=True)
-        return torch.stack([SparseProduct.apply(pattern, *head) for head in heads], dim=1)
+        return torch.stack([SparseProduct.apply(pattern, *each) for each in heads], 1)  # [N, H, C]
 
     def cost(self, problem: Problem) -> Cost:
         peak = 3.3 * problem.node_bytes

@@ -18,16 +18,17 @@ class EdgeList(Backend):
         return source, target, weighted.coefficients().index_select(0, order)
 
     def gcn(self, layout: tuple[Tensor, Tensor, Tensor], x: Tensor) -> Tensor:
-        source, target, coefficients = layout
-        return propagate(source, target, coefficients, x)
+        source, target, alpha = layout  # [E] each
+        return propagate(source, target, alpha, x)  # [N, F]
 
     def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         return _sorted(edges)[:2]
 
     def gat(self, layout: tuple[Tensor, Tensor], h: Tensor, attention: Attention) -> Tensor:
         source, target = layout
-        alpha = segment_softmax(edge_scores(source, target, h, attention), target, h.shape[0])
-        return propagate(source, target, F.dropout(alpha, attention.dropout), h)
+        scores = edge_scores(source, target, h, attention)  # [E, H]
+        alpha = segment_softmax(scores, target, len(h))  # [E, H]
+        return propagate(source, target, F.dropout(alpha, attention.dropout), h)  # [N, H, C]
 
     def cost(self, problem: Problem) -> Cost:
         messages, scores = problem.message_bytes, problem.score_bytes

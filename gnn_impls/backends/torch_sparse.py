@@ -34,7 +34,7 @@ class TorchSparse(Backend):
         return matrix.set_value(weighted.coefficients().index_select(0, order), layout="coo")
 
     def gcn(self, layout: Any, x: Tensor) -> Tensor:
-        return _product(layout, x)
+        return _product(layout, x)  # [N, N] @ [N, F]
 
     def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Any:
         return _matrix(edges)[0]
@@ -43,8 +43,8 @@ class TorchSparse(Backend):
         from torch_scatter import scatter_softmax
 
         target, source, _ = layout.coo()
-        scores = edge_scores(source, target, h, attention)
-        alpha = F.dropout(scatter_softmax(scores, target, 0, len(h)), attention.dropout)
+        scores = edge_scores(source, target, h, attention)  # [E, H]
+        alpha = F.dropout(scatter_softmax(scores, target, 0, len(h)), attention.dropout)  # [E, H]
         heads = zip(alpha.T.contiguous(), h.transpose(0, 1).contiguous(), strict=True)
         return torch.stack([_product(layout.set_value(a, layout="coo"), v) for a, v in heads], 1)
 
