@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.matrices import Mask, multiply, to_mask, to_matrix
-from gnn_impls.backends.protocol import Attention, Backend, Cost, Problem
+from gnn_impls.backends import costs
+from gnn_impls.backends.matrices import Blocks, Mask, head_by_head, to_mask, to_matrix
+from gnn_impls.backends.protocol import Attention, Backend, PairAttention
 from gnn_impls.graph import Edges, Normalize, WeightedEdges
 from gnn_impls.graph.weights import inverse_power
 
@@ -13,6 +14,9 @@ from gnn_impls.graph.weights import inverse_power
 class Article(Backend):
     name = "article"
     group = "tutorial"
+    takes_bipartite = True
+    takes_edge_scores = True
+    cost = staticmethod(costs.article)
 
     def prepare_gcn(self, weighted: WeightedEdges) -> tuple[Tensor, Normalize]:
         edges = weighted.edges
@@ -24,36 +28,44 @@ class Article(Backend):
         return to_matrix(edges, weighted.weights()), weighted.normalize
 
     def gcn(self, layout: tuple[Tensor, Normalize], x: Tensor) -> Tensor:
-        alpha, normalize = layout  # [B, N, N]
-        if normalize is True:
-            root = torch.diag_embed(inverse_power(alpha.sum(-1), -0.5))
-            alpha = root @ alpha @ root
-        elif normalize == "row":
-            alpha = torch.diag_embed(inverse_power(alpha.sum(-1), -1)) @ alpha
-        elif normalize == "col":
-            alpha = alpha @ torch.diag_embed(inverse_power(alpha.sum(-2), -1))
-        return multiply(alpha, x)  # [B * N, F]
+        alpha = _normalized(*layout)  # [B, T, S]
+        return Blocks(alpha) @ x  # [B * T, F]
 
     def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Mask:
         return to_mask(edges, dtype)
 
     def gat(self, layout: Mask, h: Tensor, attention: Attention) -> Tensor:
-        def one_head(h: Tensor, vector: Tensor) -> Tensor:
-            pairs = torch.cat(torch.broadcast_tensors(h[:, :, None], h[:, None]), -1)  # [h_i, h_j]
-            scores = F.leaky_relu(pairs @ vector, attention.negative_slope)  # [B, N, N]
-            alpha = torch.softmax(scores + layout.log_count, dim=-1)  # [B, N, N]
-            return F.dropout(alpha, attention.dropout) @ h  # [B, N, C]
+        def one_head(h: Tensor, targets: Tensor, a: Tensor, edge: Tensor | None = None) -> Tensor:
+            h_i, h_j = torch.broadcast_tensors(targets[:, :, None], h[:, None])  # [B, T, S, C] each
+            scores = torch.cat([h_i, h_j], dim=-1) @ a  # [B, T, S]
+            if edge is not None:
+                scores = scores + edge
+            scores = F.leaky_relu(scores, attention.negative_slope)
+            alpha = torch.softmax(scores + layout.log_count, dim=-1)  # [B, T, S]
+            return F.dropout(alpha, attention.dropout) @ h  # [B, T, C]
 
         vectors = torch.cat([attention.dst, attention.src], dim=-1)  # [H, 2C]
-        heads = map(one_head, layout.by_head(h).unbind(1), vectors)
-        return layout.by_node(torch.stack(list(heads), dim=1))
+        return head_by_head(one_head, layout, h, attention.targets, vectors, attention.edge)
 
-    def cost(self, problem: Problem) -> Cost:
-        matrix = problem.matrix_bytes
-        if problem.model == "gcn":
-            return Cost(matrix, 3 * matrix + problem.node_bytes, 8 * matrix, 4 * problem.nodes**3)
-        pairs = 2 * problem.channels * matrix
-        peak = pairs + 3 * matrix
-        if problem.training:
-            peak = problem.heads * (pairs + 2 * matrix) + pairs
-        return Cost(matrix, peak, problem.heads * pairs * (4 if problem.training else 2))
+    prepare_pair = prepare_gat
+
+    def pair(self, layout: Mask, h: Tensor, attention: PairAttention) -> Tensor:
+        def one_head(h: Tensor, targets: Tensor, a: Tensor) -> Tensor:
+            pairs = targets[:, :, None] + h[:, None]  # [B, T, S, C]
+            scores = F.leaky_relu(pairs, attention.negative_slope) @ a  # [B, T, S]
+            alpha = torch.softmax(scores + layout.log_count, dim=-1)  # [B, T, S]
+            return F.dropout(alpha, attention.dropout) @ h  # [B, T, C]
+
+        return head_by_head(one_head, layout, h, attention.targets, attention.vector)
+
+
+def _normalized(adj: Tensor, normalize: Normalize) -> Tensor:
+    """Multiply by whole diagonal matrices, which is N³ arithmetic."""
+    if normalize == "row":
+        return torch.diag_embed(inverse_power(adj.sum(-1), -1)) @ adj
+    if normalize == "col":
+        return adj @ torch.diag_embed(inverse_power(adj.sum(-2), -1))
+    if normalize:
+        root = torch.diag_embed(inverse_power(adj.sum(-1), -0.5))
+        return root @ adj @ root
+    return adj

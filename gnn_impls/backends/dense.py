@@ -4,45 +4,52 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.matrices import Mask, in_bands, multiply, to_mask, to_matrix
-from gnn_impls.backends.protocol import Attention, Backend, Cost, Problem
+from gnn_impls.backends import costs
+from gnn_impls.backends.matrices import Mask, Matrix, in_bands, to_coefficients, to_mask
+from gnn_impls.backends.protocol import Attention, Backend, PairAttention
+from gnn_impls.backends.softmax import leaky_relu_
 from gnn_impls.graph import Edges, WeightedEdges
 
 
 class Dense(Backend):
     name = "dense"
     group = "dense"
+    takes_bipartite = True
+    takes_edge_scores = True
+    cost = staticmethod(costs.dense)
 
-    def prepare_gcn(self, weighted: WeightedEdges) -> Tensor:
-        edges = weighted.edges
-        if edges.complete:  # every row is the same, so one is enough
-            shape, value = (1, 1, edges.num_nodes), weighted.complete_coefficient()
-            return torch.full(shape, value, dtype=weighted.dtype, device=edges.device)
-        return to_matrix(edges, weighted.coefficients())
+    def prepare_gcn(self, weighted: WeightedEdges) -> Matrix:
+        return to_coefficients(weighted)
 
-    def gcn(self, layout: Tensor, x: Tensor) -> Tensor:
-        return multiply(layout, x)  # [N, N] @ [N, F]
+    def gcn(self, layout: Matrix, x: Tensor) -> Tensor:
+        return layout @ x  # [T, S] @ [S, F]
 
     def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Mask:
         return to_mask(edges, dtype)
 
     def gat(self, layout: Mask, h: Tensor, attention: Attention) -> Tensor:
-        as_source, as_target = map(layout.by_head, attention.scores(h))  # [B, H, N] each
-        h, slope = layout.by_head(h), attention.negative_slope  # [B, H, N, C]
+        as_source, as_target = map(layout.by_head, attention.scores(h))  # [B, H, S] and [B, H, T]
+        edge = [] if attention.edge is None else [layout.by_pair(attention.edge)]  # [B, H, T, S]
+        h, slope = layout.by_head(h), attention.negative_slope  # [B, H, S, C]
 
-        def one_band(log_count: Tensor, as_target: Tensor) -> Tensor:
-            scores = as_target[..., None] + as_source[..., None, :]  # [B, H, band, N]
-            scores = F.leaky_relu(scores, slope, inplace=slope > 0)
-            alpha = torch.softmax(scores + log_count, dim=-1)  # [B, H, band, N]
+        def one_band(log_count: Tensor, as_target: Tensor, edge: Tensor | None = None) -> Tensor:
+            scores = as_target[..., :, None] + as_source[..., None, :]  # [B, H, band, S]
+            scores = leaky_relu_(scores if edge is None else scores + edge, slope)
+            alpha = torch.softmax(scores + log_count, dim=-1)  # [B, H, band, S]
             return F.dropout(alpha, attention.dropout) @ h  # [B, H, band, C]
 
-        return in_bands(one_band, layout, h, as_target)
+        return in_bands(one_band, layout, h, as_target, *edge)
 
-    def cost(self, problem: Problem) -> Cost:
-        matrix, passes = problem.matrix_bytes, 3 if problem.training else 1
-        flops = 2 * problem.nodes**2 * problem.heads * problem.channels * passes
-        if problem.model == "gcn":
-            return Cost(matrix, 3 * problem.node_bytes, matrix * passes, flops)
-        scores = problem.heads * matrix
-        kept = 2 * scores if problem.training else 3 * min(scores, 2**22)
-        return Cost(matrix, kept + 6 * problem.node_bytes, 2 * scores * passes, flops)
+    prepare_pair = prepare_gat
+
+    def pair(self, layout: Mask, h: Tensor, attention: PairAttention) -> Tensor:
+        h, targets = layout.by_head(h), layout.by_head(attention.targets)  # [B, H, S or T, C]
+
+        def one_band(log_count: Tensor, targets: Tensor) -> Tensor:
+            pairs = targets[..., :, None, :] + h[..., None, :, :]  # [B, H, band, S, C]
+            pairs = leaky_relu_(pairs, attention.negative_slope)
+            scores = torch.einsum("bhtsc,hc->bhts", pairs, attention.vector)  # [B, H, band, S]
+            alpha = torch.softmax(scores + log_count, dim=-1)  # [B, H, band, S]
+            return F.dropout(alpha, attention.dropout) @ h  # [B, H, band, C]
+
+        return in_bands(one_band, layout, h, targets)

@@ -4,51 +4,73 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.protocol import Attention, Backend, Cost, Problem
-from gnn_impls.backends.softmax import edge_scores, segment_softmax
+from gnn_impls.backends import costs
+from gnn_impls.backends.protocol import Attention, Backend, PairAttention
+from gnn_impls.backends.softmax import edge_scores, pair_scores, reordered, segment_softmax
 from gnn_impls.graph import Edges, WeightedEdges
+
+
+class Layout(tuple[Tensor, ...]):
+    """`source, target`, and for GCN `alpha`: [E] each.
+
+    A subclass of `EdgeList` may make a bare tuple, so the rest is read only for the inputs that
+    such a class is never given.
+    """
+
+    num_targets: int
+    order: Tensor  # [E] which listed edge stands at each position
 
 
 class EdgeList(Backend):
     name = "edge_list"
     group = "sparse"
+    takes_bipartite = True
+    takes_edge_scores = True
+    cost = staticmethod(costs.edge_list)
 
-    def prepare_gcn(self, weighted: WeightedEdges) -> tuple[Tensor, Tensor, Tensor]:
-        source, target, order = _sorted(weighted.edges)
-        return source, target, weighted.coefficients().index_select(0, order)
+    def prepare_gcn(self, weighted: WeightedEdges) -> Layout:
+        return _sorted(weighted.edges, weighted.coefficients())
 
-    def gcn(self, layout: tuple[Tensor, Tensor, Tensor], x: Tensor) -> Tensor:
+    def gcn(self, layout: Layout, x: Tensor) -> Tensor:
         source, target, alpha = layout  # [E] each
-        return propagate(source, target, alpha, x)  # [N, F]
+        return propagate(source, target, alpha, x, getattr(layout, "num_targets", None))  # [T, F]
 
-    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        return _sorted(edges)[:2]
+    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Layout:
+        return _sorted(edges)
 
-    def gat(self, layout: tuple[Tensor, Tensor], h: Tensor, attention: Attention) -> Tensor:
+    def gat(self, layout: Layout, h: Tensor, attention: Attention) -> Tensor:
         source, target = layout
+        targets = len(h if attention.targets is None else attention.targets)
+        if attention.edge is not None:
+            attention = reordered(attention, layout.order)
         scores = edge_scores(source, target, h, attention)  # [E, H]
-        alpha = segment_softmax(scores, target, len(h))  # [E, H]
-        return propagate(source, target, F.dropout(alpha, attention.dropout), h)  # [N, H, C]
+        alpha = F.dropout(segment_softmax(scores, target, targets), attention.dropout)  # [E, H]
+        return propagate(source, target, alpha, h, targets)  # [T, H, C]
 
-    def cost(self, problem: Problem) -> Cost:
-        messages, scores = problem.message_bytes, problem.score_bytes
-        if problem.model == "gcn":
-            peak = (2 if problem.training else 1) * messages + 32 * problem.edges
-        else:
-            peak = 4 * messages + 3 * scores if problem.training else messages + 3 * scores
-        peak += 2 * problem.node_bytes
-        return Cost(20 * problem.edges, peak, moved_bytes=6 * peak)
+    prepare_pair = prepare_gat
+
+    def pair(self, layout: Layout, h: Tensor, attention: PairAttention) -> Tensor:
+        (source, target), targets = layout, len(attention.targets)
+        scores = pair_scores(source, target, h, attention)  # [E, H]
+        alpha = F.dropout(segment_softmax(scores, target, targets), attention.dropout)  # [E, H]
+        return propagate(source, target, alpha, h, targets)  # [T, H, C]
 
 
-def propagate(source: Tensor, target: Tensor, scale: Tensor, x: Tensor) -> Tensor:
-    """`out[target[e]] += scale[e] * x[source[e]]`, for `x` [N, F] or [N, H, C]."""
+def propagate(
+    source: Tensor, target: Tensor, scale: Tensor, x: Tensor, num_targets: int | None = None
+) -> Tensor:
+    """`out[target[e]] += scale[e] * x[source[e]]`, for `x` [S, F] or [S, H, C]."""
     messages, scale = x.index_select(0, source), scale.unsqueeze(-1)
     # In place saves a row per edge, unless the gradient of `scale` needs the gathered rows.
     messages = messages * scale if scale.requires_grad else messages.mul_(scale)
-    return torch.zeros_like(x).index_add_(0, target, messages)
+    out = messages.new_zeros(x.shape[0] if num_targets is None else num_targets, *x.shape[1:])
+    return out.index_add_(0, target, messages)
 
 
-def _sorted(edges: Edges) -> tuple[Tensor, Tensor, Tensor]:
-    """Sources, targets and listed positions, by target: the sums then write memory in order."""
+def _sorted(edges: Edges, *values: Tensor) -> Layout:
+    """Sort the edges and their `values` by target: the sums then write memory in order."""
     _, source, order = edges.by_target()
-    return source, edges.cached("sorted targets", lambda: edges.target[order]), order
+    target = edges.cached("sorted targets", lambda: edges.target[order])
+    layout = Layout([source, target, *(each.index_select(0, order) for each in values)])
+    layout.num_targets, layout.order = edges.num_targets, order
+    return layout

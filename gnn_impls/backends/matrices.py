@@ -1,4 +1,7 @@
-"""Dense matrices with a row per target, for each of the B graphs of a batch."""
+"""Dense matrices with a row per target, for each of the B graphs of a batch.
+
+In the shapes, T and S count the targets and the sources of one graph.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,60 +9,128 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gnn_impls.graph import Edges
+from gnn_impls.backends.protocol import BackendUnavailable
+from gnn_impls.graph import Edges, WeightedEdges
 
 # Scores are made for a band of targets at a time: one that stays in a CPU's cache, or fills a GPU.
 CPU_BAND_NUMBERS = 2**20
 GPU_BAND_NUMBERS = 2**28
+NARROWEST_BAND = 8
+
+
+class Blocks(NamedTuple):
+    """A block-diagonal matrix."""
+
+    matrices: Tensor  # [B, T, S]
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return (self.matrices @ x.unflatten(0, self.matrices.shape[::2])).flatten(0, 1)
+
+
+class EqualRows(NamedTuple):
+    """The matrix of a complete graph."""
+
+    row: Tensor  # [1, S]
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        return (self.row @ x).expand_as(x).contiguous()
+
+
+Matrix = Tensor | Blocks | EqualRows
 
 
 def to_matrix(edges: Edges, values: Tensor) -> Tensor:
-    """[B, N, N]. Repeated edges add up."""
-    size = edges.num_nodes // edges.blocks
-    entry = edges.target * size + edges.source % size
-    matrix = values.new_zeros(edges.num_nodes * size).index_add_(0, entry, values)
-    return matrix.view(edges.blocks, size, size)
+    """Values [E] -> [B, T, S]. Repeated edges add up."""
+    shape = edges.blocks, edges.num_targets // edges.blocks, edges.num_sources // edges.blocks
+    return _scattered(values, edges.index, shape)
 
 
-def multiply(matrices: Tensor, x: Tensor) -> Tensor:
-    """Each graph's matrix times its rows of `x`. A matrix of one row stands for equal rows."""
-    if matrices.shape[1] == len(x):
-        return matrices[0] @ x
-    batch = x.unflatten(0, matrices.shape[::2])
-    return (matrices @ batch).expand_as(batch).contiguous().view_as(x)
+def to_coefficients(weighted: WeightedEdges) -> Matrix:
+    edges = weighted.edges
+    if edges.complete:
+        row = torch.ones(1, edges.num_nodes, dtype=weighted.dtype, device=edges.device)
+        return EqualRows(row * weighted.complete_coefficient())
+    matrices = to_matrix(edges, weighted.coefficients())
+    return matrices.squeeze(0) if edges.blocks == 1 else Blocks(matrices)
 
 
 class Mask(NamedTuple):
     """Restricts a softmax over all sources to a target's incoming edges."""
 
-    # [B, N, N], added to the scores: -inf without an edge, and log k for an edge listed k times.
+    # [B, T, S], added to the scores: -inf without an edge, and log k for an edge listed k times.
     log_count: Tensor
-    # [B, N]. A row of only -inf would give NaN, so it is left open and its result zeroed.
+    # [B, T]. A row of only -inf would give NaN, so it is left open and its result zeroed.
     has_edge: Tensor
+    edge_index: Tensor | None  # None for a complete graph
 
     def by_head(self, rows: Tensor) -> Tensor:
-        """[B * N, H, ...] -> [B, H, N, ...]."""
-        return rows.unflatten(0, self.has_edge.shape).transpose(1, 2).contiguous()
+        """[B * N, H, ...] -> [B, H, N, ...], for the sources or the targets."""
+        graphs = len(self.has_edge)
+        return rows.unflatten(0, (graphs, len(rows) // graphs)).transpose(1, 2).contiguous()
 
     def by_node(self, out: Tensor) -> Tensor:
-        """[B, H, N, C] -> [B * N, H, C], with zeros for a target without edges."""
+        """[B, H, T, C] -> [B * T, H, C], with zeros for a target without edges."""
         return (out.transpose(1, 2) * self.has_edge[..., None, None]).flatten(0, 1)
+
+    def by_pair(self, edge: Tensor) -> Tensor:
+        """A score per edge and head, [E, H] -> [B, H, T, S]."""
+        if self.edge_index is None:
+            return edge.T.unflatten(1, self.log_count.shape[1:]).unsqueeze(0)
+        if (self.log_count > 0).any():
+            raise BackendUnavailable(
+                "a dense back end has one score for each pair of nodes, so it cannot take repeated "
+                "edges that have features: use a sparse one, such as 'csr'"
+            )
+        return _scattered(edge.T, self.edge_index, self.log_count.shape).transpose(0, 1)
 
 
 def to_mask(edges: Edges, dtype: torch.dtype) -> Mask:
     if edges.complete:
         zero, size = torch.zeros((), dtype=dtype, device=edges.device), edges.num_nodes
-        return Mask(zero.expand(1, size, size), (zero + 1).expand(1, size))
+        return Mask(zero.expand(1, size, size), (zero + 1).expand(1, size), None)
     count = to_matrix(edges, torch.ones(edges.count, dtype=dtype, device=edges.device))
     has_edge = count.sum(-1) > 0
-    return Mask(count.log_().masked_fill_(~has_edge[..., None], 0), has_edge.to(dtype))
+    return Mask(count.log_().masked_fill_(~has_edge[..., None], 0), has_edge.to(dtype), edges.index)
 
 
-def in_bands(attend: Callable[..., Tensor], mask: Mask, h: Tensor, targets: Tensor) -> Tensor:
-    """Call `attend` on one band of `targets`, [B, H, N], after another."""
-    band = max(8, (CPU_BAND_NUMBERS if h.is_cpu else GPU_BAND_NUMBERS) // (targets.numel() or 1))
-    out = torch.empty_like(h)  # small outputs kept between the bands would fragment the heap
-    for first in range(0, max(h.shape[2], 1), band):
-        rows = slice(first, first + band)
-        out[:, :, rows] = attend(mask.log_count[:, None, rows], targets[:, :, rows])
+def in_bands(
+    attend: Callable[..., Tensor], mask: Mask, h: Tensor, targets: Tensor, *others: Tensor
+) -> Tensor:
+    """Call `attend(log_count, targets, *others)` on one band of targets after another.
+
+    All of these are [B, H, T, ...], and `h` is [B, H, S, C]. The result is [B * T, H, C].
+    """
+    whole = mask.log_count.unsqueeze(1), targets, *others
+    numbers = targets.numel() * h.shape[2]  # what all bands together make
+    limit = CPU_BAND_NUMBERS if h.is_cpu else GPU_BAND_NUMBERS
+    if numbers <= limit:
+        return mask.by_node(attend(*whole))
+    band = max(NARROWEST_BAND, limit * targets.shape[2] // numbers)
+    # One output for all bands: small ones kept between them would fragment the heap.
+    out = h.new_empty(*targets.shape[:3], h.shape[3])
+    for k, parts in enumerate(zip(*(each.split(band, dim=2) for each in whole), strict=True)):
+        out[:, :, k * band : (k + 1) * band] = attend(*parts)
     return mask.by_node(out)
+
+
+def head_by_head(
+    attend: Callable[..., Tensor],
+    mask: Mask,
+    h: Tensor,
+    targets: Tensor | None,
+    vectors: Tensor,
+    edge: Tensor | None = None,
+) -> Tensor:
+    """Call `attend` on each head's part of the other arguments. The result is [B * T, H, C]."""
+    sources = mask.by_head(h).unbind(1)
+    parts = [sources, sources if targets is None else mask.by_head(targets).unbind(1), vectors]
+    if edge is not None:
+        parts.append(mask.by_pair(edge).unbind(1))
+    return mask.by_node(torch.stack([attend(*head) for head in zip(*parts, strict=True)], dim=1))
+
+
+def _scattered(values: Tensor, edge_index: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """[..., E] -> [..., B, T, S]."""
+    (source, target), (graphs, targets, sources) = edge_index, shape
+    flat = values.new_zeros(*values.shape[:-1], graphs * targets * sources)
+    return flat.index_add_(-1, target * sources + source % sources, values).unflatten(-1, shape)

@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.protocol import Attention, Backend, Cost, Problem
-from gnn_impls.backends.softmax import edge_scores
+from gnn_impls.backends import costs
+from gnn_impls.backends.protocol import Attention, Backend, PairAttention
+from gnn_impls.backends.softmax import each_head, edge_scores, pair_scores, reordered
 from gnn_impls.graph import Edges, WeightedEdges
 
 INSTALL = (
@@ -20,6 +21,9 @@ INSTALL = (
 class TorchSparse(Backend):
     name = "torch_sparse"
     group = "csr"
+    cost = staticmethod(costs.torch_sparse)
+    takes_bipartite = True
+    takes_edge_scores = True
     takes_transforms = False
 
     def unavailable(self, device: torch.device) -> str | None:
@@ -34,32 +38,38 @@ class TorchSparse(Backend):
         return matrix.set_value(weighted.coefficients().index_select(0, order), layout="coo")
 
     def gcn(self, layout: Any, x: Tensor) -> Tensor:
-        return _product(layout, x)  # [N, N] @ [N, F]
+        return _product(layout, None, x)  # [T, S] @ [S, F]
 
-    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Any:
-        return _matrix(edges)[0]
+    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> tuple[Any, Tensor]:
+        return _matrix(edges)
 
-    def gat(self, layout: Any, h: Tensor, attention: Attention) -> Tensor:
-        from torch_scatter import scatter_softmax
+    def gat(self, layout: tuple[Any, Tensor], h: Tensor, attention: Attention) -> Tensor:
+        matrix, order = layout
+        target, source, _ = matrix.coo()
+        scores = edge_scores(source, target, h, reordered(attention, order))  # [E, H]
+        alpha = F.dropout(_softmax(scores, target, matrix.size(0)), attention.dropout)  # [E, H]
+        return each_head(_product, matrix, alpha, h)  # [T, H, C]
 
-        target, source, _ = layout.coo()
-        scores = edge_scores(source, target, h, attention)  # [E, H]
-        alpha = F.dropout(scatter_softmax(scores, target, 0, len(h)), attention.dropout)  # [E, H]
-        heads = zip(alpha.T.contiguous(), h.transpose(0, 1).contiguous(), strict=True)
-        return torch.stack([_product(layout.set_value(a, layout="coo"), v) for a, v in heads], 1)
+    prepare_pair = prepare_gat
 
-    def cost(self, problem: Problem) -> Cost:
-        peak: float = 3 * problem.node_bytes + (12 * problem.edges if problem.training else 0)
-        moved = 2 * problem.message_bytes
-        if problem.model == "gat":
-            peak += (7.5 if problem.training else 5) * problem.score_bytes
-            moved += 40 * problem.score_bytes
-        return Cost(36 * problem.edges, peak, moved * (3 if problem.training else 1))
+    def pair(self, layout: tuple[Any, Tensor], h: Tensor, attention: PairAttention) -> Tensor:
+        matrix, _ = layout
+        target, source, _ = matrix.coo()
+        scores = pair_scores(source, target, h, attention)  # [E, H]
+        alpha = F.dropout(_softmax(scores, target, matrix.size(0)), attention.dropout)  # [E, H]
+        return each_head(_product, matrix, alpha, h)  # [T, H, C]
 
 
-def _product(matrix: Any, x: Tensor) -> Tensor:
+def _softmax(scores: Tensor, target: Tensor, num_targets: int) -> Tensor:
+    from torch_scatter import scatter_softmax
+
+    return scatter_softmax(scores, target, 0, num_targets)
+
+
+def _product(matrix: Any, values: Tensor | None, x: Tensor) -> Tensor:
+    matrix = matrix if values is None else matrix.set_value(values, layout="coo")
     if matrix.nnz() == 0:  # torch-sparse divides by the number of entries
-        return x * matrix.storage.value().sum()
+        return (x[:0].sum(0) * matrix.storage.value().sum()).repeat(matrix.size(0), 1)
     # torch-sparse's backward has no derivative of its own, and would count as a constant.
     return _FirstOrderOnly.apply(matrix @ x)
 
@@ -83,10 +93,10 @@ def _matrix(edges: Edges) -> tuple[Any, Tensor]:
     def build() -> tuple[Any, Tensor]:
         from torch_sparse import SparseTensor
 
-        size = edges.num_nodes
-        order = torch.argsort(edges.target * size + edges.source)
+        shape = edges.num_targets, edges.num_sources
+        order = torch.argsort(edges.target * edges.num_sources + edges.source)
         row, column = edges.target[order], edges.source[order]
-        matrix = SparseTensor(row=row, col=column, sparse_sizes=(size, size), is_sorted=True)
+        matrix = SparseTensor(row=row, col=column, sparse_sizes=shape, is_sorted=True)
         return matrix.fill_cache_(), order  # the transpose too, for the backward
 
     return edges.cached("torch_sparse", build)

@@ -1,0 +1,129 @@
+"""Compressed rows, and torch's fastest kernel for each thing that is done with them.
+
+These kernels have no usable derivatives and need tensors with memory of their own. So a second
+derivative, or a batch of gradients, gathers and adds as `edge_list` does.
+"""
+
+import warnings
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gnn_impls.backends.edge_list import propagate
+from gnn_impls.backends.fused import _has_memory
+from gnn_impls.backends.softmax import each_head, swap_axes
+from gnn_impls.graph import Edges
+from gnn_impls.graph.cache import HasCache
+
+LARGEST_INT32 = 2**31 - 1
+
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", module=__name__)
+
+
+class Rows(HasCache):
+    """Where a matrix has entries. Row i owns those at `offsets[i]:offsets[i + 1]`.
+
+    A repeated edge stays an entry of its own, so nothing here waits for a GPU to count them.
+    """
+
+    def __init__(self, row: Tensor, column: Tensor, shape: tuple[int, int]) -> None:
+        super().__init__()
+        self.shape = shape
+        self.row, order = row.sort(stable=True)  # [E]
+        self.order = order.to(row.dtype)  # [E] where each entry was listed
+        self.column = self.in_order(column)  # [E]
+        starts = torch.arange(shape[0] + 1, dtype=row.dtype, device=row.device)
+        self.offsets = torch.searchsorted(self.row, starts, out_int32=row.dtype == torch.int32)
+        # torch's sparse tensors cannot have more entries than places.
+        self.is_regular = 0 < len(row) <= shape[0] * shape[1]
+
+    def in_order(self, listed: Tensor) -> Tensor:
+        """[E, ...] in the order in which the entries were listed -> in that of the rows."""
+        return listed.index_select(0, self.order)
+
+    def transposed(self) -> "Rows":
+        """Only a backward pass asks for it. It is then kept."""
+        return self.cached("transposed", lambda: Rows(self.column, self.row, self.shape[::-1]))
+
+
+def to_rows(edges: Edges) -> Rows:
+    """A row per target and a column per source."""
+
+    def build() -> Rows:
+        shape = edges.num_targets, edges.num_sources
+        is_small = max(*shape, edges.count) < LARGEST_INT32
+        source, target = (edges.index.int() if is_small else edges.index).unbind()
+        return Rows(target, source, shape)
+
+    return edges.cached("csr", build)
+
+
+def multiply(rows: Rows, values: Tensor, x: Tensor) -> Tensor:
+    """`matrix @ x`, for values [E] and `x` [S, F], or with heads, [E, H] and [S, H, C]."""
+    if not _suits_kernels(rows, values, x):
+        return propagate(rows.column, rows.row, values, x, rows.shape[0])
+    return _multiply(rows, values, x) if x.dim() == 2 else each_head(_multiply, rows, values, x)
+
+
+def sampled_product(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.T` at the entries alone: [T, F] and [S, F] -> [E], or with heads, [E, H]."""
+    if not _suits_kernels(rows, left, right):
+        return (left.index_select(0, rows.row) * right.index_select(0, rows.column)).sum(-1)
+    zeros = _sparse(rows, left.new_zeros(len(rows.row)))
+
+    def one_head(left: Tensor, right: Tensor) -> Tensor:
+        return torch.sparse.sampled_addmm(zeros, left, right.T).values()
+
+    if left.dim() == 2:
+        return one_head(left.contiguous(), right.contiguous())
+    return swap_axes(torch.stack([*map(one_head, swap_axes(left), swap_axes(right))]))
+
+
+def sum_rows(rows: Rows, values: Tensor) -> Tensor:
+    """The sum of each row's entries: [E, ...] -> [T, ...]."""
+    if not _suits_kernels(rows, values):
+        return values.new_zeros(rows.shape[0], *values.shape[1:]).index_add(0, rows.row, values)
+    if not _suits_bags(values):
+        return torch.segment_reduce(values, "sum", offsets=rows.offsets, unsafe=True)
+    every = rows.cached("positions", lambda: torch.arange(len(values), out=rows.row.clone()))
+    return _sum_bags(rows, every, values)
+
+
+def sum_columns(rows: Rows, values: Tensor) -> Tensor:
+    """The sum of each column's entries: [E, ...] -> [S, ...]."""
+    columns = rows.transposed()
+    if _suits_kernels(rows, values) and _suits_bags(values):
+        return _sum_bags(columns, columns.order, values)
+    return sum_rows(columns, columns.in_order(values))
+
+
+def _multiply(rows: Rows, values: Tensor, x: Tensor) -> Tensor:
+    if _suits_bags(x):
+        return _sum_bags(rows, rows.column, x, values)
+    return torch.mm(_sparse(rows, values), x.contiguous())
+
+
+def _sparse(rows: Rows, values: Tensor) -> Tensor:
+    parts = rows.offsets, rows.column, values
+    return torch.sparse_csr_tensor(*parts, rows.shape, device=values.device, check_invariants=False)
+
+
+def _sum_bags(rows: Rows, index: Tensor, table: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Each row's sum of `weights * table[index]`, which is the CSR product under another name."""
+    flat = table.detach().flatten(1).contiguous()
+    out = F.embedding_bag(
+        index, flat, rows.offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+    return out if table.dim() == 2 else out.unflatten(1, table.shape[1:])
+
+
+def _suits_bags(table: Tensor) -> bool:
+    """Here `embedding_bag` has kernels compiled for the width, which prefetch the rows."""
+    return table.is_cpu and table.dtype == torch.float32
+
+
+def _suits_kernels(rows: Rows, *tensors: Tensor) -> bool:
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        return False
+    return rows.is_regular and all(tensor.numel() and _has_memory(tensor) for tensor in tensors)
