@@ -1,50 +1,76 @@
 """Fused Triton kernels that store nothing per edge and head."""
 
-import torch
+from typing import Any
 
-from gnn_impls.backends.fused import Fused, Kernels
-from gnn_impls.backends.fused_gpu import additive_attention, weighted_sum
-from gnn_impls.backends.fused_gpu.runtime import has_triton, interpreted
+import torch
+from torch import Tensor
+
+from gnn_impls.backends.fused import Fused, Kernels, Settings
+from gnn_impls.backends.fused_gpu import additive_attention, pair_attention, runtime, weighted_sum
 from gnn_impls.backends.fused_gpu.schedule import most_spare_rows
 from gnn_impls.backends.protocol import Cost, Problem
 
-_KERNELS: dict[str, Kernels] = {"gcn": weighted_sum, "gat": additive_attention}
+_KERNELS: dict[str, Kernels] = {
+    "gcn": weighted_sum,
+    "gat": additive_attention,
+    "pair": pair_attention,
+}
 
 
 class FusedGpu(Fused):
     name = "fused_gpu"
     group = "fused"
     takes_half = True
-    takes_bipartite = takes_edge_scores = False
 
     def unavailable(self, device: torch.device) -> str | None:
-        if not has_triton():
+        if not runtime.has_triton():
             return 'Triton is not installed: run `pip install ".[gpu]"` (Linux only)'
         if device.type == "cuda":
-            return None if torch.cuda.is_available() else "torch finds no CUDA device"
-        if device.type == "cpu" and interpreted():
+            if not torch.cuda.is_available():
+                return "torch finds no CUDA device"
+            return None if runtime.interpreted() else runtime.why_nothing_launches()
+        if device.type == "cpu" and runtime.interpreted():
             return None
         return "it needs a CUDA device (or TRITON_INTERPRET=1, to check it slowly on the CPU)"
 
     def untimed(self, device: torch.device) -> str | None:
-        return "Triton's interpreter says nothing about a GPU's speed" if interpreted() else None
+        return (
+            "Triton's interpreter says nothing about a GPU's speed"
+            if runtime.interpreted()
+            else None
+        )
 
     def kernels(self, aggregation: str) -> Kernels:
         return _KERNELS[aggregation]
+
+    def kept(
+        self, layout: Any, heads: int, channels: int, dtype: Any, settings: Settings
+    ) -> Tensor:
+        kept = torch.empty(layout.count, heads, dtype=torch.bool, device=layout.device)
+        tile = runtime.tile_for(kept, heads, 1)
+        arguments = kept, settings.seed, layout.count, settings.dropout
+        runtime.launch("dropout.list_kept", tile.grid(layout.count), tile, *arguments)
+        return kept
 
     def cost(self, problem: Problem) -> Cost:
         itemsize = max(problem.itemsize, 4)  # of sums, weights and scores
         rows = problem.nodes + most_spare_rows(problem.edges)
         scores = rows * problem.heads * itemsize
         sums = scores * problem.channels
-        layout = 40 * problem.edges + 80 * problem.nodes
-        passes = 2 if problem.training else 1
-        moved = passes * (problem.message_bytes + 4 * problem.edges + 2 * sums)
+        schedules = 2 if problem.training else 1
+        layout = schedules * (12 * problem.edges + 40 * rows)
+        # Each count of arrays is for inference, then for training.
         if problem.model == "gcn":
-            weights = problem.edges * itemsize
-            peak = problem.node_bytes + passes * sums
-            return Cost(layout + 2 * weights, peak, moved + passes * weights)
-        peak = problem.node_bytes + (
-            4 * sums + 11 * scores if problem.training else sums + 5 * scores
-        )
-        return Cost(layout, peak, moved + (5 if problem.training else 1) * problem.score_bytes)
+            gathers, sum_arrays, score_arrays = (1, 2), (1, 2), (0, 0)
+            layout += (1 + schedules) * problem.edges * itemsize
+            per_edge = schedules * problem.edges * itemsize
+        elif problem.model == "gat":
+            gathers, sum_arrays, score_arrays = (1, 2), (1, 4), (5, 11)
+            per_edge = (5 if problem.training else 1) * problem.score_bytes
+        else:
+            gathers, sum_arrays, score_arrays = (1, 4), (2, 5), (3, 4)
+            per_edge = (3 if problem.training else 0) * problem.score_bytes
+        mode = problem.training
+        peak = problem.node_bytes + sum_arrays[mode] * sums + score_arrays[mode] * scores
+        moved = gathers[mode] * (problem.message_bytes + 4 * problem.edges + 2 * sums)
+        return Cost(layout, peak, moved + per_edge)

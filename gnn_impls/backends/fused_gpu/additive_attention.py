@@ -5,86 +5,111 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from gnn_impls.backends.fused import AttentionInputs, Settings
-from gnn_impls.backends.fused_gpu.runtime import contiguous, launch, tile_for
-from gnn_impls.backends.fused_gpu.schedule import both_ways, result_rows
+from gnn_impls.backends.fused_gpu import schedule
+from gnn_impls.backends.fused_gpu.runtime import (
+    ATTENTION_WARPS,
+    contiguous,
+    launch,
+    padded,
+    tile_for,
+)
+from gnn_impls.backends.fused_gpu.softmax import Results
 from gnn_impls.backends.fused_gpu.weighted_sum import add_spare_rows
+from gnn_impls.graph import Edges
 
 # So many programs share the nodes when the attention vectors' gradients are summed.
 SUMMING_PROGRAMS = 2048
-# Scores and features are spread over threads differently. Within one warp they meet by shuffles;
-# with several, every step over the edges would wait at barriers.
-EDGE_WARPS = 1
 
 # fmt: off
 
 
 class Saved(NamedTuple):
-    attended: Any  # [T, H, C] the output before its bias: a copy, since callers change it in place
-    positive: Any  # [T, H, C] the part of it that came over positive scores
-    softmax: Tensor  # [T, 3, H]
+    attended: Tensor
+    positive: Tensor
+    softmax: Tensor
     source_score: Tensor  # [S, H]
     target_score: Tensor  # [T, H]
 
 
-prepare = both_ways
+prepare = schedule.scheduled
 
 
 def forward(
-    layout: Any, inputs: AttentionInputs, settings: Settings, save: bool
+    layout: Edges, inputs: AttentionInputs, settings: Settings, save: bool
 ) -> tuple[Tensor, Saved]:
-    h, _, att_src, att_dst, bias, *_ = contiguous(inputs)
-    (pieces, hubs, neighbours, edge_ids), (slope, dropout, seed) = layout[0], settings
-    nodes, heads, channels = h.shape
-    tile, rows = tile_for(h, heads, channels), result_rows(pieces, hubs)
-    out, softmax = att_src.new_empty(rows, heads, channels), att_src.new_empty(rows, 3, heads)
-    scores = [att_src.new_empty(nodes, heads) for _ in range(2)]
-    results = *(out.new_empty(out.shape) if save else None for _ in range(2)), softmax
+    h, _, att_src, att_dst, bias, target_score, edge_score = contiguous(inputs)
+    way, (sources, heads, channels), h = schedule.by_target(layout), h.shape, padded(h)
+    source_score = att_src.new_empty(sources, heads)
+    if target_score is None:
+        target_score = att_src.new_empty(sources, heads)
+    tile = tile_for(h, heads, channels)
     launch(
-        "additive_attention.node_scores", tile.grid(nodes)[:2], tile,
-        h, att_src, att_dst, *scores, nodes,
+        "additive_attention.node_scores", tile.grid(sources)[:2], tile,
+        h, att_src, att_dst, source_score, target_score, sources,
     )
-    edge_tile = tile_for(h, heads, channels, EDGE_WARPS)
+    results = Results.empty(way, att_src, attended=save, positive=save)
+    tile = tile_for(h, heads, channels, ATTENTION_WARPS)
     launch(
-        "additive_attention.attend", edge_tile.grid(len(pieces)), edge_tile,
-        h, *scores, seed, bias, out, *results,
-        pieces, len(pieces), neighbours, edge_ids, slope, dropout,
+        "additive_attention.attend", tile.grid(way.num_pieces), tile,
+        h, source_score, target_score, edge_score, settings.seed, bias, *results,
+        *way.arguments, settings.negative_slope, settings.dropout,
     )
-    launch(
-        "additive_attention.merge_hubs", (len(hubs), tile.head_blocks, tile.channel_blocks), tile,
-        out, bias, *results, hubs,
-    )
-    return out.resize_(h.shape), Saved(*results, *scores)
+    return results.merged(way, bias), Saved(*results[1:], source_score, target_score)
 
 
 def backward(
-    layout: Any, inputs: AttentionInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
+    layout: Edges, inputs: AttentionInputs, settings: Settings, saved: Any, grad: Tensor,
+    wanted: AttentionInputs,
 ) -> AttentionInputs:
-    h, _, att_src, att_dst, *_ = contiguous(inputs)
-    (pieces, hubs, neighbours, edge_ids), (slope, dropout, seed) = layout[1], settings
-    attended, positive, softmax, source_score, target_score = saved
-    nodes, heads, channels = h.shape
-    tile, rows = tile_for(grad, heads, channels), result_rows(pieces, hubs)
-    targets, grad_target_score = grad.new_empty(nodes, 4, heads), grad.new_empty(nodes, heads)
+    inputs, saved = contiguous(inputs), Saved(*saved)
+    way, (targets, heads, channels) = schedule.by_source(layout), grad.shape
+    grad_bias, grad = grad.sum(0) if wanted.bias else None, padded(grad)
+
+    of_targets = grad.new_empty(targets, 4, heads)
+    grad_target_score = grad.new_empty(targets, heads)
+    tile = tile_for(grad, heads, channels)
     launch(
-        "additive_attention.target_gradients", tile.grid(nodes)[:2], tile,
-        grad, attended, positive, softmax, target_score, targets, grad_target_score, nodes, slope,
+        "additive_attention.target_gradients", tile.grid(targets)[:2], tile,
+        grad, saved.attended, saved.positive, saved.softmax, saved.target_score,
+        of_targets, grad_target_score, targets, settings.negative_slope,
     )
-    grad_h = grad.new_empty(rows, heads, channels)
-    grad_source_score = grad.new_empty(rows, tile.channel_blocks, heads)
-    edge_tile = tile_for(grad, heads, channels, EDGE_WARPS)
+
+    tile = tile_for(grad, heads, channels, ATTENTION_WARPS)
+    by_block = tile.channel_blocks, heads
+    grad_h = grad.new_empty(way.rows, heads, channels)
+    grad_source_score = grad.new_empty(way.rows, *by_block)
+    grad_edge_score = grad.new_empty(layout.count, *by_block) if wanted.edge_score else None
     launch(
-        "additive_attention.source_gradients", edge_tile.grid(len(pieces)), edge_tile,
-        grad, h, source_score, targets, seed, grad_h, grad_source_score,
-        pieces, len(pieces), neighbours, edge_ids, slope, dropout,
+        "additive_attention.source_gradients", tile.grid(way.num_pieces), tile,
+        grad, inputs.h, saved.source_score, of_targets, inputs.edge_score, settings.seed,
+        grad_h, grad_source_score, grad_edge_score,
+        *way.arguments, settings.negative_slope, settings.dropout,
     )
-    add_spare_rows(grad_h, None, hubs)
-    add_spare_rows(grad_source_score, None, hubs)
-    programs = min(tile.row_blocks(nodes), SUMMING_PROGRAMS)
-    grad_att = grad.new_empty(programs, 2, heads, channels)
+    grad_h, grad_source_score = add_spare_rows(grad_h, way), add_spare_rows(grad_source_score, way)
+
+    grad_src, grad_dst = _through_scores(inputs, grad_source_score, grad_target_score, grad_h)
+    return AttentionInputs(
+        h=grad_h,
+        linear=None,
+        att_src=grad_src,
+        att_dst=grad_dst if wanted.att_dst else None,
+        bias=grad_bias,
+        target_score=grad_target_score if wanted.target_score else None,
+        edge_score=None if grad_edge_score is None else grad_edge_score.sum(1),
+    )
+
+
+def _through_scores(
+    inputs: AttentionInputs, grad_source_score: Tensor, grad_target_score: Tensor, grad_h: Tensor
+) -> Tensor:
+    """Add the scores' part to `grad_h`, and return both attention vectors' gradients: [2, H, C]."""
+    sources, heads, channels = grad_h.shape
+    tile = tile_for(grad_h, heads, channels)
+    programs = min(tile.row_blocks(sources), SUMMING_PROGRAMS)
+    grad_att = grad_h.new_empty(programs, 2, heads, channels)
     launch(
-        "additive_attention.through_scores", (programs, *tile.grid(nodes)[1:]), tile,
-        h, att_src, att_dst, grad_source_score, grad_target_score,
-        grad_h, grad_att, nodes,
+        "additive_attention.through_scores", (programs, *tile.grid(sources)[1:]), tile,
+        inputs.h, inputs.att_src, inputs.att_dst, grad_source_score, grad_target_score,
+        grad_h, grad_att, sources,
     )
-    grad_bias = grad.sum(0) if wanted.bias else None
-    return AttentionInputs(grad_h.resize_(h.shape), None, *grad_att.sum(0), grad_bias, None, None)
+    return grad_att.sum(0)

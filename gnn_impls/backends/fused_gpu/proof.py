@@ -2,9 +2,9 @@
 
 import functools
 import hashlib
+import os
 from pathlib import Path
 
-import platformdirs
 import torch
 
 from gnn_impls.backends.fused_gpu.runtime import has_triton, interpreted
@@ -25,7 +25,7 @@ def forget(device: torch.device | str) -> None:
 def has_passed(device: torch.device | str) -> bool:
     """Whether these kernels passed on this model of card, with this Triton and this torch."""
     stamp = _stamp(device)
-    return stamp is not None and stamp.exists()
+    return stamp is not None and os.path.exists(stamp)  # False in a folder that is closed to us
 
 
 def _stamp(device: torch.device | str) -> Path | None:
@@ -35,7 +35,8 @@ def _stamp(device: torch.device | str) -> Path | None:
 
     setup = torch.cuda.get_device_name(device), triton.__version__, torch.__version__, _sources()
     digest = hashlib.sha256("\n".join(setup).encode()).hexdigest()
-    return Path(platformdirs.user_cache_dir("gnn-impls")) / "fused_gpu_passed" / digest
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(cache, "gnn-impls", "fused_gpu_passed", digest)
 
 
 @functools.cache

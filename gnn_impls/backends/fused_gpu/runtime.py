@@ -4,14 +4,19 @@ import functools
 import importlib
 import math
 import os
+import shutil
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 EDGES_PER_STEP = 4  # independent gathers that each thread has in flight
 MAX_COLUMNS = 128  # wider features are shared out between programs
+# Scores and features are spread over threads differently. Within one warp they meet by shuffles;
+# with several, every step over the edges would wait at barriers.
+ATTENTION_WARPS = 1
 # The interpreter pays per operation and not per element, so it gets fewer and larger tiles.
 INTERPRETER_SCALE = 16
 
@@ -21,6 +26,7 @@ class Tile(NamedTuple):
 
     heads: int
     channels: int
+    pitch: int  # a head's channels once they are `padded`
     block_edges: int
     block_rows: int
     block_heads: int
@@ -55,10 +61,37 @@ def interpreted() -> bool:
     return knobs.runtime.interpret
 
 
+def why_nothing_launches() -> str | None:
+    """Triton builds its launchers from C on the spot, which many cluster nodes cannot do."""
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    if not any(map(shutil.which, compilers)):
+        return f"Triton needs a C compiler and finds no {' or '.join(compilers)}: name one in CC"
+    return _why_no_driver()
+
+
+@functools.cache
+def _why_no_driver() -> str | None:
+    try:
+        importlib.import_module("triton").runtime.driver.active  # noqa: B018
+    except Exception as error:  # whatever the compiler or the loader met
+        return f"Triton cannot build its driver, which needs Python.h and libcuda.so: {error}"
+    return None
+
+
+def padded(rows: Tensor) -> Tensor:
+    """`rows` with zeros after each head's channels, so that four can be loaded at a time."""
+    missing = _pitch(rows.shape[-1]) - rows.shape[-1]
+    return (F.pad(rows, (0, missing)) if missing else rows).contiguous()
+
+
+def _pitch(channels: int) -> int:
+    return channels if channels <= 2 else -(-channels // 4) * 4
+
+
 def tile_for(features: Tensor, heads: int, channels: int, warps: int = 4) -> Tile:
     """The tile for rows of `features`, each read as [heads, channels]."""
     scale = INTERPRETER_SCALE if features.is_cpu else 1
-    per_thread = math.gcd(channels, 2 if features.dtype == torch.float64 else 4)
+    per_thread = math.gcd(_pitch(channels), 2 if features.dtype == torch.float64 else 4)
     return _tile(heads, channels, per_thread, warps, scale)
 
 
@@ -70,7 +103,7 @@ def _tile(heads: int, channels: int, per_thread: int, warps: int, scale: int) ->
     threads = 32 * warps
     rows = max(threads * per_thread // (block_heads * block_channels), 1)
     edges, rows = EDGES_PER_STEP * scale, min(rows * scale, threads)
-    return Tile(heads, channels, edges, rows, block_heads, block_channels, warps)
+    return Tile(heads, channels, _pitch(channels), edges, rows, block_heads, block_channels, warps)
 
 
 def contiguous(inputs: Any) -> Any:

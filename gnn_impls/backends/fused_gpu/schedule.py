@@ -10,24 +10,62 @@ from gnn_impls.graph import Edges
 # On a large graph a piece holds at most one of SHARES equal shares of the edges: too little to
 # hold up the card, and enough that the number of spare rows stops growing.
 MIN_PIECE_EDGES, SHARES = 128, 2**15
+# Building a schedule takes some sixty torch calls, whatever the graph's size. Below this many
+# numbers in all messages together, plain torch is likely to be done first. Not yet measured.
+FEWEST_MESSAGE_NUMBERS = 2**25
 
 
 class Schedule(NamedTuple):
     """A node has one piece, whose result goes to its own row, unless it is a hub.
 
-    A hub's pieces write to spare rows after the N nodes, which are then merged in a fixed order.
+    A hub's pieces write to spare rows after the nodes, which are then merged in a fixed order.
     Pieces are sorted longest first, so a program's pieces end together and no long one starts last.
     """
 
-    pieces: Tensor  # [P, 4] the node, its first position, its number of edges, the result's row
+    nodes: int  # on the side that the edges are grouped by
+    # [P, 5] the node, its first position, its number of edges, the result's row, its first edge id
+    pieces: Tensor
     hubs: Tensor  # [K, 3] the node, its first spare row, its number of pieces
     neighbours: Tensor  # [E] int32, the other end of the edge at each position
-    edge_ids: Tensor  # [E] tells apart the edges between one pair of nodes
+    edge_ids: Tensor  # [E] where the edge is listed, counted from its piece's first edge id
+
+    @property
+    def num_pieces(self) -> int:
+        return self.pieces.shape[0]
+
+    @property
+    def rows(self) -> int:
+        """The number of nodes and spare rows."""
+        return self.num_pieces + self.hubs.shape[0]
+
+    @property
+    def arguments(self) -> tuple[Tensor, int, Tensor, Tensor]:
+        """As every kernel that walks the edges takes them."""
+        return self.pieces, self.num_pieces, self.neighbours, self.edge_ids
+
+    def without_spare_rows(self, result: Tensor) -> Tensor:
+        """Shrink `result` in place: a view could not be changed in place by the layer's caller."""
+        return result.resize_(self.nodes, *result.shape[1:]) if len(self.hubs) else result
 
 
-def result_rows(pieces: Tensor, hubs: Tensor) -> int:
-    """The number of nodes and spare rows."""
-    return pieces.shape[0] + hubs.shape[0]
+def by_target(edges: Edges) -> Schedule:
+    return edges.cached("pieces by target", lambda: _build(edges, reverse=False))
+
+
+def by_source(edges: Edges) -> Schedule:
+    """Only a backward pass asks for it."""
+    return edges.cached("pieces by source", lambda: _build(edges, reverse=True))
+
+
+def scheduled(edges: Edges) -> Edges:
+    """Attention's layout: the edges themselves, which keep their schedules."""
+    by_target(edges)
+    return edges
+
+
+def repays_a_schedule(num_edges: int, width: int) -> bool:
+    """Whether a graph that may be used only once is large enough for the kernels."""
+    return num_edges * width >= FEWEST_MESSAGE_NUMBERS
 
 
 def most_spare_rows(edges: int) -> int:
@@ -35,30 +73,33 @@ def most_spare_rows(edges: int) -> int:
     return 2 * edges // _longest_piece(edges)
 
 
-def both_ways(edges: Edges) -> tuple[Schedule, Schedule]:
-    """Grouped by target for the forward pass, and by source for the backward."""
-    return edges.cached("pieces", lambda: _build(edges))
-
-
 def _longest_piece(edges: int) -> int:
     return max(edges // SHARES, MIN_PIECE_EDGES)
 
 
-def _build(edges: Edges) -> tuple[Schedule, Schedule]:
-    longest = _longest_piece(edges.count)
+def _build(edges: Edges, reverse: bool) -> Schedule:
+    nodes = edges.num_sources if reverse else edges.num_targets
     if edges.complete:  # all nodes share one list of neighbours, so nothing is stored per edge
-        everyone = torch.arange(edges.num_nodes, device=edges.device)
-        zeros = torch.zeros_like(everyone)
-        schedule = Schedule(*_cut(zeros, zeros + edges.num_nodes, longest), everyone.int(), zeros)
-        return schedule, schedule
-    forward, backward = (
-        Schedule(*_cut(offsets[:-1], offsets.diff(), longest), neighbours.int(), order)
-        for offsets, neighbours, order in (edges.by_target(), edges.by_source())
-    )
-    return forward, backward
+        neighbours = torch.arange(nodes, device=edges.device)
+        first = torch.zeros_like(neighbours)
+        degree = first + nodes
+        # The edge j -> i is listed at i * N + j.
+        as_source, as_target = neighbours, neighbours * nodes
+        first_id, edge_ids = (as_source, as_target) if reverse else (as_target, as_source)
+    else:
+        # Not `Edges.by_target`, which sorts twice the bits, keeps more and waits for the device.
+        source, target = edges.index.int()
+        owner, edge_ids = (source if reverse else target).sort(stable=True)
+        neighbours = (target if reverse else source)[edge_ids]
+        everyone = torch.arange(nodes + 1, dtype=owner.dtype, device=edges.device)
+        offsets = torch.searchsorted(owner, everyone)
+        first, degree = offsets[:-1], offsets.diff()
+        first_id = torch.zeros_like(first)
+    pieces, hubs = _cut(first, degree, first_id, _longest_piece(edges.count))
+    return Schedule(nodes, pieces, hubs, neighbours.int(), edge_ids)
 
 
-def _cut(first: Tensor, degree: Tensor, longest: int) -> tuple[Tensor, Tensor]:
+def _cut(first: Tensor, degree: Tensor, first_id: Tensor, longest: int) -> tuple[Tensor, Tensor]:
     """The pieces and hubs of nodes whose `degree` edges start at position `first`."""
     parts = ((degree + longest - 1) // longest).clamp(min=1)
     node = torch.repeat_interleave(parts)
@@ -68,7 +109,7 @@ def _cut(first: Tensor, degree: Tensor, longest: int) -> tuple[Tensor, Tensor]:
     first_spare = len(degree) + spare_rows.cumsum(0) - spare_rows
     row = torch.where(is_hub[node], first_spare[node] + part, node)
     count = (degree[node] - part * longest).clamp(max=longest)
-    pieces = torch.stack([node, first[node] + part * longest, count, row], dim=1)
+    pieces = torch.stack([node, first[node] + part * longest, count, row, first_id[node]], dim=1)
     hub = is_hub.nonzero().squeeze(1)
     return (
         pieces[count.argsort(descending=True, stable=True)],

@@ -1,73 +1,87 @@
 """The weighted sum on the GPU. Its backward is the same sum over the reversed edges."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from gnn_impls.backends.fused import Settings, SumInputs
-from gnn_impls.backends.fused_gpu.runtime import contiguous, launch, tile_for
-from gnn_impls.backends.fused_gpu.schedule import Schedule, both_ways, result_rows
+from gnn_impls.backends.fused_gpu import schedule
+from gnn_impls.backends.fused_gpu.runtime import contiguous, launch, padded, tile_for
 from gnn_impls.graph import WeightedEdges
 
 # fmt: off
 
 
 class Weighted(NamedTuple):
-    schedule: Schedule
-    coefficients: Tensor  # [E] at the schedule's positions
+    schedule: schedule.Schedule
+    coefficients: Tensor  # at the schedule's positions
 
 
-def prepare(graph: WeightedEdges) -> list[Weighted]:
-    edges = graph.edges
-    if edges.complete:  # its edge ids are all zero
-        value = graph.complete_coefficient()
-        listed = torch.full((1,), value, dtype=graph.dtype, device=edges.device)
-    else:
-        listed = graph.coefficients()
-    return [Weighted(way, listed.index_select(0, way.edge_ids)) for way in both_ways(edges)]
+class SumLayout:
+    def __init__(self, graph: WeightedEdges) -> None:
+        self.edges = graph.edges
+        if self.edges.complete:
+            value, nodes = graph.complete_coefficient(), self.edges.num_nodes
+            self.listed = torch.full((nodes,), value, dtype=graph.dtype, device=self.edges.device)
+        else:
+            self.listed = graph.coefficients()
+        self.by_target = self._along(schedule.by_target(self.edges))
+
+    @cached_property
+    def by_source(self) -> Weighted:
+        return self._along(schedule.by_source(self.edges))
+
+    def _along(self, way: schedule.Schedule) -> Weighted:
+        return Weighted(way, self.listed if self.edges.complete else self.listed[way.edge_ids])
 
 
-def forward(layout: Any, inputs: SumInputs, settings: Settings, save: bool) -> tuple[Tensor, tuple]:
+def prepare(graph: WeightedEdges) -> SumLayout:
+    return SumLayout(graph)
+
+
+def forward(
+    layout: SumLayout, inputs: SumInputs, settings: Settings, save: bool
+) -> tuple[Tensor, tuple]:
     inputs = contiguous(inputs)
-    return _sum(layout[0], inputs.x, inputs.bias), ()
+    return _sum(layout.by_target, inputs.x, inputs.bias), ()
 
 
 def backward(
-    layout: Any, inputs: SumInputs, settings: Settings, saved: Any, grad: Tensor, wanted: SumInputs
+    layout: SumLayout, inputs: SumInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
 ) -> SumInputs:
     return SumInputs(
-        x=_sum(layout[1], grad, None) if wanted.x else None,
+        x=_sum(layout.by_source, grad, None) if wanted.x else None,
         linear=None,
         bias=grad.sum(0) if wanted.bias else None,
-        coefficients=_dots(layout[0].schedule, inputs.x, grad) if wanted.coefficients else None,
+        coefficients=_dots(layout.by_target, inputs.x, grad) if wanted.coefficients else None,
     )
 
 
-def add_spare_rows(out: Tensor, bias: Tensor | None, hubs: Tensor) -> None:
-    """Complete the hubs' rows of a sum over edges."""
+def add_spare_rows(out: Tensor, way: schedule.Schedule, bias: Tensor | None = None) -> Tensor:
+    """Complete the hubs' rows of a sum over edges, and cut `out` down to the nodes."""
     tile = tile_for(out, 1, out.shape[1:].numel())
-    grid = len(hubs), 1, tile.channel_blocks
-    launch("weighted_sum.add_spare_rows", grid, tile, out, bias, hubs)
+    grid = len(way.hubs), 1, tile.channel_blocks
+    launch("weighted_sum.add_spare_rows", grid, tile, out, bias, way.hubs)
+    return way.without_spare_rows(out)
 
 
 def _sum(weighted: Weighted, x: Tensor, bias: Tensor | None) -> Tensor:
-    (pieces, hubs, neighbours, _), coefficients = weighted
-    tile = tile_for(x, 1, x.shape[1])
-    out = coefficients.new_empty(result_rows(pieces, hubs), x.shape[1])
+    way, coefficients = weighted
+    tile, out = tile_for(x, 1, x.shape[1]), coefficients.new_empty(way.rows, x.shape[1])
     launch(
-        "weighted_sum.weighted_sum", tile.grid(len(pieces)), tile,
-        x, bias, coefficients, out, pieces, len(pieces), neighbours,
+        "weighted_sum.weighted_sum", tile.grid(way.num_pieces), tile,
+        padded(x), bias, coefficients, out, *way.arguments,
     )
-    add_spare_rows(out, bias, hubs)
-    return out.resize_(x.shape)
+    return add_spare_rows(out, way, bias)
 
 
-def _dots(by_target: Schedule, x: Tensor, grad: Tensor) -> Tensor:
-    pieces, _, neighbours, edge_ids = by_target
-    tile, dots = tile_for(x, 1, x.shape[1]), grad.new_empty(neighbours.shape)
+def _dots(weighted: Weighted, x: Tensor, grad: Tensor) -> Tensor:
+    way, coefficients = weighted
+    tile, dots = tile_for(x, 1, x.shape[1]), torch.empty_like(coefficients)
     launch(
-        "weighted_sum.edge_dots", (tile.row_blocks(len(pieces)),), tile,
-        x.contiguous(), grad, dots, pieces, len(pieces), neighbours,
+        "weighted_sum.edge_dots", (tile.row_blocks(way.num_pieces),), tile,
+        padded(x), padded(grad), dots, *way.arguments,
     )
-    return torch.empty_like(dots).index_copy_(0, edge_ids, dots)
+    return dots

@@ -14,15 +14,18 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from gnn_impls import Graph
-from gnn_impls.backends import Attention
+from gnn_impls.backends.fused import Settings
 from gnn_impls.backends.fused_gpu import FusedGpu, runtime
-from gnn_impls.graph import WeightedEdges
+from gnn_impls.backends.protocol import Attention, PairAttention
+from gnn_impls.graph import Edges, WeightedEdges
 
-# dtype, heads, channels, and whether bias, dropout and weight gradients are all on or all off.
+# dtype, heads, channels, and whether all options are on: bias, dropout, weight gradients, edge
+# scores and separate targets. The first case is also compiled for inference.
 CASES = [
     (torch.float32, 8, 8, False),
-    (torch.float32, 8, 8, True),
+    (torch.float32, 1, 7, False),
+    (torch.float32, 1, 47, True),
+    (torch.float32, 1, 121, True),
     (torch.float16, 8, 8, True),
     (torch.bfloat16, 1, 64, True),
     (torch.float64, 3, 300, True),
@@ -43,30 +46,36 @@ def compile_instead_of_launching(architecture):
 
     def warm_up(self, *arguments, **options):
         kernel = run(self, *arguments, **{**options, "warmup": True})
-        compiled[kernel.hash] = kernel, arguments[0].dtype
+        compiled[kernel.hash] = kernel, arguments[0].dtype, arguments[-6]
 
     triton.JITFunction.run = warm_up
     runtime.INTERPRETER_SCALE = 1
     return compiled
 
 
-def call_everything(dtype, heads, channels, extras):
+def call_everything(dtype, heads, channels, options, training=True):
     backend, wide = FusedGpu(), torch.promote_types(dtype, torch.float32)
-    edges = Graph.from_edge_index(torch.zeros(2, 300, dtype=torch.int64), 2)._edges  # a hub
-    h = torch.ones(2, heads, channels, dtype=dtype, requires_grad=True)
+    edges = Edges(torch.zeros(2, 300, dtype=torch.int64), 2, torch.device("cpu"))  # a hub
+    h = torch.ones(2, heads, channels, dtype=dtype, requires_grad=training)
     vector = torch.ones(heads, channels, dtype=wide)
-    weight = torch.ones(edges.count, dtype=wide, requires_grad=extras)
+    per_edge = torch.ones(edges.count, heads, dtype=wide, requires_grad=options)
+    bias, dropout = (vector, 0.5) if options else (None, 0.0)
 
-    layout = backend.prepare_gcn(WeightedEdges(edges, weight, False, wide))
-    backend.gcn_with_bias(
-        layout, h.flatten(1), vector.flatten() if extras else None
-    ).sum().backward()
-    layout, attention = backend.prepare_gat(edges, wide), Attention(vector, vector, 0.2, extras / 2)
-    backend.gat_with_bias(layout, h, attention, vector if extras else None).sum().backward()
-    backend.gat_with_bias(layout, h.detach(), Attention(vector, vector, 0.2, 0.0), vector)
+    weighted = backend.prepare_gcn(WeightedEdges(edges, per_edge[:, 0], False, wide))
+    additive = Attention(vector, vector, 0.2, dropout, *((h, per_edge) if options else ()))
+    pair = PairAttention(h, vector, 0.2, dropout)
+    outputs = [
+        backend.gcn_with_bias(weighted, h.flatten(1), bias.flatten() if options else None),
+        backend.gat_with_bias(backend.prepare_gat(edges, wide), h, additive, bias),
+        backend.pair_with_bias(backend.prepare_pair(edges, wide), h, pair, bias),
+    ]
+    if training:
+        sum(out.sum() for out in outputs).backward()
+    if options:
+        backend.kept(edges, heads, channels, dtype, Settings(0.2, dropout, torch.tensor([1])))
 
 
-def describe(kernel, dtype):
+def describe(kernel, dtype, channels):
     with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
         cubin.write(kernel.asm["cubin"])
         cubin.flush()
@@ -75,6 +84,7 @@ def describe(kernel, dtype):
     return {
         "name": kernel.name,
         "dtype": str(dtype),
+        "channels": channels,
         "target": re.search(r"\.target (sm_\d+)", kernel.asm["ptx"])[1],
         "registers": int(usage["REG"]),
         "spilled_bytes": int(usage["STACK"]),
@@ -88,5 +98,6 @@ if __name__ == "__main__":
     kernels = compile_instead_of_launching(int(sys.argv[1]))
     for case in CASES:
         call_everything(*case)
+    call_everything(*CASES[0], training=False)
     for entry in kernels.values():
         print(json.dumps(describe(*entry)))

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from gnn_impls import Graph
 from gnn_impls.backends.fused_gpu import FusedGpu, runtime, schedule
+from gnn_impls.graph import Edges
 
 
 @pytest.fixture
@@ -26,4 +26,10 @@ def edges(device, monkeypatch):
     monkeypatch.setattr(schedule, "MIN_PIECE_EDGES", 6)
     index = torch.randint(11, (2, 60), generator=torch.Generator().manual_seed(0))
     index[1, :20], index[0, 20:40] = 0, 1
-    return Graph.from_edge_index(index.to(device), 12)._edges
+    return Edges(index.to(device), 12, device)
+
+
+@pytest.fixture(params=[(11, 14), (15, 11)], ids=["more targets", "more sources"])
+def bipartite(request, edges):
+    sources, targets = request.param
+    return Edges(edges.index, sources, edges.device, num_targets=targets)

@@ -6,8 +6,7 @@ import sys
 import pytest
 import torch
 
-from gnn_impls.backends import fused_gpu
-from gnn_impls.backends.fused_gpu import FusedGpu, proof
+from gnn_impls.backends.fused_gpu import FusedGpu, proof, runtime
 
 triton = pytest.importorskip("triton")
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
@@ -17,7 +16,7 @@ CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 def cache(monkeypatch, tmp_path):
     """The empty cache folder of a machine with a pretend card and no interpreter."""
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
-    monkeypatch.setattr(proof.platformdirs, "user_cache_dir", lambda name: tmp_path / name)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Card A")
     return tmp_path
 
@@ -39,8 +38,29 @@ def test_the_cpu_needs_the_interpreter_which_is_never_timed(monkeypatch, setting
 
 
 def test_without_triton_it_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr(fused_gpu, "has_triton", lambda: False)
+    monkeypatch.setattr(runtime, "has_triton", lambda: False)
     assert 'pip install ".[gpu]"' in FusedGpu().unavailable(CUDA)
+
+
+@pytest.mark.parametrize("named", [None, "no-such-compiler"])
+def test_without_a_c_compiler_it_is_unavailable(cache, monkeypatch, named):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setenv("PATH", str(cache))
+    monkeypatch.setenv("CC", named) if named else monkeypatch.delenv("CC", raising=False)
+    assert f"needs a C compiler and finds no {named or 'gcc'}" in FusedGpu().unavailable(CUDA)
+
+
+def test_a_driver_that_does_not_build_gives_its_reason(cache, monkeypatch):
+    class Broken:
+        @property
+        def active(self):
+            raise RuntimeError("Python.h: No such file")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setenv("CC", sys.executable)
+    monkeypatch.setattr(triton.runtime, "driver", Broken())
+    monkeypatch.setattr(runtime, "_why_no_driver", runtime._why_no_driver.__wrapped__)
+    assert FusedGpu().unavailable(CUDA).endswith("Python.h: No such file")
 
 
 def test_a_pass_is_remembered_until_it_is_forgotten(cache):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from gnn_impls.backends import fused_gpu
+from gnn_impls.backends.fused_gpu import runtime
 
 pytest.importorskip("triton")
 
@@ -18,8 +19,15 @@ LAUNCHED = {
     for source in Path(fused_gpu.__file__).parent.glob("*.py")
     for name in re.findall(r'launch\(\s*"\w+\.(\w+)"', source.read_text())
 }
-READ_FEATURES = {"weighted_sum", "edge_dots", "node_scores", "attend", "through_scores"}
-GATHER = {"weighted_sum", "edge_dots", "attend", "source_gradients"}
+GATHER = {
+    "weighted_sum",
+    "edge_dots",
+    "attend",
+    "source_gradients",
+    "attend_pairs",
+    "pair_gradients",
+}
+READ_FEATURES = GATHER - {"source_gradients"} | {"node_scores", "through_scores"}
 
 
 @pytest.fixture(scope="module", params=[80, 90])
@@ -35,7 +43,8 @@ def compiled(request):
 def test_every_kernel_compiles_for_every_dtype(compiled):
     for dtype in ("float16", "bfloat16", "float32", "float64"):
         names = {kernel["name"] for kernel in compiled if kernel["dtype"] == f"torch.{dtype}"}
-        assert names == (READ_FEATURES if dtype.endswith("16") else LAUNCHED)
+        assert names == (READ_FEATURES if dtype.endswith("16") else LAUNCHED - {"list_kept"})
+    assert {kernel["name"] for kernel in compiled} == LAUNCHED
 
 
 def test_no_index_is_multiplied_in_32_bits(compiled):
@@ -48,7 +57,13 @@ def test_tiles_fit_in_registers_and_shared_memory(compiled):
     assert [kernel for kernel in compiled if kernel["shared_bytes"] > 48 * 1024] == []
 
 
-def test_float32_rows_are_gathered_16_bytes_at_a_time(compiled):
-    for kernel in compiled:
-        if kernel["name"] in GATHER and kernel["dtype"] == "torch.float32":
-            assert kernel["wide_loads"] >= 4, kernel
+@pytest.mark.parametrize("channels", [7, 8, 47, 121])
+def test_float32_rows_are_gathered_16_bytes_at_a_time(compiled, channels):
+    kernels = [
+        kernel
+        for kernel in compiled
+        if kernel["name"] in GATHER
+        and (kernel["dtype"], kernel["channels"]) == ("torch.float32", channels)
+    ]
+    assert len(kernels) >= 5
+    assert [kernel for kernel in kernels if kernel["wide_loads"] < runtime.EDGES_PER_STEP] == []

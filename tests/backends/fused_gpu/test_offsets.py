@@ -23,10 +23,9 @@ def test_rows_are_read_and_written_past_2_to_the_31(device, tmp_path):
     out = untouched_rows(tmp_path / "out", torch.float32, device)
     last = NODES - 1
     x[0], x[last] = torch.randn(2, WIDTH)
-    pieces = torch.tensor([[last, 0, 2, last]], device=device)
+    pieces = torch.tensor([[last, 0, 2, last, 0]], device=device)
     neighbours = torch.tensor([0, last], dtype=torch.int32, device=device)
     weight, tile = torch.tensor([2.0, 4.0], device=device), tile_for(x, 1, WIDTH)
-    launch(
-        "weighted_sum.weighted_sum", tile.grid(1), tile, x, None, weight, out, pieces, 1, neighbours
-    )
+    schedule = pieces, 1, neighbours, torch.arange(2, device=device)
+    launch("weighted_sum.weighted_sum", tile.grid(1), tile, x, None, weight, out, *schedule)
     torch.testing.assert_close(out[last], 2 * x[0].float() + 4 * x[last].float())

@@ -1,10 +1,17 @@
-"""Weighted sums over edges, which is all that GCN needs. Its features count as one head."""
+"""Weighted sums over edges. Their features count as one head."""
 
 import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from gnn_impls.backends.fused_gpu.kernels.indexing import along, own_columns, own_hub, own_pieces
+from gnn_impls.backends.fused_gpu.kernels.indexing import (
+    along,
+    gather,
+    next_edges,
+    own_columns,
+    own_hub,
+    own_pieces,
+)
 
 # fmt: off
 
@@ -12,20 +19,18 @@ from gnn_impls.backends.fused_gpu.kernels.indexing import along, own_columns, ow
 @triton.jit(do_not_specialize=["num_pieces"])
 def weighted_sum(
     x: tensor, bias: tensor, weight: tensor, out: tensor,
-    pieces: tensor, num_pieces: tensor, neighbours: tensor,
-    HEADS: constexpr, CHANNELS: constexpr,
+    pieces: tensor, num_pieces: tensor, neighbours: tensor, edge_ids: tensor,
+    HEADS: constexpr, CHANNELS: constexpr, PITCH: constexpr,
     BLOCK_E: constexpr, BLOCK_R: constexpr, BLOCK_H: constexpr, BLOCK_C: constexpr,
 ) -> None:
     """out[i] = bias + sum of weight[e] * x[j]. A hub gets its bias when it is merged."""
-    node, first, count, row, exists, longest = own_pieces(pieces, num_pieces, BLOCK_R)
+    node, row, exists, longest, span = own_pieces(pieces, num_pieces, BLOCK_R)
     _, column, in_row = own_columns(HEADS, CHANNELS, BLOCK_H, BLOCK_C)
-    step = tl.arange(0, BLOCK_E)[:, None, None, None]
     partial = tl.zeros((BLOCK_E, BLOCK_R, BLOCK_H, BLOCK_C), out.dtype.element_ty)
     for done in range(0, longest, BLOCK_E):
-        live, position = done + step < count, first + done + step
-        source = tl.load(neighbours + position, live, 0).to(tl.int64)
-        message = tl.load(x + source * (HEADS * CHANNELS) + column, live & in_row, 0.0)
-        partial += message.to(partial.dtype) * tl.load(weight + position, live, 0.0)
+        live, position, source, _edge = next_edges(span, done, neighbours, edge_ids, BLOCK_E)
+        scale = tl.load(weight + position, live, 0.0)
+        partial += scale * gather(x, source, live, tl.program_id(2), HEADS, PITCH, BLOCK_H, BLOCK_C)
     total = tl.sum(partial, 0, keep_dims=True)
     if bias is not None:
         total += tl.where(row == node, tl.load(bias + column, in_row, 0.0), 0.0)
@@ -35,7 +40,7 @@ def weighted_sum(
 @triton.jit
 def add_spare_rows(
     out: tensor, bias: tensor, hubs: tensor,
-    HEADS: constexpr, CHANNELS: constexpr,
+    HEADS: constexpr, CHANNELS: constexpr, PITCH: constexpr,
     BLOCK_E: constexpr, BLOCK_R: constexpr, BLOCK_H: constexpr, BLOCK_C: constexpr,
 ) -> None:
     """out[hub] = bias + the sum of its spare rows."""
@@ -56,21 +61,16 @@ def add_spare_rows(
 @triton.jit(do_not_specialize=["num_pieces"])
 def edge_dots(
     x: tensor, grad: tensor, dots: tensor,
-    pieces: tensor, num_pieces: tensor, neighbours: tensor,
-    HEADS: constexpr, CHANNELS: constexpr,
+    pieces: tensor, num_pieces: tensor, neighbours: tensor, edge_ids: tensor,
+    HEADS: constexpr, CHANNELS: constexpr, PITCH: constexpr,
     BLOCK_E: constexpr, BLOCK_R: constexpr, BLOCK_H: constexpr, BLOCK_C: constexpr,
 ) -> None:
     """dots[e] = grad[i] · x[j], the gradient of an edge's weight."""
-    node, first, count, _, exists, longest = own_pieces(pieces, num_pieces, BLOCK_R)
-    step = tl.arange(0, BLOCK_E)[:, None, None, None]
-    lane = along(3, 0, BLOCK_C)
+    node, _, exists, longest, span = own_pieces(pieces, num_pieces, BLOCK_R)
     for done in range(0, longest, BLOCK_E):
-        live, position = done + step < count, first + done + step
-        source = tl.load(neighbours + position, live, 0).to(tl.int64)
+        live, _position, source, edge = next_edges(span, done, neighbours, edge_ids, BLOCK_E)
         products = tl.zeros((BLOCK_E, BLOCK_R, 1, BLOCK_C), dots.dtype.element_ty)
-        for start in range(0, CHANNELS, BLOCK_C):
-            channel = start + lane
-            own = tl.load(grad + node * CHANNELS + channel, exists & (channel < CHANNELS), 0.0)
-            message = tl.load(x + source * CHANNELS + channel, live & (channel < CHANNELS), 0.0)
-            products += message.to(own.dtype) * own
-        tl.store(dots + position, tl.sum(products, 3, keep_dims=True), live)
+        for block in range((CHANNELS + BLOCK_C - 1) // BLOCK_C):
+            own = gather(grad, node, exists, block, HEADS, PITCH, BLOCK_H, BLOCK_C)
+            products += own * gather(x, source, live, block, HEADS, PITCH, BLOCK_H, BLOCK_C)
+        tl.store(dots + edge, tl.sum(products, 3, keep_dims=True), live)
