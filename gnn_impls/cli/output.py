@@ -2,50 +2,77 @@
 
 from __future__ import annotations
 
+import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gnn_impls.cli import common
+from gnn_impls.store.schema import FAILURES
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_WIDTH = 100
 
 
 def publish(paths: list[Path], out: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Write the report of stored runs. Returns their table, and the document for --json."""
     from gnn_impls.report import write
-    from gnn_impls.report.text import verdict
+    from gnn_impls.report.text.verdict import answers, verdict
     from gnn_impls.store import table
 
     results, machines = table.load(paths)
     return results, {
         "report": str(write.write_report(results, machines, out)),
-        "verdict": verdict.verdict(results),
+        "verdict": verdict(answers(results)),
         "machines": machines,
         "results": results.to_dict("records"),
     }
 
 
 def failures(results: pd.DataFrame) -> list[str]:
-    failed = results[results.status.isin(["mismatch", "failed", "timeout"])]
     return [
         f"{cell.status}: {cell.backend} on {cell.graph}, {cell.model} {cell.mode}: {cell.reason}"
-        for cell in failed.itertuples()
+        for cell in results[results.status.isin(FAILURES)].itertuples()
     ]
 
 
 def summary(results: pd.DataFrame, document: dict[str, Any]) -> str:
-    parts = [document["verdict"], failures(results), [f"Report: {document['report']}"]]
-    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+    """What `run` and `report` print."""
+    parts = [*_answers(results), "\n".join(failures(results)), f"Report: {document['report']}"]
+    return "\n\n".join(filter(None, parts))
 
 
 def comparison(results: pd.DataFrame, document: dict[str, Any]) -> str:
-    """What `compare` prints. It adds the advice to `document`."""
-    from gnn_impls.report.text.advice import advice, format_advice
+    """What `compare` prints, with the answer last, where it stays on the screen.
+
+    It adds the advice to `document`.
+    """
+    from gnn_impls.report.text.advice import advice, paragraphs
 
     document["advice"] = advice(results)
-    parts = [_cells(results), f"Report: {document['report']}", format_advice(document["advice"])]
-    return "\n\n".join(parts)
+    parts = [_cells(results), f"Report: {document['report']}", *_answers(results)]
+    for heading, sentences, code in paragraphs(document["advice"]):
+        parts.append(_wrapped(f"{heading}.", *sentences))
+        parts.append("\n".join(f"    {line}" for line in code))
+    return "\n\n".join(filter(None, parts))
+
+
+def _answers(results: pd.DataFrame) -> Iterator[str]:
+    from gnn_impls.report.text.verdict import answers
+
+    found = answers(results)
+    for answer in found:
+        if len(found) > 1:
+            yield f"On {answer.setup}:"
+        yield "\n".join(map(_wrapped, answer.sentences))
+        yield common.aligned(answer.rows)
+        yield _wrapped(answer.caption, *answer.notes)
+
+
+def _wrapped(*sentences: str) -> str:
+    return textwrap.fill(" ".join(sentences), _WIDTH, break_on_hyphens=False)
 
 
 def _cells(results: Any) -> str:

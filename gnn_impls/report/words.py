@@ -6,8 +6,18 @@ from typing import Any
 import pandas as pd
 
 from gnn_impls.catalog import MODELS
+from gnn_impls.store.schema import TIE_MARGIN
 
 MISSING = "–"
+
+_WHOLE_MODELS = ("model", "epoch", "epoch_sparse")
+_FAMILIES = {"uniform": "a random graph", "power_law": "a power-law graph", "grid": "a grid"}
+_VARIANTS = {
+    "edge8": "8 edge features",
+    "molecules128": "128 molecules",
+    "residual256": "residual, 256 wide",
+    "sampled": "sampled neighbours",
+}
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -66,8 +76,24 @@ def relation(speedup: float, tie: bool) -> str:
     return f"{ratio(speedup)} faster" if speedup > 1 else f"{ratio(1 / speedup)} slower"
 
 
+def saving(factor: float) -> str:
+    if 1 / TIE_MARGIN < factor < TIE_MARGIN:
+        return "the same memory"
+    return f"{ratio(factor)} less memory" if factor > 1 else f"{ratio(1 / factor)} more memory"
+
+
+def crossover(side: str, density: float) -> str:
+    if side == "above":
+        return "never" if density > 0.99 else f"not by {percent(density)}"
+    return f"{side} {percent(density)}"
+
+
 def status(name: str) -> str:
-    return name.replace("_", " ")
+    return "out of memory" if name == "too_large" else name.replace("_", " ")
+
+
+def time_or_status(cell: Any) -> str:
+    return duration(cell.seconds) if cell.status == "ok" else status(cell.status)
 
 
 def listing(items: Iterable[str]) -> str:
@@ -76,13 +102,24 @@ def listing(items: Iterable[str]) -> str:
 
 
 def model(name: str) -> str:
-    return MODELS[name].title
+    """A user's own model goes by the name of its class."""
+    return MODELS[name].title if name in MODELS else name
 
 
 def layer(cell: Any) -> str:
-    """Such as "GCN 64→64", or "GAT 64→8×8" for 8 heads of 8."""
-    heads = f"{count(cell.heads)}×" if MODELS[cell.model].heads else ""
-    return f"{model(cell.model)} {count(cell.in_channels)}→{heads}{count(cell.out_channels)}"
+    """Such as "GCN 64→64" or "GAT 64→8 heads of 8". A whole model has no one shape."""
+    name = model(cell.model)
+    if cell.model in MODELS and cell.task not in _WHOLE_MODELS:
+        heads = f"{counted(cell.heads, 'head')} of " if MODELS[cell.model].heads else ""
+        name += f" {count(cell.in_channels)}→{heads}{count(cell.out_channels)}"
+    return f"{name} ({_VARIANTS.get(cell.variant, cell.variant)})" if cell.variant else name
+
+
+def graph(cell: Any) -> str:
+    if pd.isna(cell.nodes):
+        return cell.graph
+    name = _FAMILIES.get(cell.family, cell.graph)
+    return f"{name} with {counted(cell.nodes, 'node')} and {counted(cell.edges, 'edge')}"
 
 
 def setup(cell: Any) -> str:

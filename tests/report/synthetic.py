@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gnn_impls.store.schema import FORMAT_1_GROUPS
+from gnn_impls.store.schema import FORMAT_1_GROUPS, WORKLOAD
 
 NAN = float("nan")
 MACHINE = {
@@ -23,15 +23,19 @@ MACHINE = {
 }
 GPU_MACHINE = MACHINE | {"machine": "rack", "gpu": "Example GPU", "gpu_bandwidth": 2e12}
 GAT = {"model": "gat", "heads": 8, "out_channels": 8}
-BACKENDS = ["article", "dense", "coo", "torch_sparse", "edge_list", "fused_cpu", "auto", "pyg"]
+OWN_MODEL = {"task": "model", "model": "MyNet", "in_channels": 0, "out_channels": 0, "heads": 0}
+BACKENDS = ["article", "dense", "coo", "csr", "edge_list", "fused_cpu", "auto", "pyg"]
+GROUPS = FORMAT_1_GROUPS | {"csr": "csr"}
 PEERS = ["pyg", "pyg_sparse", "pyg_compiled"]
+DENSITIES = (0.01, 0.03, 0.1, 0.3, 1)
 # Seconds per edge and feature.
-EDGE_COST = {"coo": 6e-10, "torch_sparse": 3e-10, "edge_list": 1.5e-9, "fused_cpu": 8e-11}
+EDGE_COST = {"coo": 6e-10, "csr": 1.2e-10, "edge_list": 1.5e-9, "fused_cpu": 8e-11}
 EDGE_COST |= {"auto": 8.2e-11, "floor": 5e-11, "pyg": 2e-9, "pyg_sparse": 4e-10}
 EDGE_COST |= {"pyg_compiled": 6e-10}
 
 
-def cell(backend, seconds=NAN, spread=0.02, **changes):
+def cell(backend, seconds=NAN, spread=0.02, interval=0.01, **changes):
+    """`interval` is how far the ratio's interval reaches, and NaN for a cell that is unpaired."""
     status = changes.get("status", "ok")
     return {
         **{"machine": "desk", "task": "layer", "sweeps": "custom", "graph": "cora"},
@@ -46,13 +50,18 @@ def cell(backend, seconds=NAN, spread=0.02, **changes):
         **{"samples": 10, "noisy": False, "prepare_seconds": seconds},
         **dict.fromkeys(["peak_bytes", "layout_bytes"], 2**20 if status == "ok" else NAN),
         **{"predicted_bytes": NAN, "predicted_seconds": NAN, "chosen": ""},
-        **{"group": FORMAT_1_GROUPS.get(backend, "plugin"), "variant": ""},
+        **{"group": GROUPS.get(backend, "plugin"), "variant": ""},
+        "interval": interval,
         **changes,
     }
 
 
 def table(*cells):
-    return pd.DataFrame(cells)
+    rows = pd.DataFrame(cells)
+    seconds = rows.seconds.where(rows.status == "ok")
+    ratio = seconds / rows.assign(seconds=seconds).groupby(WORKLOAD).seconds.transform("min")
+    reach = 1 + rows.pop("interval") * (ratio > 1)
+    return rows.assign(ratio=ratio, ratio_low=ratio / reach, ratio_high=ratio * reach)
 
 
 def graph(nodes, edges, name=None):
@@ -60,6 +69,7 @@ def graph(nodes, edges, name=None):
         "graph": name or f"uniform-n{nodes}-e{edges}",
         "nodes": nodes,
         "edges": edges,
+        "family": "dataset" if name else "uniform",
         "density": edges / (nodes * (nodes - 1)),
     }
 
@@ -111,7 +121,7 @@ def full_run():
         )
 
     def at_densities(nodes):
-        return [graph(nodes, int(d * nodes * (nodes - 1))) for d in (0.002, 0.01, 0.05, 0.25, 1)]
+        return [graph(nodes, int(d * nodes * (nodes - 1))) for d in DENSITIES]
 
     real = [graph(2708, 10556, "cora"), graph(11758, 1038000, "tolokers")]
     large = [graph(100000, 10**6), graph(100000, 10**6, "power_law-n100000-e1000000")]
@@ -119,9 +129,13 @@ def full_run():
     add("size", [graph(4**k, 10 * 4**k) for k in range(3, 11)], BACKENDS)
     add("density", at_densities(2048), BACKENDS)
     add("map", at_densities(128) + at_densities(512), BACKENDS[1:6])
+    add("small", [graph(n, 4 * n) for n in (32, 64, 128)], BACKENDS[1:], [{}])
+    add("variants", base, BACKENDS[2:], [GAT], variant="edge8")
     add("real race", real, BACKENDS + PEERS[1:])
-    add("race", large, ["fused_cpu", *PEERS])
-    add("race", real + large, ["fused_cpu", *PEERS], [GAT | {"heads": 4, "out_channels": 16}])
+    add("race", large, ["fused_cpu", "csr", *PEERS])
+    add(
+        "race", real + large, ["fused_cpu", "csr", *PEERS], [GAT | {"heads": 4, "out_channels": 16}]
+    )
     add("family", [graph(16384, 65024, f"{f}-n16384") for f in ("grid", "power_law")], BACKENDS)
     add("width", base, BACKENDS, [{"in_channels": w, "out_channels": w} for w in (16, 128, 256)])
     add("heads", base, BACKENDS, [GAT | {"heads": h, "out_channels": 64 // h} for h in (1, 2, 4)])
@@ -133,6 +147,7 @@ def full_run():
     add("batches", [graph(570, 1260, "mutag")], BACKENDS[1:], task="batches")
     for task in ("epoch", "epoch_sparse"):
         add("epochs", real, ["auto", "pyg"], modes=["training"], task=task)
+    add("epochs", real, ["auto", "pyg"], [GAT], ["training"], task="epoch", variant="residual256")
     cpu = table(*rows)
     gpu = cpu[cpu.sweeps.isin(["race", "kernels"]) & (cpu.threads == 2)]
     gpu = gpu.assign(machine="rack", device="cuda").replace("fused_cpu", "fused_gpu")

@@ -8,19 +8,70 @@ def rows(title, *cells):
 
 
 def test_a_full_run_fills_every_summary():
-    assert [s for s, _ in summaries(full_run(), [MACHINE, GPU_MACHINE])] == SUMMARIES
+    found = [summary for summary, _ in summaries(full_run(), [MACHINE, GPU_MACHINE])]
+    assert found[: len(SUMMARIES)] == SUMMARIES
 
 
-def test_the_race():
+def test_each_way_of_being_sparse_has_its_crossovers_at_each_size():
+    # Dense costs 1. The others cost in proportion to the density, and meet it at these.
+    meetings = {"coo": 0.03, "edge_list": 0.02, "csr": 0.3, "fused_cpu": 3}
+    cells = [
+        cell(
+            name,
+            cost,
+            peak_bytes=cost / 2,
+            layout_bytes=(name == "dense") / 2,
+            sweeps="crossover",
+            **one,
+        )
+        for nodes in (101, 1001)
+        for one in (graph(nodes, nodes * (nodes - 1) // share) for share in (100, 10, 1))
+        for name, cost in [("dense", 1), *((n, one["density"] / d) for n, d in meetings.items())]
+    ]
+    found = [
+        [row[key] for key in ("nodes", "COO and edge list", "CSR", "fused")]
+        for title in ("Where dense becomes faster", "Where dense becomes smaller")
+        for row in rows(title, *cells)
+    ]
+    assert found == [
+        ["101", "at 3%", "at 30%", "never"],
+        ["1,001", "at 3%", "at 30%", "never"],
+        ["101", "at 6%", "at 60%", "never"],
+        ["1,001", "at 6%", "at 60%", "never"],
+    ]
+
+
+def test_the_race_is_against_pyg_and_against_the_best_other_method():
     cells = [
         cell(backend, seconds, sweeps="real race", graph=name, peak_bytes=peak, layout_bytes=10)
         for name, pyg in (("a", 2.0), ("b", 8.0))
-        for backend, seconds, peak in (("fused_cpu", 1.0, 10), ("pyg", pyg, 90))
+        for backend, seconds, peak in (
+            ("fused_cpu", 1, 10),
+            ("auto", 1, 10),
+            ("csr", 4.5, 10),
+            ("pyg", pyg, 90),
+        )
     ]
     (means,) = rows("The race", *cells)
-    assert (means["speed-up"], means["smallest"]) == ("4×", "2×")
-    assert (means["less peak memory"], means["with layouts"]) == ("9×", "5×")
-    assert [row["speed-up"] for row in rows("The race, cell by cell", *cells)] == ["2×", "8×"]
+    assert (means["over PyG"], means["least over PyG"]) == ("4×", "2×")
+    assert (means["over the best other"], means["less memory than PyG"]) == ("3×", "5×")
+    graphs = rows("The race, graph by graph", *cells)
+    assert [(row["best other"], row["over PyG"]) for row in graphs] == [
+        ("pyg", "2×"),
+        ("csr", "8×"),
+    ]
+
+
+def test_any_sweep_task_and_variant_gets_a_table():
+    new = {"sweeps": "novel", "task": "walks", "variant": "long"}
+    (row,) = rows(
+        "Times of the sweep “novel”",
+        cell("pyg", 6.0, **new),
+        cell("csr", 2.0, **new),
+        cell("dense", status="too_large", **new),
+    )
+    assert (row["layer"], row["fastest method"]) == ("GCN 64→64 (long)", "csr")
+    assert (row["our best over PyG"], row["csr"], row["dense"]) == ("3×", "2 s", "out of memory")
 
 
 def test_floor_threads_and_bandwidth():
@@ -38,14 +89,13 @@ def test_floor_threads_and_bandwidth():
 
 
 def test_a_gain_from_sparse_features_is_not_a_gain_over_pyg():
-    dense, _, sparse = rows(
-        "Whole training epochs",
-        cell("auto", 3.0, task="epoch"),
-        cell("pyg", 6.0, task="epoch"),
-        cell("auto", 1.0, task="epoch_sparse"),
+    dense, sparse = rows(
+        "Times of the sweep “epochs”",
+        cell("auto", 3.0, task="epoch", sweeps="epochs"),
+        cell("pyg", 6.0, task="epoch", sweeps="epochs"),
+        cell("auto", 1.0, task="epoch_sparse", sweeps="epochs"),
     )
-    assert (dense["speed-up over PyG"], dense["gain from sparse features"]) == ("2×", "–")
-    assert (sparse["speed-up over PyG"], sparse["gain from sparse features"]) == ("–", "3×")
+    assert (dense["our best over PyG"], sparse["our best over PyG"]) == ("2×", "–")
 
 
 def test_a_bare_edge_index_is_compared_with_the_same_back_end():
@@ -56,11 +106,16 @@ def test_a_bare_edge_index_is_compared_with_the_same_back_end():
 def test_auto_is_compared_with_our_fastest():
     cells = [
         cell(backend, seconds, graph=name, chosen="coo" * (backend == "auto"))
-        for name, auto in (("a", 1.05), ("b", 3.0))
+        for name, auto in (("a", 1.04), ("b", 3.0))
         for backend, seconds in (("auto", auto), ("dense", 1.0), ("pyg", 0.1))
     ]
     (row,) = rows("How close auto comes", *cells)
-    assert (row["workloads"], row["within 10%"], row["worst"], row["on"]) == ("2", "1", "3×", "b")
+    assert (row["workloads"], row["tied or faster"], row["worst"], row["on"]) == (
+        "2",
+        "1",
+        "3×",
+        "b",
+    )
 
 
 def test_only_large_cells_judge_the_predictions():
@@ -75,4 +130,8 @@ def test_only_large_cells_judge_the_predictions():
 def test_equality_shows_mismatches():
     wrong = cell("mine", status="mismatch", checked="sampled", error=0.5, mode="training")
     (row,) = rows("Equality", cell("mine", 1.0), wrong)
-    assert (row["sampled"], row["mismatches"], row["largest GCN error"]) == ("1", "1", "5.0e-01")
+    assert (row["checked on a sample"], row["mismatches"], row["largest error"]) == (
+        "1",
+        "1",
+        "5.0e-01",
+    )

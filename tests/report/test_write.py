@@ -1,5 +1,6 @@
 import csv
 import errno
+import os
 import re
 import shutil
 import subprocess
@@ -13,7 +14,16 @@ from matplotlib.figure import Figure
 from gnn_impls.report.figures.canvas import legend, mark, png, styled
 from gnn_impls.report.figures.charts import CHARTS
 from gnn_impls.report.write import write_report
-from tests.report.synthetic import GAT, GPU_MACHINE, MACHINE, cell, full_run, graph, table
+from tests.report.synthetic import (
+    GAT,
+    GPU_MACHINE,
+    MACHINE,
+    OWN_MODEL,
+    cell,
+    full_run,
+    graph,
+    table,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -53,8 +63,9 @@ def test_a_full_run_has_every_figure_and_a_later_report_drops_the_stale_ones(tmp
         (table(cell("pyg", status="mismatch", sweeps=EVERY_SWEEP)), 0),
         (table(cell("auto", 1.0, task="epoch_sparse"), cell("floor", 1.0, task="kernel")), 0),
         (table(cell("coo", 1.0, edges=0, density=0.0), cell("coo", 1.0, machine="rack")), 4),
+        (table(cell("pyg", 2.0, **OWN_MODEL), cell("csr", 1.0, **OWN_MODEL)), 2),
     ],
-    ids=["no cell", "one cell", "none timed", "no layer", "two machines"],
+    ids=["no cell", "one cell", "none timed", "no layer", "two machines", "a user's model"],
 )
 def test_any_subset_has_a_report(tmp_path, cells, figures):
     text = write_report(cells, [MACHINE], tmp_path).read_text("utf-8")
@@ -73,7 +84,7 @@ def test_a_panel_may_have_no_timed_cell(tmp_path):
         )
     ]
     write_report(table(*cells), [MACHINE], tmp_path)
-    assert len(figure_names(tmp_path)) == 6
+    assert len(figure_names(tmp_path)) == 3
 
 
 def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
@@ -88,6 +99,12 @@ def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         write_report(table(cell("dense", status="failed")), [MACHINE], tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_a_name_that_is_not_utf8_costs_no_report(tmp_path):
+    name = os.fsdecode(b"caf\xe9")
+    page = write_report(table(cell("coo", 1.0)), [MACHINE | {"os": name}], tmp_path)
+    assert "caf?" in page.read_text("utf-8")
 
 
 def test_neither_torch_nor_pyplot_is_imported():
@@ -154,6 +171,10 @@ def test_names_stay_text_in_the_page(page):
     assert page.evaluate("window.ran") is None
 
 
+def test_the_page_gives_the_lines_to_paste(page):
+    assert f"GCNConv(64, 64, backend={NAMES[-1]!r})" in page.locator("pre").inner_text()
+
+
 def test_sorting_is_by_value_with_missing_numbers_last(page):
     ascending = ["20 µs", "900 µs", "30 ms", "500 ms", "2 s", "10 s"]
     for expected in (ascending, ascending[::-1]):
@@ -169,11 +190,12 @@ def test_filtering(page):
     page.get_by_role("searchbox").fill("")
     page.get_by_role("combobox", name="backend").select_option("a|b")
     assert column(page, "backend") == ["a|b"]
-    assert page.locator("output").inner_text() == "1 of 7 cells"
+    assert page.locator("output").inner_text() == "1 of 7"
 
 
 @pytest.mark.parametrize("width", [360, 1400])
 def test_the_page_fits_the_window_and_shows_its_figures_offline(page, width):
     page.set_viewport_size({"width": width, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator(".answer .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True, True]

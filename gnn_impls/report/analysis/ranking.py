@@ -1,34 +1,16 @@
-"""The one definition of a workload, a ratio, a tie and a winner."""
-
-from collections.abc import Iterable
+"""The one definition of a ratio, a tie and a winner."""
 
 import numpy as np
 import pandas as pd
 
-from gnn_impls.store.schema import WORKLOAD
+from gnn_impls.report.analysis.selection import contenders, only, timed
+from gnn_impls.store.schema import TIE_MARGIN, WORKLOAD
 
-SETUP = ["machine", "device"]
-SHAPE = ["model", "in_channels", "out_channels", "heads"]
-
-SPARSE = ["sparse", "csr"]
-OURS = ["tutorial", "dense", *SPARSE, "fused"]
-NOT_CONTENDERS = ["auto", "floor"]
-
-TIE_MARGIN = 1.1
-NOISY_SPREADS = 2
-_RIVAL_COLUMNS = ["backend", "seconds", "seconds_q25", "seconds_q75", "noisy"]
-
-
-def only(table: pd.DataFrame, groups: Iterable[str]) -> pd.DataFrame:
-    return table[table.group.isin(groups)]
-
-
-def timed(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table.status == "ok"]
-
-
-def in_sweeps(table: pd.DataFrame, *sweeps: str) -> pd.DataFrame:
-    return table.loc[[not set(sweeps).isdisjoint(tags.split()) for tags in table.sweeps]]
+UNPAIRED_TIE_MARGIN = 1.1
+_RIVAL_COLUMNS = [
+    *("backend", "ratio", "ratio_low", "ratio_high"),
+    *("seconds", "seconds_q25", "seconds_q75", "noisy"),
+]
 
 
 def memory(table: pd.DataFrame) -> pd.Series:
@@ -42,74 +24,85 @@ def geometric_mean(ratios: pd.Series) -> float:
 
 def fastest(table: pd.DataFrame) -> pd.DataFrame:
     """The fastest timed cell of each workload."""
-    return timed(table).sort_values("seconds", kind="stable").drop_duplicates(WORKLOAD)
+    return timed(table).sort_values("ratio", kind="stable").drop_duplicates(WORKLOAD)
 
 
 def against(cells: pd.DataFrame, rivals: pd.DataFrame) -> pd.DataFrame:
-    """Each timed cell with the fastest rival in its own workload.
+    """Each timed cell beside the rivals in its own workload.
 
-    Adds `rival_backend`, `rival_seconds`, `tie` and `speedup`, which is above 1 where the cell
-    is the faster, and NaN where no rival was timed.
+    `rival_backend`, `rival_seconds`, `speedup` and `tie` are about the fastest rival, and
+    `rival_memory` and `saving` about the leanest. Both ratios are above 1 where the cell is the
+    better, and NaN where no rival was timed.
     """
-    rival = fastest(rivals).set_index(WORKLOAD)[_RIVAL_COLUMNS].add_prefix("rival_").reset_index()
-    pairs = timed(cells).merge(rival, on=WORKLOAD, how="left")
-    pairs["speedup"] = pairs.rival_seconds / pairs.seconds
+    rivals = timed(rivals).assign(memory=memory)
+    rivals["memory"] = rivals.groupby(WORKLOAD).memory.transform("min")
+    rival = fastest(rivals).set_index(WORKLOAD)[[*_RIVAL_COLUMNS, "memory"]].add_prefix("rival_")
+    pairs = timed(cells).merge(rival.reset_index(), on=WORKLOAD, how="left")
+    pairs["speedup"] = pairs.rival_ratio / pairs.ratio
     pairs["tie"] = _tied(pairs)
+    # 0 bytes are below what the probe resolves, so they give no ratio.
+    pairs["saving"] = pairs.rival_memory.replace(0, np.nan) / memory(pairs).replace(0, np.nan)
     return pairs
 
 
 def _tied(pairs: pd.DataFrame) -> pd.Series:
-    close = pairs.speedup.between(1 / TIE_MARGIN, TIE_MARGIN)
-    overlap = (pairs.seconds_q25 <= pairs.rival_seconds_q75) & (
-        pairs.rival_seconds_q25 <= pairs.seconds_q75
+    gap = np.fmax(pairs.speedup, 1 / pairs.speedup)
+    paired = pairs.ratio_low.notna() & pairs.rival_ratio_low.notna()
+    by_interval = (gap < TIE_MARGIN) | (np.log(gap) <= _uncertainty(pairs))
+    return by_interval.where(paired, _tied_by_quartiles(pairs, gap))
+
+
+def _uncertainty(pairs: pd.DataFrame) -> pd.Series:
+    """How far the 95% interval of a pair's ratio reaches towards 1, on a log scale.
+
+    Each cell has the interval of its ratio to the workload's fastest. Against that one, this is
+    just that interval. Between two others, their errors add as independent ones do.
+    """
+    own = pairs.ratio_high.where(pairs.speedup > 1, pairs.ratio_low) / pairs.ratio
+    rival = (
+        pairs.rival_ratio_low.where(pairs.speedup > 1, pairs.rival_ratio_high) / pairs.rival_ratio
     )
+    with np.errstate(divide="ignore"):  # too few samples give an interval from 0
+        return np.hypot(np.log(own), np.log(rival))
+
+
+def _tied_by_quartiles(pairs: pd.DataFrame, gap: pd.Series) -> pd.Series:
+    """The rule for cells that did not take turns, such as all of format 1."""
     # As ratios: a slow cell's spread in seconds can dwarf a rival that is 100 times as fast.
     spread = np.fmax(
         pairs.seconds_q75 / pairs.seconds_q25, pairs.rival_seconds_q75 / pairs.rival_seconds_q25
     )
-    gap = np.fmax(pairs.speedup, 1 / pairs.speedup)
     noisy = pairs.noisy.eq(True) | pairs.rival_noisy.eq(True)
-    return close | overlap | (noisy & (gap <= spread**NOISY_SPREADS))
+    overlap = (pairs.seconds_q25 <= pairs.rival_seconds_q75) & (
+        pairs.rival_seconds_q25 <= pairs.seconds_q75
+    )
+    return (gap <= UNPAIRED_TIE_MARGIN) | overlap | (noisy & (gap <= spread**2))
 
 
 def against_pyg(cells: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """`against` PyG's fastest path, with `peak_ratio` and `memory_ratio` to its leanest.
-
-    The ratios are NaN in a workload where one of PyG's paths mismatched.
-    """
-    paths = only(table, ["peer"])
-    mismatched = paths.assign(wrong=paths.status == "mismatch")
-    void = mismatched.groupby(WORKLOAD, dropna=False).wrong.transform("any")
-    paths = timed(paths.loc[~void])
-    leanest = (
-        paths.assign(pyg_peak=paths.peak_bytes, pyg_memory=memory(paths))
-        .groupby(WORKLOAD, dropna=False, as_index=False)[["pyg_peak", "pyg_memory"]]
-        .min()
-    )
-    pairs = against(cells, paths).merge(leanest, on=WORKLOAD, how="left")
-    # A peak of 0 is below what the probe resolves, so it gives no ratio.
-    pairs["peak_ratio"] = pairs.pyg_peak.replace(0, np.nan) / pairs.peak_bytes.replace(0, np.nan)
-    pairs["memory_ratio"] = pairs.pyg_memory.replace(0, np.nan) / memory(pairs).replace(0, np.nan)
-    return pairs
+    """`against` PyG's paths. The ratios are NaN in a workload where one of them mismatched."""
+    paths = only(table, "peer")
+    wrong = paths.assign(wrong=paths.status == "mismatch").groupby(WORKLOAD).wrong.transform("any")
+    return against(cells, paths.loc[~wrong])
 
 
 def winners(table: pd.DataFrame) -> pd.DataFrame:
     """A row per workload: its key columns, `winner`, `tie`, `tied_with`, `runner_up`, `margin`.
 
-    `winner` has the lowest median, and is "" if no contender was timed. It is claimed only
-    where `tie` is false. `margin` is the runner-up's time over the winner's.
+    `winner` is the fastest, and "" if no contender was timed. It is claimed only where `tie` is
+    false. `margin` is the runner-up's time over the winner's.
     """
-    contenders = table[~table.group.isin(NOT_CONTENDERS)]
-    best = fastest(contenders)
-    behind = against(contenders, best).sort_values("seconds", kind="stable")
+    best = fastest(contenders(table))
+    behind = against(contenders(table), best).sort_values("ratio", kind="stable")
     behind = behind[behind.backend != behind.rival_backend]
     second = behind.drop_duplicates(WORKLOAD)
-    tied = behind[behind.tie].groupby(WORKLOAD, dropna=False).backend.agg(list)
+    # A tie ends at the first contender that is clearly slower, and never skips it.
+    tied = behind.loc[behind.groupby(WORKLOAD).tie.cummin().astype(bool)]
     ranked = table[WORKLOAD].drop_duplicates()
     for part in (
         best[WORKLOAD].assign(winner=best.backend),
         second[WORKLOAD].assign(runner_up=second.backend, margin=1 / second.speedup),
-        tied.rename("tied_with").reset_index(),
+        tied.groupby(WORKLOAD).backend.agg(list).rename("tied_with").reset_index(),
     ):
         ranked = ranked.merge(part, on=WORKLOAD, how="left")
     ranked["tie"] = ranked.tied_with.notna()

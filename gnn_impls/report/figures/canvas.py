@@ -1,4 +1,4 @@
-"""What all figures share: a look per back end, a grid of panels, log axes and the PNG."""
+"""What all figures share: a colour per back end, a grid of panels, log axes and the PNG."""
 
 import io
 import itertools
@@ -19,27 +19,24 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from PIL import Image
 
 from gnn_impls.report import words
-from gnn_impls.report.analysis.ranking import SHAPE, WORKLOAD
+from gnn_impls.report.analysis.selection import SHAPE, only, ordered
+from gnn_impls.store.schema import WORKLOAD
 
-Looks = dict[str, dict[str, Any]]
+Colours = dict[str, str]
 
 INK = "#22272e"
 MUTED = "#686868"
 
-# Okabe and Ito's colour-blind-safe palette, with greys for the peers.
-_LOOKS: Looks = {
-    "article": {"color": "#d55e00", "marker": "s"},
-    "dense": {"color": "#e69f00", "marker": "D"},
-    "coo": {"color": "#56b4e9", "marker": "^"},
-    "torch_sparse": {"color": "#cc79a7", "marker": "v"},
-    "edge_list": {"color": "#009e73", "marker": "p"},
-    "fused_cpu": {"color": "#0059a8", "marker": "o", "linewidth": 2.6, "zorder": 3},
-    "fused_gpu": {"color": "#5b2a9d", "marker": "o", "linewidth": 2.6, "zorder": 3},
-    "auto": {"color": "#000000", "marker": "+", "linestyle": ":", "linewidth": 1, "zorder": 4},
-    "pyg": {"color": "#4d4d4d", "marker": "<", "linestyle": "--"},
-    "pyg_sparse": {"color": "#858585", "marker": ">", "linestyle": "--"},
-    "pyg_compiled": {"color": "#b3b3b3", "marker": "h", "linestyle": "--"},
-    "floor": {"color": "#000000", "marker": "_", "linestyle": "-."},
+# A colour for each group, after Okabe and Ito's colour-blind-safe palette. Labels take them too.
+_COLOURS = {
+    "tutorial": "#d55e00",
+    "dense": "#c48500",
+    "sparse": "#009e73",
+    "csr": "#b85c90",
+    "fused": "#0059a8",
+    "auto": "#5b9bd5",
+    "peer": "#686868",
+    "floor": "#000000",
 }
 _PLUGIN_COLOURS = ["#e7298a", "#8c564b", "#9acd32", "#17becf", "#800020", "#808000"]
 
@@ -63,8 +60,8 @@ _STYLE = {
     "ytick.color": "#b8bec5",
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
-    "lines.linewidth": 1.6,
-    "lines.markersize": 5,
+    "lines.linewidth": 1.9,
+    "lines.markersize": 4,
     "legend.frameon": False,
     "figure.dpi": 130,
     "figure.constrained_layout.use": True,
@@ -82,13 +79,11 @@ def styled() -> Iterator[None]:
         yield
 
 
-def looks_of(table: pd.DataFrame) -> Looks:
-    """Line properties for every back end in the table, in the order of the legends."""
-    present = set(table.backend)
-    plugins = zip(sorted(present - set(_LOOKS)), itertools.cycle(_PLUGIN_COLOURS))
-    return {name: look for name, look in _LOOKS.items() if name in present} | {
-        name: {"color": colour, "marker": "*"} for name, colour in plugins
-    }
+def colours_of(table: pd.DataFrame) -> Colours:
+    """A colour for every back end in the table: its group's, or for a plug-in its own."""
+    plugins = sorted(set(only(table, "plugin").backend))
+    by_group = dict(zip(table.backend, table.group.map(_COLOURS), strict=True))
+    return by_group | dict(zip(plugins, itertools.cycle(_PLUGIN_COLOURS)))
 
 
 def shortened(name: str, limit: int = 30) -> str:
@@ -101,9 +96,8 @@ def panels(
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     """A titled panel for each group of cells whose workloads differ only in `varying`."""
     fixed = [column for column in WORKLOAD if column not in varying]
-    order = ["model", *(column for column in fixed if column not in ("model", "mode")), "mode"]
-    cells = cells.sort_values(order, ascending=[column != "model" for column in order])
-    groups = [group for _, group in cells.groupby(order, sort=False, dropna=False)]
+    order = sorted(fixed, key=lambda column: (column != "model", column == "mode"))
+    groups = [group for _, group in ordered(cells, *order).groupby(order, sort=False)]
     columns = min(len(groups), 2)
     rows = math.ceil(len(groups) / columns)
     figure = Figure(figsize=(4 + 3.2 * columns, 1.3 + height * rows))
@@ -117,7 +111,8 @@ def panels(
             for key in ("graph", "dtype", "threads")
             if key in fixed and cells[key].nunique() > 1
         ]
-        axes.set_title("\n".join(filter(None, [f"{name}, {first['mode']}", ", ".join(extras)])))
+        title = f"{shortened(name, 44)}, {first['mode']}" if "model" in fixed else first["mode"]
+        axes.set_title("\n".join(filter(None, [title, ", ".join(extras)])))
         result.append((axes, group))
     return figure, result
 

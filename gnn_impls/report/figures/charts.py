@@ -9,17 +9,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gnn_impls.report import words
-from gnn_impls.report.analysis.ranking import SETUP, in_sweeps
-from gnn_impls.report.figures.canvas import MUTED, Looks, looks_of, png, shortened, styled
-from gnn_impls.report.figures.maps import dense_map, winner_map
-from gnn_impls.report.figures.plots import MEMORY, TIME, Sweep, bars, dots, lines, race
+from gnn_impls.report.analysis.selection import SETUP, in_sweeps, plain_calls
+from gnn_impls.report.figures.bars import bars, race
+from gnn_impls.report.figures.canvas import MUTED, Colours, colours_of, png, shortened, styled
+from gnn_impls.report.figures.dense_map import dense_map
+from gnn_impls.report.figures.lines import Sweep, lines
+from gnn_impls.report.figures.measures import MEMORY, TIME
 
 
 class Chart(NamedTuple):
     name: str
     title: str
     sweeps: str
-    draw: Callable[[pd.DataFrame, Looks], Figure | None]
+    draw: Callable[[pd.DataFrame, Colours], Figure | None]
     caption: str
 
 
@@ -31,85 +33,52 @@ class Picture(NamedTuple):
 
 _SIZE = Sweep("nodes", words.brief_count, lambda c: c.nodes)
 _DENSITY = Sweep("density", words.percent, lambda c: c.density)
-_EDGES = Sweep("edges", words.brief_count, lambda c: c.edges)
 _THREADS = Sweep("threads", words.count, lambda c: c.threads, ("threads",))
 _FEATURES = ("in_channels", "out_channels", "heads")
 _HEADS = Sweep("heads", words.count, lambda c: c.heads, _FEATURES)
 _WIDTH = Sweep("output features", words.count, lambda c: c.heads * c.out_channels, _FEATURES)
 
-_TIMES = "Medians with their quartiles. A cross in the grey band marks where a back end drops out."
-_BYTES = "The peak of one warm call plus the prepared layout. Less than 4 KiB is drawn as 4 KiB."
-_MAPS = "size density map"
+_BEST = "Each line is the best method of its kind."
+_BYTES = "Memory is a call's peak plus the prepared graph. Less than 4 KiB is drawn as 4 KiB."
 _MOST_GRAPHS_AS_BARS = 3
 
+
+def _time_chart(tag: str, subject: str, sweep: Sweep) -> Chart:
+    return Chart(f"time_vs_{tag}", f"Time {subject}", tag, partial(lines, sweep, TIME), _BEST)
+
+
+def _memory_chart(tag: str, subject: str, sweep: Sweep) -> Chart:
+    draw = partial(lines, sweep, MEMORY)
+    return Chart(f"memory_vs_{tag}", f"Memory {subject}", tag, draw, f"{_BEST} {_BYTES}")
+
+
 CHARTS = [
-    Chart("time_vs_size", "Time against graph size", "size", partial(lines, _SIZE, TIME), _TIMES),
-    Chart(
-        "memory_vs_size", "Memory against graph size", "size", partial(lines, _SIZE, MEMORY), _BYTES
-    ),
-    Chart(
-        "time_vs_density", "Time against density", "density", partial(lines, _DENSITY, TIME), _TIMES
-    ),
-    Chart(
-        "memory_vs_density",
-        "Memory against density",
-        "density",
-        partial(lines, _DENSITY, MEMORY),
-        _BYTES,
-    ),
-    Chart(
-        "time_by_backend",
-        "Time by back end",
-        "single",
-        partial(bars, TIME),
-        "Medians with their quartiles, on a log axis.",
-    ),
-    Chart("memory_by_backend", "Memory by back end", "single", partial(bars, MEMORY), _BYTES),
     Chart(
         "dense_vs_sparse",
-        "Where dense overtakes sparse",
-        _MAPS,
+        "Dense or sparse?",
+        "size density map crossover",
         dense_map,
-        "Tuned dense against the fastest of coo, torch_sparse and edge_list. The crossover is "
-        "interpolated between the measured graphs.",
+        "The tuned dense matrix against the fastest of COO, the edge list and CSR. "
+        "Density is the share of all pairs of nodes that are edges. "
+        "A blank square was not timed.",
     ),
-    Chart(
-        "winner_map",
-        "The fastest back end",
-        _MAPS,
-        winner_map,
-        "The winner among the back ends timed on each graph. A hollow square is a tie, in the "
-        "colour of the lowest median.",
-    ),
+    Chart("time_by_backend", "Time by method", "single", partial(bars, TIME), "Median times."),
+    Chart("memory_by_backend", "Memory by method", "single", partial(bars, MEMORY), _BYTES),
+    _time_chart("size", "against graph size", _SIZE),
+    _memory_chart("size", "against graph size", _SIZE),
+    _time_chart("density", "against density", _DENSITY),
+    _memory_chart("density", "against density", _DENSITY),
     Chart(
         "race",
-        "The fused kernels against PyG's fastest path",
+        "The lead of the fused kernels",
         "race",
         race,
-        "PyG's time over ours for a whole layer, with the same weights and threads.",
+        "The rival's time over ours for a whole layer, as a geometric mean over the race's graphs.",
     ),
-    Chart("time_by_graph", "Time on real graphs", "real custom", partial(dots, TIME), _TIMES),
-    Chart("memory_by_graph", "Memory on real graphs", "real custom", partial(dots, MEMORY), _BYTES),
-    Chart("time_by_family", "Time by graph family", "family", partial(dots, TIME), _TIMES),
-    Chart("time_vs_width", "Time against width", "width", partial(lines, _WIDTH, TIME), _TIMES),
-    Chart("time_vs_heads", "Time against heads", "heads", partial(lines, _HEADS, TIME), _TIMES),
-    Chart(
-        "time_vs_threads", "Time against threads", "threads", partial(lines, _THREADS, TIME), _TIMES
-    ),
-    Chart(
-        "time_scaling",
-        "Time on millions of edges",
-        "scaling",
-        partial(lines, _EDGES, TIME.per_item("time per node or edge")),
-        "A flat line is time in proportion to nodes plus edges.",
-    ),
-    Chart(
-        "memory_scaling",
-        "Memory on millions of edges",
-        "scaling",
-        partial(lines, _EDGES, MEMORY.per_item("memory per node or edge")),
-        "A flat line is memory (peak plus layout) in proportion to nodes plus edges.",
-    ),
+    _time_chart("small", "on small graphs", _SIZE),
+    _time_chart("width", "against width", _WIDTH),
+    _time_chart("heads", "against heads", _HEADS),
+    _time_chart("threads", "against threads", _THREADS),
 ]
 
 
@@ -119,8 +88,8 @@ def figures(table: pd.DataFrame, machines: list[dict[str, Any]]) -> dict[Chart, 
     A file is named CHART-DEVICE.png. Where machines share a kind of device, the one with the
     most cells has that name, and the others add -2, -3 and so on.
     """
-    layers = table[table.task == "layer"].reset_index(drop=True)
-    looks = looks_of(table)
+    layers = plain_calls(table).reset_index(drop=True)
+    colours = colours_of(table)
     setups = sorted((cells for _, cells in layers.groupby(SETUP)), key=len, reverse=True)
     pictures: dict[Chart, list[Picture]] = {chart: [] for chart in CHARTS}
     seen: Counter[str] = Counter()
@@ -132,7 +101,7 @@ def figures(table: pd.DataFrame, machines: list[dict[str, Any]]) -> dict[Chart, 
         for chart in CHARTS:
             selected = in_sweeps(cells, *chart.sweeps.split())
             with styled():
-                if len(selected) and (figure := chart.draw(selected, looks)):
+                if len(selected) and (figure := chart.draw(selected, colours)):
                     _headline(figure, chart.title, _conditions(selected, machines))
                     name = f"{chart.name}-{suffix}.png"
                     pictures[chart].append(Picture(name, words.setup(first), png(figure)))

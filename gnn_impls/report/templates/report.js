@@ -15,7 +15,7 @@ function filter() {
       !choices.every((select) => texts[select.dataset.column] === select.value);
   }
   const shown = rows.filter((row) => !row.hidden).length;
-  filters.querySelector("output").value = `${shown} of ${rows.length} cells`;
+  filters.querySelector("output").value = `${shown} of ${rows.length}`;
 }
 
 function compare(a, b, direction) {

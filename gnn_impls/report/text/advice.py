@@ -1,94 +1,120 @@
 """What to use on one graph: the winner of each model and mode, and the code that selects it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from gnn_impls.catalog import MODELS
 from gnn_impls.report import words
-from gnn_impls.report.analysis.ranking import WORKLOAD, against_pyg, winners
+from gnn_impls.report.analysis.ranking import against_pyg, winners
+from gnn_impls.report.analysis.selection import ordered, plain_calls
+from gnn_impls.report.text.verdict import dense_or_sparse
+from gnn_impls.store.schema import WORKLOAD
 
+Entry = dict[str, Any]
+
+_BYTES = ["peak_bytes", "layout_bytes", "pyg_bytes"]
 _FIELDS = [
-    *("graph", "model", "mode", "in_channels", "out_channels", "heads", "dtype", "device"),
-    *("winner", "runner_up", "tie", "tied_with", "margin", "seconds"),
-    *("pyg_path", "pyg_ratio", "pyg_tie", "peak_bytes", "layout_bytes"),
+    *("task", "graph", "variant", "model", "mode", "in_channels", "out_channels", "heads"),
+    *("dtype", "device", "threads", "dense_or_sparse"),
+    *("winner", "group", "runner_up", "tie", "tied_with", "margin", "seconds"),
+    *("pyg_path", "pyg_ratio", "pyg_tie", *_BYTES),
 ]
+_RENAMED = {
+    "backend": "winner",
+    "rival_backend": "pyg_path",
+    "speedup": "pyg_ratio",
+    "tie": "pyg_tie",
+    "rival_memory": "pyg_bytes",
+}
+# What a path of PyG's needs beyond the layer.
+_PEER_CODE = {
+    "pyg_compiled": "torch.compile({})",
+    "pyg_sparse": "{}  # on a sparse adj_t, built once",
+}
 
 
-def advice(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """A JSON-ready entry per layer workload. What is unknown is None, the winner included.
+class Paragraph(NamedTuple):
+    heading: str
+    sentences: list[str]
+    code: list[str]
 
-    `margin` is the runner-up's time over the winner's, `pyg_ratio` that of PyG's fastest path
-    over the winner's, and `code` the lines of Python that use the winner.
+
+def advice(table: pd.DataFrame) -> list[Entry]:
+    """A JSON-ready entry per workload. What is unknown is None, the winner included.
+
+    `margin` is the runner-up's time over the winner's, and `pyg_ratio` that of PyG's fastest
+    path. `pyg_bytes` is the memory of PyG's leanest, and `code` the lines that use the winner.
     """
-    layers = table[table.task == "layer"]
-    cells = against_pyg(layers, layers).rename(
-        columns={
-            "backend": "winner",
-            "rival_backend": "pyg_path",
-            "speedup": "pyg_ratio",
-            "tie": "pyg_tie",
-        }
-    )
-    ranked = winners(layers).merge(cells, on=[*WORKLOAD, "winner"], how="left")
-    ranked = ranked.sort_values(["model", "mode"], ascending=[False, True])[[*_FIELDS, "group"]]
-    for column in ("in_channels", "out_channels", "heads", "peak_bytes", "layout_bytes"):
-        ranked[column] = ranked[column].round().astype("Int64")
-    ranked = ranked.astype(object)
+    cells = plain_calls(table)
+    pairs = against_pyg(cells, cells).rename(columns=_RENAMED)
+    ranked = winners(cells).merge(pairs, on=[*WORKLOAD, "winner"], how="left")
+    workloads = cells.groupby(WORKLOAD, sort=False)
+    ranked["dense_or_sparse"] = [dense_or_sparse(own) for _, own in workloads]
+    ranked[_BYTES] = ranked[_BYTES].round().astype("Int64")
+    ranked = ordered(ranked, "model", "mode")[_FIELDS].astype(object)
     entries = ranked.where(ranked.notna() & ranked.ne(""), None).to_dict("records")
-    return [_with_code(entry, entry.pop("group")) for entry in entries]
+    return [{**entry, "code": _code(entry) if entry["winner"] else []} for entry in entries]
 
 
-def _with_code(entry: dict[str, Any], group: str) -> dict[str, Any]:
-    return {**entry, "code": _code(entry, group) if entry["winner"] else []}
-
-
-def _code(entry: dict[str, Any], group: str) -> list[str]:
-    winner = entry["winner"]
-    name = f"{entry['model'].upper()}Conv"
-    arguments = [str(entry["in_channels"]), str(entry["out_channels"])]
-    if entry["model"] == "gat":
-        arguments.append(f"heads={entry['heads']}")
-    if group != "peer":
-        arguments.append(f"backend={winner!r}")
-    elif entry["model"] == "gcn":
-        arguments.append("cached=True")
-    layer = f"{name}({', '.join(arguments)})"
-    if entry["device"] != "cpu":
-        layer += f".to({entry['device']!r})"
-    if entry["dtype"] != "float32":
-        layer += f".to(torch.{entry['dtype']})"
-    if winner == "pyg_compiled":
-        layer = f"torch.compile({layer})"
-    elif winner == "pyg_sparse":
-        layer += "  # call it with a sparse adj_t, built once"
-    elif group == "plugin":
-        layer += "  # once your plug-in is registered"
-    needs_torch = winner == "pyg_compiled" or entry["dtype"] != "float32"
-    return [
-        *(["import torch"] if needs_torch else []),
-        f"from {'torch_geometric.nn' if group == 'peer' else 'gnn_impls'} import {name}",
-        f"layer = {layer}",
-    ]
-
-
-def format_advice(entries: list[dict[str, Any]]) -> str:
-    return "\n\n".join(_paragraph(pd.Series(entry)) for entry in entries)
-
-
-def _paragraph(entry: pd.Series) -> str:
-    heading = f"{words.layer(entry)} {entry['mode']} on {entry.device}"
-    if entry.winner is None:
-        return f"{heading}: no back end was timed."
-    if entry.tie:
-        outcome = f"a tie between {words.listing([entry.winner, *entry.tied_with])}"
-    elif entry.runner_up is None:
-        outcome = f"only {entry.winner} was timed"
+def _code(entry: Entry) -> list[str]:
+    is_peer, backend = entry["group"] == "peer", f"backend={entry['winner']!r}"
+    if entry["task"] == "model":
+        if is_peer:
+            return []
+        imports, line = "from gnn_impls import accelerate", f"model = accelerate(model, {backend})"
     else:
-        outcome = f"{entry.winner} wins, {words.ratio(entry.margin)} faster than {entry.runner_up}"
-    cost = (
-        f"{entry.winner} takes {words.duration(entry.seconds)} and peaks at "
-        f"{words.size(entry.peak_bytes)}, with a layout of {words.size(entry.layout_bytes)}."
+        model = MODELS[entry["model"]]
+        arguments = model.arguments.format(**entry)
+        layer = f"{model.layer}({arguments}{model.pyg_arguments if is_peer else f', {backend}'})"
+        if entry["device"] != "cpu":
+            layer += f".to({entry['device']!r})"
+        if entry["dtype"] != "float32":
+            layer += f".to(torch.{entry['dtype']})"
+        imports = f"from {'torch_geometric.nn' if is_peer else 'gnn_impls'} import {model.layer}"
+        line = "layer = " + _PEER_CODE.get(entry["winner"], "{}").format(layer)
+    if entry["group"] == "plugin":
+        line += "  # once your plug-in is registered"
+    return ["import torch"] * ("torch." in line) + [imports, line]
+
+
+def paragraphs(entries: list[Entry]) -> list[Paragraph]:
+    """The entries in words. Code that serves the next entry too stands only there."""
+    several_threads = len({entry["threads"] for entry in entries}) > 1
+    found = []
+    for place, entry in enumerate(map(pd.Series, entries), 1):
+        heading = f"{words.layer(entry)}, {entry['mode']} on {entry.device}"
+        heading += f" with {words.counted(entry.threads, 'thread')}" * several_threads
+        repeated = place < len(entries) and entries[place]["code"] == entry.code
+        found.append(Paragraph(heading, _sentences(entry), [] if repeated else entry.code))
+    return found
+
+
+def _sentences(entry: pd.Series) -> list[str]:
+    if entry.winner is None:
+        return ["No back end was timed."]
+    time = words.duration(entry.seconds)
+    if entry.tie:
+        outcome = f"{words.listing([entry.winner, *entry.tied_with])} tie at {time}."
+    elif entry.runner_up is None:
+        outcome = f"Only {entry.winner} was timed, at {time}."
+    else:
+        margin = words.ratio(entry.margin)
+        outcome = f"{entry.winner} wins at {time}, {margin} faster than {entry.runner_up}."
+    sentences = [outcome, _costs(entry)]
+    if entry.dense_or_sparse:
+        sentences.append(f"Without the fused kernels, {entry.dense_or_sparse}.")
+    return sentences
+
+
+def _costs(entry: pd.Series) -> str:
+    needs = (entry.peak_bytes or 0) + (entry.layout_bytes or 0)
+    if entry.group == "peer" or entry.pyg_bytes is None:
+        return f"{entry.winner} needs {words.size(needs)}."
+    saved = entry.pyg_bytes - needs
+    return (
+        f"Against PyG at its best, {entry.winner} is "
+        f"{words.relation(entry.pyg_ratio, entry.pyg_tie)} and "
+        f"{'saves' if saved >= 0 else 'adds'} {words.size(abs(saved))} "
+        f"({words.size(needs)} against {words.size(entry.pyg_bytes)})."
     )
-    if entry.pyg_path not in (None, entry.winner):
-        cost += f" Against {entry.pyg_path}: {words.relation(entry.pyg_ratio, entry.pyg_tie)}."
-    return "\n".join([f"{heading}: {outcome}.", f"  {cost}", *(f"    {x}" for x in entry.code)])

@@ -10,8 +10,9 @@ import pandas as pd
 
 from gnn_impls.report import words
 from gnn_impls.report.figures.charts import Chart, Picture
+from gnn_impls.report.text.advice import advice, paragraphs
 from gnn_impls.report.text.summaries import summaries
-from gnn_impls.report.text.verdict import findings
+from gnn_impls.report.text.verdict import answers
 
 # Heading -> the column, and for a number its text.
 _CELL_COLUMNS: dict[str, tuple[str, Callable[[float], str] | None]] = {
@@ -24,6 +25,9 @@ _CELL_COLUMNS: dict[str, tuple[str, Callable[[float], str] | None]] = {
     "backend": ("backend", None),
     "status": ("status", None),
     "time": ("seconds", words.duration),
+    "ratio": ("ratio", words.ratio),
+    "95% from": ("ratio_low", words.ratio),
+    "to": ("ratio_high", words.ratio),
     "spread": ("spread", words.percent),
     "peak": ("peak_bytes", words.size),
     "reason": ("reason", None),
@@ -43,12 +47,18 @@ _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
+class _Verbatim(str):
+    """Markdown that must not be escaped."""
+
+
 def pages(
     table: pd.DataFrame, machines: list[dict[str, Any]], charts: dict[Chart, list[Picture]]
 ) -> tuple[str, str]:
     """The text of report.md and of report.html."""
     content = {
-        "findings": findings(table),
+        "answers": answers(table),
+        "advice": paragraphs(advice(table)) if table.graph.nunique() == 1 else [],
+        "unpaired": (table.ratio.notna() & table.ratio_low.isna()).any(),
         "charts": charts,
         "summaries": summaries(table, machines),
         "machines": _machines(table, machines),
@@ -61,6 +71,7 @@ def pages(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    html.filters["code_block"] = _code_block
     html.filters["base64"] = lambda data: base64.b64encode(data).decode()
     markdown = html.overlay(finalize=_markdown_text)
     return (
@@ -69,7 +80,14 @@ def pages(
     )
 
 
+def _code_block(lines: list[str]) -> _Verbatim:
+    """Indented, since a name could hold a fence. Markdown reads no syntax inside it."""
+    return _Verbatim("\n".join(f"    {line}" for line in lines))
+
+
 def _markdown_text(value: object) -> str:
+    if isinstance(value, _Verbatim):
+        return value
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(str(value).split())).translate(_ENTITIES)
 
 

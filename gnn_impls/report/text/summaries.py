@@ -1,27 +1,34 @@
 """The report's compact tables. A new one is a function here and a line in `SUMMARIES`."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gnn_impls.catalog import MODELS
 from gnn_impls.report import words
-from gnn_impls.report.analysis.ranking import (
-    OURS,
+from gnn_impls.report.analysis.crossover import (
+    Crossover,
+    dense_against,
+    memory_crossover,
+    time_crossover,
+)
+from gnn_impls.report.analysis.race import race_means, race_pairs
+from gnn_impls.report.analysis.ranking import against, against_pyg, fastest, memory, winners
+from gnn_impls.report.analysis.selection import (
+    BUILT_IN,
+    PLAIN_SPARSE,
+    SERIES,
     SETUP,
-    SHAPE,
-    TIE_MARGIN,
-    WORKLOAD,
-    against,
-    against_pyg,
-    geometric_mean,
+    contenders,
     in_sweeps,
-    memory,
     only,
+    ordered,
     timed,
 )
+from gnn_impls.report.methods import GROUPS
+from gnn_impls.store.schema import WORKLOAD
 
 Columns = dict[str, Iterable[str]]
 
@@ -37,7 +44,7 @@ class Summary(NamedTuple):
 
 def _keys(rows: pd.DataFrame, *always: str) -> Columns:
     """The columns that say what a row is: those asked for, and any condition that varies."""
-    shown = [c for c in (*SETUP, "dtype", "threads") if c in rows and c not in always]
+    shown = [c for c in (*SETUP, "task", "dtype", "threads") if c in rows and c not in always]
     columns: Columns = {}
     for name in (*(name for name in shown if rows[name].nunique() > 1), *always):
         if name == "layer":
@@ -48,8 +55,7 @@ def _keys(rows: pd.DataFrame, *always: str) -> Columns:
 
 
 def _ordered(rows: pd.DataFrame, *last: str) -> pd.DataFrame:
-    order = [*SETUP, *SHAPE, "mode", "edges", "graph", *last]
-    return rows.sort_values(order, ascending=[column != "model" for column in order])
+    return ordered(rows, *(c for c in SERIES if c != "threads"), "edges", "graph", "threads", *last)
 
 
 def _seconds_of(rows: pd.DataFrame, others: pd.DataFrame, differing: str) -> pd.Series:
@@ -59,37 +65,33 @@ def _seconds_of(rows: pd.DataFrame, others: pd.DataFrame, differing: str) -> pd.
     return rows[keys].merge(matches, on=keys, how="left").seconds.set_axis(rows.index)
 
 
-def _ratios(pairs: pd.DataFrame) -> list[str]:
-    return [
-        words.ratio(pair.speedup) + (" (tie)" if pair.tie else "") for pair in pairs.itertuples()
-    ]
+def _ratios(speedups: pd.Series, ties: pd.Series) -> list[str]:
+    return [words.ratio(value) + " (tie)" * tie for value, tie in zip(speedups, ties, strict=True)]
 
 
-def race_pairs(table: pd.DataFrame) -> pd.DataFrame:
-    race = in_sweeps(table, "race")
-    return _ordered(against_pyg(only(race, ["fused"]), race))
+def _crossovers(find: Callable[[pd.DataFrame], Crossover], table: pd.DataFrame) -> Columns:
+    keys, ways = [*SERIES, "nodes"], (*PLAIN_SPARSE, "fused")
+    rows = ordered(dense_against(table, *ways).drop_duplicates(keys), *keys)[keys]
+    columns = {**_keys(rows, "layer", "mode"), "nodes": rows.nodes.map(words.count)}
+    for way in ways:
+        sweeps = dense_against(table, way).groupby(keys)
+        points = {key: words.crossover(*find(pairs)) for key, pairs in sweeps}
+        columns[GROUPS[way].label] = [
+            points.get(key, words.MISSING) for key in rows.itertuples(index=False)
+        ]
+    return columns
 
 
 def _race_means(table: pd.DataFrame) -> Columns:
-    keys = [*SETUP, *SHAPE, "mode", "dtype", "threads", "backend"]
-    rows = (
-        race_pairs(table)
-        .groupby(keys, sort=False, dropna=False, as_index=False)
-        .agg(
-            graphs=("speedup", "count"),
-            average=("speedup", geometric_mean),
-            smallest=("speedup", "min"),
-            peak=("peak_ratio", geometric_mean),
-            total=("memory_ratio", geometric_mean),
-        )
-    )
+    rows = race_means(table)
     return {
         **_keys(rows, "layer", "mode", "backend"),
         "graphs": rows.graphs.map(words.count),
-        "speed-up": rows.average.map(words.ratio),
-        "smallest": rows.smallest.map(words.ratio),
-        "less peak memory": rows.peak.map(words.ratio),
-        "with layouts": rows.total.map(words.ratio),
+        "over PyG": rows.speedup.map(words.ratio),
+        "least over PyG": rows.least_speedup.map(words.ratio),
+        "over the best other": rows.lead.map(words.ratio),
+        "least over the best other": rows.least_lead.map(words.ratio),
+        "less memory than PyG": rows.saving.map(words.ratio),
     }
 
 
@@ -98,18 +100,40 @@ def _race_cells(table: pd.DataFrame) -> Columns:
     return {
         **_keys(rows, "layer", "mode", "graph"),
         "fused": rows.seconds.map(words.duration),
-        "PyG": rows.rival_seconds.map(words.duration),
-        "fastest path": rows.rival_backend.fillna(words.MISSING),
-        "speed-up": _ratios(rows),
-        "peak": rows.peak_bytes.map(words.size),
-        "less peak memory": rows.peak_ratio.map(words.ratio),
-        "with layouts": rows.memory_ratio.map(words.ratio),
+        "PyG's fastest": rows.rival_backend.fillna(words.MISSING),
+        "over PyG": _ratios(rows.speedup, rows.tie),
+        "best other": rows.best_backend.fillna(words.MISSING),
+        "over the best other": _ratios(rows.lead, rows.lead_tie),
+        "memory": memory(rows).map(words.size),
+        "less memory than PyG": rows.saving.map(words.ratio),
+    }
+
+
+def _sweep(tag: str, table: pd.DataFrame) -> Columns:
+    """A row for each workload, with a column for each method. It suits any sweep and task."""
+    cells = ordered(in_sweeps(table, tag), "group", "backend")
+    rows = _ordered(cells.drop_duplicates(WORKLOAD))[WORKLOAD]
+    best = rows.merge(winners(cells), how="left")
+    ours = fastest(only(contenders(cells), *BUILT_IN, "auto", "plugin"))
+    pairs = rows.merge(against_pyg(ours, cells), how="left")
+    cells = cells.assign(text=list(map(words.time_or_status, cells.itertuples())))
+    return {
+        **_keys(rows, "layer", "mode", "graph"),
+        "fastest method": [
+            " = ".join([row.winner, *row.tied_with]) or words.MISSING for row in best.itertuples()
+        ],
+        "our best over PyG": _ratios(pairs.speedup, pairs.tie.eq(True)),
+        "less memory than PyG": pairs.saving.map(words.ratio),
+        **{
+            str(name): rows.merge(own, how="left").text.fillna(words.MISSING)
+            for name, own in cells.groupby("backend", sort=False)
+        },
     }
 
 
 def _kernels(table: pd.DataFrame) -> Columns:
     kernels = table[table.task == "kernel"]
-    rows = _ordered(against(only(kernels, ["fused"]), only(kernels, ["floor"])), "threads")
+    rows = _ordered(against(only(kernels, "fused"), only(kernels, "floor")))
     one_thread = _seconds_of(rows, kernels[kernels.threads == 1], "threads").where(rows.threads > 1)
     traffic = (rows.edges + 2 * rows.nodes) * rows.heads * rows.out_channels
     traffic *= rows["dtype"].map(_ITEM_BYTES).astype(float)
@@ -137,34 +161,6 @@ def _scaling(table: pd.DataFrame) -> Columns:
     }
 
 
-def _beside_pyg(cells: pd.DataFrame) -> tuple[pd.DataFrame, Columns]:
-    rows = _ordered(against_pyg(cells, cells), "task", "seconds")
-    is_baseline = (rows.group == "peer") & (rows.backend == rows.rival_backend)
-    rows = rows.assign(speedup=rows.speedup.mask(is_baseline), tie=rows.tie & ~is_baseline)
-    return rows, {
-        "time": rows.seconds.map(words.duration),
-        "speed-up over PyG": _ratios(rows),
-        "peak": rows.peak_bytes.map(words.size),
-    }
-
-
-def _epochs(table: pd.DataFrame) -> Columns:
-    rows, costs = _beside_pyg(table[table.task.isin(["epoch", "epoch_sparse"])])
-    sparse = rows.task == "epoch_sparse"
-    with_dense = _seconds_of(rows, table[table.task == "epoch"], "task").where(sparse)
-    return {
-        **_keys(rows, "model", "graph", "backend"),
-        "features": sparse.map({True: "sparse", False: "dense"}),
-        **costs,
-        "gain from sparse features": (with_dense / rows.seconds).map(words.ratio),
-    }
-
-
-def _batches(table: pd.DataFrame) -> Columns:
-    rows, costs = _beside_pyg(table[table.task == "batches"])
-    return {**_keys(rows, "layer", "mode", "graph", "backend"), **costs}
-
-
 def _bare_edge_index(table: pd.DataFrame) -> Columns:
     rows = _ordered(timed(table[table.task == "edge_index"]), "backend")
     prepared = _seconds_of(rows, table[table.task == "layer"], "task")
@@ -177,8 +173,8 @@ def _bare_edge_index(table: pd.DataFrame) -> Columns:
 
 
 def _auto(table: pd.DataFrame) -> Columns:
-    pairs = against(only(table, ["auto"]), only(table, OURS)).dropna(subset="speedup")
-    pairs = pairs.assign(lag=1 / pairs.speedup, close=pairs.speedup >= 1 / TIE_MARGIN)
+    pairs = against(only(table, "auto"), only(table, *BUILT_IN)).dropna(subset="speedup")
+    pairs = pairs.assign(lag=1 / pairs.speedup, close=pairs.tie | (pairs.speedup > 1))
     keys = [*SETUP, "task", "model", "mode"]
     groups = pairs.groupby(keys)
     rows = (
@@ -194,7 +190,7 @@ def _auto(table: pd.DataFrame) -> Columns:
     return {
         **_keys(rows[keys], "task", "model", "mode"),
         "workloads": rows.workloads.map(words.count),
-        "within 10%": rows.within.map(words.count),
+        "tied or faster": rows.within.map(words.count),
         "chose the fastest": rows.right.map(words.count),
         "worst": rows.lag.map(words.ratio),
         "on": rows.graph,
@@ -235,30 +231,42 @@ def _equality(table: pd.DataFrame) -> Columns:
             full=cells.checked == "full",
             sampled=cells.checked == "sampled",
             wrong=cells.status == "mismatch",
-            **{model: cells.error.where(cells.model == model) for model in MODELS},
         )
         .groupby([*SETUP, "dtype", "backend"], as_index=False)
-        .agg({"full": "sum", "sampled": "sum", "wrong": "sum", **dict.fromkeys(MODELS, "max")})
+        .agg({"full": "sum", "sampled": "sum", "wrong": "sum", "error": "max"})
     )
     return {
         **_keys(rows, "backend", "dtype"),
         "checked in full": rows.full.map(words.count),
-        "sampled": rows.sampled.map(words.count),
+        "checked on a sample": rows.sampled.replace(0, np.nan).map(words.count),
         "mismatches": rows.wrong.map(words.count),
-        **{f"largest {words.model(name)} error": rows[name].map(words.error) for name in MODELS},
+        "largest error": rows.error.map(words.error),
     }
 
 
 SUMMARIES = [
     Summary(
+        "Where dense becomes faster",
+        "The density at which the tuned dense matrix overtakes the fastest method of each kind, "
+        "interpolated between the measured graphs.",
+        partial(_crossovers, time_crossover),
+    ),
+    Summary(
+        "Where dense becomes smaller",
+        "The density at which it begins to need less memory than the leanest method of each kind.",
+        partial(_crossovers, memory_crossover),
+    ),
+    Summary(
         "The race",
-        "The fused kernels against PyG's fastest path in each cell, and for memory its leanest, "
-        "as geometric means over the graphs.",
+        "The fused kernels' speed-up over PyG's fastest path, and over the fastest other method "
+        "that was timed, as geometric means over the graphs. Memory is against PyG's leanest path. "
+        "On a CPU, PyG's CSR product sorts its edges in every backward pass, which is part of the "
+        "lead over PyG in training. The back end csr sorts them once.",
         _race_means,
     ),
     Summary(
-        "The race, cell by cell",
-        "A ratio is void where one of PyG's paths mismatched or none was timed.",
+        "The race, graph by graph",
+        "A ratio to PyG is void where one of its paths mismatched or none was timed.",
         _race_cells,
     ),
     Summary(
@@ -269,17 +277,6 @@ SUMMARIES = [
         _kernels,
     ),
     Summary("Scaling", "An item is a node or an edge. Memory is peak plus layout.", _scaling),
-    Summary(
-        "Whole training epochs",
-        "The speed-up is over PyG's fastest path with the same kind of features. The gain from "
-        "sparse features compares a back end with itself, and is no gain of its kernel.",
-        _epochs,
-    ),
-    Summary(
-        "Batches of small graphs",
-        "A new batch on every call, with its preparation counted.",
-        _batches,
-    ),
     Summary(
         "Calls with a bare edge_index",
         "The same layer, called again with the same edges, beside a call with a prepared Graph.",
@@ -297,11 +294,18 @@ SUMMARIES = [
     ),
     Summary(
         "Equality",
-        "Before it is timed, a cell's output and gradients are compared with a float64 reference. "
+        "A method gets a time only if its output and gradients agree with a reference. "
         "An error is relative to the reference's largest value, or to 1 if that is smaller.",
         _equality,
     ),
 ]
+
+# Every other sweep gets the table of `_sweep`.
+_SHOWN_ABOVE = {"map", "crossover", "race", "kernels", "scaling", "calls"}
+_SWEEP_NOTES = {
+    "batches": "A new batch on every call, with its preparation counted.",
+    "epochs": "A whole training step of a model. The task epoch_sparse has sparse input features.",
+}
 
 
 def summaries(
@@ -310,9 +314,15 @@ def summaries(
     """Each summary that the data supports, as a frame of text without its blank columns."""
     bandwidths = {run["machine"]: run["gpu_bandwidth"] for run in machines if run["gpu_bandwidth"]}
     table = table.assign(gpu_bandwidth=[bandwidths.get(name, np.nan) for name in table.machine])
+    tags = dict.fromkeys(" ".join(table.sweeps).split())
+    sweeps = [
+        Summary(f"Times of the sweep “{tag}”", _SWEEP_NOTES.get(tag, ""), partial(_sweep, tag))
+        for tag in tags
+        if tag not in _SHOWN_ABOVE
+    ]
     frames = (
         (summary, pd.DataFrame({name: list(text) for name, text in summary.columns(table).items()}))
-        for summary in SUMMARIES
+        for summary in (*SUMMARIES, *sweeps)
     )
     return [
         (summary, frame.loc[:, frame.ne(words.MISSING).any()])

@@ -1,180 +1,202 @@
-"""The short answer in plain words, computed from the table."""
+"""The first screen: what to use in a few sentences, and one small table of the methods."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
 from gnn_impls.report import words
-from gnn_impls.report.analysis.crossover import crossover, dense_against_sparse
+from gnn_impls.report.analysis.crossover import dense_against, time_crossover
 from gnn_impls.report.analysis.ranking import (
-    SETUP,
-    SHAPE,
-    SPARSE,
     against,
     against_pyg,
+    fastest,
     geometric_mean,
-    in_sweeps,
-    only,
-    timed,
+    memory,
     winners,
 )
+from gnn_impls.report.analysis.selection import (
+    PLAIN_SPARSE,
+    SETUP,
+    contenders,
+    headline,
+    in_sweeps,
+    only,
+    ordered,
+    preferring,
+    showcase,
+    timed,
+)
+from gnn_impls.report.methods import GROUPS, description
 
-_CONDITIONS = [*SHAPE, "dtype", "threads"]
-
-
-def verdict(table: pd.DataFrame) -> list[str]:
-    """One finding a line. With several machines or devices, each gets a heading line."""
-    sections = findings(table)
-    if len(sections) == 1:
-        return next(iter(sections.values()))
-    return [line for setup, lines in sections.items() for line in (f"On {setup}:", *lines)]
-
-
-def findings(table: pd.DataFrame) -> dict[str, list[str]]:
-    """The findings of each machine and device."""
-    sections = {}
-    for _, cells in table.groupby(SETUP, sort=False):
-        layers = cells[cells.task == "layer"]
-        sections[words.setup(cells.iloc[0])] = [
-            *_article(layers),
-            *_dense(layers),
-            *_fused(layers),
-            *_wins(layers),
-            _outcomes(cells),
-        ]
-    return sections or {"": ["There are no results."]}
+_LIMITS = ("too_large", "too_slow")
 
 
-def _by_layer(pairs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Ratios grouped by layer, under a name that tells the groups apart."""
-    pairs = pairs.dropna(subset="speedup").sort_values(["model", "mode"], ascending=[False, True])
-    for _, group in pairs.groupby(_CONDITIONS, sort=False, dropna=False):
-        first = group.iloc[0]
-        name = words.layer(first)
-        if pairs["dtype"].nunique() > 1:
-            name += f" in {first['dtype']}"
-        if pairs.threads.nunique() > 1:
-            name += f" on {words.counted(first.threads, 'thread')}"
-        yield name, group
+class Answer(NamedTuple):
+    setup: str
+    sentences: list[str]
+    caption: str
+    rows: list[list[str]]  # the headings, and then the methods
+    notes: list[str]
 
 
-def _preferring(cells: pd.DataFrame, *sweeps: str) -> pd.DataFrame:
-    preferred = in_sweeps(cells, *sweeps)
-    return cells if preferred.empty else preferred
+def answers(table: pd.DataFrame) -> list[Answer]:
+    """An answer for each machine and device."""
+    return [_answer(cells) for _, cells in table.groupby(SETUP, sort=False)]
 
 
-def _on_largest_graph(pairs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The pairs on each mode's largest graph, grouped by that graph."""
-    ordered = pairs.sort_values(["mode", "nodes", "edges"], ascending=[True, False, True])
-    largest = ordered[ordered.graph == ordered.groupby("mode").graph.transform("first")]
-    yield from largest.groupby("graph", sort=False)
+def verdict(found: list[Answer]) -> list[str]:
+    """The sentences alone. With several machines or devices, each gets a heading line."""
+    lines = []
+    for answer in found:
+        lines += [f"On {answer.setup}:"] * (len(found) > 1) + answer.sentences + answer.notes
+    return lines
 
 
-def _article(layers: pd.DataFrame) -> Iterator[str]:
-    cells = _preferring(layers, "size")
-    article = only(cells, ["tutorial"])
-    if len(article) and timed(article).empty:
-        causes = ", ".join(map(words.status, article.status.unique()))
-        yield f"The tutorials' method (article) got no time: {causes}."
-    limit = ", the largest graph it ran" if cells.graph.nunique() > 1 else ""
-    for name, pairs in _by_layer(against(only(cells, SPARSE), article)):
-        for graph, largest in _on_largest_graph(pairs):
-            modes = "; ".join(
-                f"in {mode}, "
-                + words.listing(
-                    f"{pair.backend} is {words.relation(pair.speedup, pair.tie)}"
-                    for pair in group.sort_values("backend").itertuples()
-                )
-                for mode, group in largest.groupby("mode")
-            )
-            yield f"{name} against the tutorials' method (article) on {graph}{limit}: {modes}."
-
-
-def _dense(layers: pd.DataFrame) -> Iterator[str]:
-    pairs = dense_against_sparse(layers)
-    lead = "tuned dense against the best plain sparse back end"
-    by_density = [
-        f"{name}, {lead} at {words.count(nodes)} nodes: "
-        + "; ".join(f"in {mode} it {_overtakes(points)}" for mode, points in sweep.groupby("mode"))
-        + "."
-        for name, group in _by_layer(in_sweeps(pairs, "density"))
-        for nodes, sweep in group.sort_values("density").groupby("nodes")
-        if sweep.graph.nunique() > 1
+def _answer(cells: pd.DataFrame) -> Answer:
+    main = headline(cells)
+    shown = showcase(main)
+    same_mode = main[main["mode"] == shown["mode"].iloc[0]]
+    sentences = [
+        _by_density(same_mode) or _on_one_graph(shown),
+        _dense_memory(shown, same_mode),
+        _recommendation(main),
     ]
-    yield from by_density or (
-        f"{name}, {lead} on {graph}: "
-        + words.listing(
-            f"{words.relation(pair.speedup, pair.tie)} in {pair.mode}"
-            for pair in largest.itertuples()
-        )
-        + "."
-        for name, group in _by_layer(_preferring(pairs, "size"))
-        for graph, largest in _on_largest_graph(group)
+    setup = words.setup(cells.iloc[0])
+    return Answer(
+        setup, [*filter(None, sentences)], _caption(shown), _rows(shown), [*_notes(cells)]
     )
-    by_size = [
-        f"{words.number(point.nodes, 2)} nodes in {name} {mode}"
-        for name, group in _by_layer(in_sweeps(pairs, "size"))
-        for mode, points in group.sort_values("density").groupby("mode")
-        if (point := crossover(points))
+
+
+def _by_model(cells: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    groups = ordered(cells, "model").groupby("model", sort=False)
+    return [(words.model(str(model)), own) for model, own in groups]
+
+
+def _per_model(cells: pd.DataFrame, text: Callable[[pd.DataFrame], str]) -> str:
+    """Such as "3× for GCN and 9× for GAT"."""
+    return words.listing(f"{text(own)} for {name}" for name, own in _by_model(cells))
+
+
+def _by_density(cells: pd.DataFrame) -> str:
+    """The crossovers at the size that has the most densities, if dense does overtake there."""
+    sizes = dense_against(cells, *PLAIN_SPARSE).groupby("nodes").graph.nunique()
+    if sizes.empty:
+        return ""
+    nodes = sizes[::-1].idxmax()
+    points = {
+        way: {name: time_crossover(own) for name, own in _by_model(pairs)}
+        for way in PLAIN_SPARSE
+        if len(pairs := dense_against(cells[cells.nodes == nodes], way))
+    }
+    if all(point.side != "at" for found in points.values() for point in found.values()):
+        return ""
+    clauses = [
+        f"{GROUPS[way].label} "
+        + words.listing(f"{words.crossover(*point)} for {name}" for name, point in found.items())
+        for way, found in points.items()
     ]
-    if by_size:
-        limits = words.listing(by_size)
-        yield f"At a fixed mean degree, dense leads plain sparse up to about {limits}."
-
-
-def _overtakes(points: pd.DataFrame) -> str:
-    sparsest, densest = (
-        f"{words.relation(pair.speedup, pair.tie)} at {words.percent(pair.density)}"
-        for pair in points.iloc[[0, -1]].itertuples()
+    return (
+        "Sparse is faster while few of all possible edges exist: as that share rises, a dense "
+        f"matrix overtakes {', and '.join(clauses)} "
+        f"({cells['mode'].iloc[0]}, {words.counted(nodes, 'node')})."
     )
-    if point := crossover(points):
-        return f"overtakes at about {words.percent(point.density)} density ({sparsest}, {densest})"
-    return f"is {sparsest} density and {densest}"
 
 
-def _fused(layers: pd.DataFrame) -> Iterator[str]:
-    cells = _preferring(layers, "race")
-    paths = sorted(set(timed(only(cells, ["peer"])).backend))
-    for backend, fused in only(cells, ["fused"]).groupby("backend"):
-        for name, pairs in _by_layer(against_pyg(fused, cells)):
-            peer = paths[0] if len(paths) == 1 else "PyG's fastest path"
-            scope = pairs.graph.iloc[0]
-            if pairs.graph.nunique() > 1:
-                scope = f"{pairs.graph.nunique()} graphs (geometric mean)"
-            modes = words.listing(
-                _mean_relation(str(mode), group) for mode, group in pairs.groupby("mode")
-            )
-            yield f"{name}, {backend} against {peer} on {scope}: {modes}."
-    if (only(layers, ["peer"]).status == "mismatch").any():
-        yield "Ratios against PyG are void, and left out, where one of its paths mismatched."
+def _on_one_graph(cells: pd.DataFrame) -> str:
+    outcomes = "; ".join(
+        f"for {name}, {text}" for name, own in _by_model(cells) if (text := dense_or_sparse(own))
+    )
+    return outcomes and f"In {cells['mode'].iloc[0]} on the graph below, {outcomes}."
 
 
-def _mean_relation(mode: str, pairs: pd.DataFrame) -> str:
-    mean = f"{words.relation(geometric_mean(pairs.speedup), pairs.tie.all())} in {mode}"
-    worst = pairs.loc[pairs.speedup.idxmin()]
-    if len(pairs) == 1:
-        return mean
-    return f"{mean} (at worst {words.relation(worst.speedup, worst.tie)})"
+def dense_or_sparse(workload: pd.DataFrame) -> str:
+    """Which wins in plain PyTorch, if the workload tells."""
+    dense, sparse = only(workload, "dense"), fastest(only(workload, *PLAIN_SPARSE))
+    if dense.empty or sparse.empty:
+        return ""
+    if (status := dense.status.iloc[0]) in _LIMITS:
+        return f"sparse wins: dense is {words.status(status)}"
+    if status != "ok":
+        return ""
+    pair = against(dense, sparse).iloc[0]
+    if pair.tie:
+        return f"dense ties with the best sparse method, {pair.rival_backend}"
+    if pair.speedup > 1:
+        return f"dense wins: it is {words.ratio(pair.speedup)} faster than {pair.rival_backend}"
+    return f"sparse wins: {pair.rival_backend} is {words.ratio(1 / pair.speedup)} faster than dense"
 
 
-def _wins(layers: pd.DataFrame) -> Iterator[str]:
-    contests = winners(layers).dropna(subset="margin")
+def _dense_memory(shown: pd.DataFrame, cells: pd.DataFrame) -> str:
+    pairs = against(only(shown, "dense"), only(shown, *PLAIN_SPARSE)).dropna(subset="saving")
+    too_large = only(cells[cells.status == "too_large"], "dense")
+    clauses = []
+    if len(pairs):
+        factors = _per_model(pairs, lambda own: words.saving(own.saving.iloc[0]))
+        clauses.append(f"needs {factors} than sparse does on the graph below")
+    if len(too_large) and cells.graph.nunique() > 1:
+        clauses.append(f"no longer fits at {words.counted(too_large.nodes.min(), 'node')}")
+    return f"Dense {', and '.join(clauses)}." * bool(clauses)
+
+
+def _recommendation(cells: pd.DataFrame) -> str:
+    contests = winners(cells).dropna(subset="margin")
     if contests.empty:
-        return
+        names = timed(contenders(cells)).backend.unique()
+        return f"Only {words.listing(names)} got a time." if len(names) else "Nothing got a time."
     wins = contests[~contests.tie].winner.value_counts()
-    tally = [f"{backend} wins {won}" for backend, won in wins.items()]
-    if ties := int(contests.tie.sum()):
-        tally.append(f"{ties} {'is a tie' if ties == 1 else 'are ties'}")
-    yield f"Of {words.counted(len(contests), 'contested workload')}, {words.listing(tally)}."
+    tied = contests[contests.tie]
+    ties = pd.concat([tied.winner, tied.tied_with.explode()]).value_counts()
+    total = words.counted(len(contests), "comparison")
+    if wins.empty:
+        best = ties.index[0]
+        outcome = f"No method wins clearly, and {best} ties for the lead in {ties[best]} of {total}"
+    else:
+        best = (wins + ties.reindex(wins.index, fill_value=0)).idxmax()
+        outcome = f"Use {best}, which wins {wins[best]} of {total}"
+        outcome += f" and ties {ties[best]}" if best in ties else ""
+    return f"{outcome}{_gain_over_pyg(best, preferring(in_sweeps(cells, 'race'), cells))}."
 
 
-def _outcomes(cells: pd.DataFrame) -> str:
+def _gain_over_pyg(backend: str, cells: pd.DataFrame) -> str:
+    own = cells[(cells.backend == backend) & (cells.group != "peer")]
+    pairs = against_pyg(own, cells).dropna(subset="speedup")
+    if pairs.empty:
+        return ""
+    gains = _per_model(
+        pairs, lambda own: words.relation(geometric_mean(own.speedup), own.tie.all())
+    )
+    average = "on average " * (len(pairs) > pairs.model.nunique())
+    return f": against PyG at its best, it is {average}{gains}"
+
+
+def _caption(shown: pd.DataFrame) -> str:
+    first = shown.iloc[0]
+    layers = words.listing(words.layer(own.iloc[0]) for _, own in _by_model(shown))
+    call = f"One {first['mode']} call of {layers}"
+    return f"{call}, on {words.graph(first)}. Timed on {words.setup(first)}."
+
+
+def _rows(shown: pd.DataFrame) -> list[list[str]]:
+    shown = ordered(contenders(shown).assign(memory=memory), "group", "backend")
+    methods = list(shown.drop_duplicates("backend").itertuples())
+    names = [method.backend for method in methods]
+    columns = [["method", *names], ["what it is", *map(description, methods)]]
+    for name, own in _by_model(shown):
+        times = {cell.backend: words.time_or_status(cell) for cell in own.itertuples()}
+        sizes = {cell.backend: words.size(cell.memory) for cell in timed(own).itertuples()}
+        for heading, texts in ((f"{name} time", times), (f"{name} memory", sizes)):
+            columns.append([heading, *(texts.get(method, words.MISSING) for method in names)])
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _notes(cells: pd.DataFrame) -> Iterator[str]:
+    if (only(cells, "peer").status == "mismatch").any():
+        yield "Ratios against PyG are void, and left out, where one of its paths mismatched."
     parts = [f"{len(timed(cells)):,} timed"]
-    if noisy := int(timed(cells).noisy.sum()):
-        parts[0] += f" ({noisy:,} noisy)"
     for status, group in cells[cells.status != "ok"].groupby("status"):
-        part = f"{len(group):,} {words.status(status)}"
-        if status not in ("too_large", "too_slow"):
+        part = f"{len(group):,} {words.status(str(status))}"
+        if status not in _LIMITS:
             part += f" ({', '.join(group.backend.unique())})"
         parts.append(part)
-    return f"{words.counted(len(cells), 'cell')}: {', '.join(parts)}."
+    yield f"{words.counted(len(cells), 'benchmark')}: {', '.join(parts)}."
