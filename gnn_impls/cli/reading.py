@@ -6,6 +6,8 @@ import argparse
 from dataclasses import fields
 from typing import TYPE_CHECKING
 
+from gnn_impls.data.formats import FORMATS
+
 if TYPE_CHECKING:
     from gnn_impls.data.files import ReadOptions
 
@@ -14,6 +16,13 @@ GRAPH_HELP = "a graph file, a named data set such as cora, or a name such as uni
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading a graph file")
+    group.add_argument(
+        "--format",
+        type=str.lower,
+        choices=FORMATS,
+        metavar="NAME",
+        help=f"{', '.join(FORMATS)} (default: told from the file)",
+    )
     group.add_argument("--undirected", action="store_true", help="add the reverse of each edge")
     group.add_argument("--ignore-weights", action="store_true", help="read the edges alone")
     for end in ("source", "target", "weight"):

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from .comments import Comments
 from .layout import Layout, role_of
 from .options import ReadOptions
-from .rows import is_number
+from .rows import FRACTION, OTHER_FORMATS, decimal_mark, is_number
 
 _ROW_NAMES = re.compile(r"|id|index|edge[ _]?id|unnamed: 0", re.I)
-_FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*")
 _TIMESTAMP = re.compile(r"\d{9,}(\.\d*)?")
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_PAIRED_NAMES = re.compile(r"(.+)1\n\1[2]|(.+)a\n\2b", re.I)
 _NAME_THE_ENDS = "name the columns with --source and --target"
+_NAME_THE_WEIGHTS = "pass --weight with a column's number, or --ignore-weights"
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ def choose_columns(layout: Layout, comments: Comments, options: ReadOptions) -> 
         if layout.name(i).casefold() == "type" and kinds & {"directed", "undirected"}:
             chosen["direction"] = i
     weight = chosen.get("weight")
-    decimal = "." if weight is None else options.decimal or _decimal_mark(layout, weight)
+    weights = [] if weight is None else [(row, row.cell(weight)) for row in layout.sample]
+    decimal = (options.decimal or decimal_mark(weights, layout.separator)) if weights else "."
     ignored = _free(layout, chosen)
     return Columns(
         chosen["source"], chosen["target"], weight, decimal, chosen.get("direction"), ignored
@@ -93,19 +94,28 @@ def _ends_by_position(
         spare = [i for i in spare if not _ROW_NAMES.fullmatch(layout.name(i)) or i > 0]
         # Text after two columns of numbers cannot be their nodes. Anything else could be.
         numeric = [i for i in spare if _has_numbers(layout, i)]
-        if len(spare) > len(missing) and numeric != spare[: len(missing)]:
+        is_clear = numeric == spare[: len(missing)] or _starts_with_a_pair(layout, spare, missing)
+        if len(spare) > len(missing) and not is_clear:
             raise ValueError(
                 f"cannot tell which of {_listed(layout, spare)} are the edge's ends; "
-                f"{_NAME_THE_ENDS}, and any weights with --weight"
+                f"{_NAME_THE_ENDS}, and any weights with --weight; {OTHER_FORMATS}"
             )
     if len(spare) < len(missing):
         raise ValueError(f"no column is left for the {missing[-1]}; {_NAME_THE_ENDS}")
     if len(spare) > 2 and not layout.has_names and not (options.source or options.target):
+        advice = f"{_NAME_THE_ENDS}; {OTHER_FORMATS}"
         if _counts_rows(layout):
-            raise ValueError(f"column 1 may be row numbers or nodes; {_NAME_THE_ENDS}")
-        if any(_FRACTION.fullmatch(value) for value in layout.values(0) + layout.values(1)):
-            raise ValueError(f"column 1 or 2 has fractions, so may be weights; {_NAME_THE_ENDS}")
+            raise ValueError(f"column 1 may be row numbers or nodes; {advice}")
+        if any(FRACTION.fullmatch(value) for value in layout.values(0) + layout.values(1)):
+            raise ValueError(f"column 1 or 2 has fractions, so may be weights; {advice}")
     return spare
+
+
+def _starts_with_a_pair(layout: Layout, spare: list[int], missing: list[str]) -> bool:
+    """Such as protein1 and protein2, or gene_a and gene_b, but not the first two of V1, V2, V3."""
+    names = [layout.name(i) for i in spare]
+    is_pair = len(missing) == 2 and _PAIRED_NAMES.fullmatch("\n".join(names[:2])) is not None
+    return is_pair and not any(name[:-1] == names[0][:-1] for name in names[2:])
 
 
 def _counts_rows(layout: Layout) -> bool:
@@ -131,21 +141,9 @@ def _weight_by_position(layout: Layout, spare: list[int], comments: Comments) ->
         return {"weight": 2}  # Column 4 is a time.
     elif numeric != [2]:
         doubt = f"cannot tell whether the weights are in {_listed(layout, numeric)}"
+        raise ValueError(f"{doubt}; {OTHER_FORMATS}; if it is, {_NAME_THE_WEIGHTS}")
     elif all(_TIMESTAMP.fullmatch(value) for value in layout.values(2)):
         doubt = "column 3 may be times or weights"
     else:
         return {"weight": 2}
-    raise ValueError(f"{doubt}; pass --weight with a column's number, or --ignore-weights")
-
-
-def _decimal_mark(layout: Layout, column: int) -> str:
-    usual, other = ",." if layout.separator == ";" else ".,"
-    marked = [row for row in layout.sample if other in row.cell(column)]
-    if not marked or any(usual in value for value in layout.values(column)):
-        return usual
-    if all(_THOUSANDS.fullmatch(row.cell(column)) for row in marked):
-        raise ValueError(
-            f"{marked[0]}: {other!r} may mark decimals or thousands; "
-            f"pass --decimal {other} or remove the thousands marks"
-        )
-    return other
+    raise ValueError(f"{doubt}; {_NAME_THE_WEIGHTS}")

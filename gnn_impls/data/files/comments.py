@@ -1,6 +1,7 @@
 """An edge list's comments: what they declare, and the rows without them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .content import line_at
@@ -40,3 +41,14 @@ def split_comments(text: bytes) -> tuple[Comments, bytes]:
         count = promise[1] if promise else None
     line = line_at(leading, promise.end() - 1) if promise else 0
     return Comments(leading, kind, weights, int(count or 0), line), text
+
+
+def check_hidden_rows(text: bytes, names: Iterable[str]) -> None:
+    """A row whose first node starts with # or % would pass for a comment."""
+    for mark in {name[0] for name in names} & {"#", "%"}:
+        if comment := re.search(rb"^[ \t]*%s[^\s#%%]" % mark.encode(), text, re.M):
+            raise ValueError(
+                f"line {line_at(text, comment.start())} may be a comment or an edge, since some "
+                f"nodes start with {mark}; put such names in quotes, and a space after a comment's"
+                f" {mark}"
+            )

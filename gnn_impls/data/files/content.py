@@ -1,11 +1,16 @@
-"""A file's unpacked bytes, and those bytes as text."""
+"""A file's unpacked bytes, and those bytes as text or XML."""
 
 import gzip
 import os
+import re
 import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from xml.etree import ElementTree
 
-from .limits import check_size
+from .limits import MAX_CELL_BYTES, OverLimit, check_size
 
 
 def read_bytes(path: Path) -> bytes:
@@ -36,3 +41,35 @@ def plain_text(data: bytes) -> bytes:
 
 def line_at(text: bytes, offset: int) -> int:
     return text.count(b"\n", 0, offset) + 1
+
+
+def check_stretches(text: bytes, breaks: bytes, limit: int, what: str) -> None:
+    """Refuse more than `limit` bytes in a row with none of `breaks`. Looks at few of the bytes."""
+    start = 0
+    while len(text) - start > limit:
+        last = max(text.rfind(mark, start, start + limit + 1) for mark in breaks)
+        if last < 0:
+            line = line_at(text, start)
+            raise OverLimit(f"line {line} is over the limit of {limit:,} bytes for {what}")
+        start = last + 1
+
+
+def parse_xml(data: bytes, kind: str) -> ElementTree.Element:
+    if b"<!ENTITY" in data:
+        raise ValueError("XML entities are not read, since they can unpack to any size")
+    check_stretches(data, b"<", MAX_CELL_BYTES, "an element")
+    with parsing(kind):
+        return ElementTree.fromstring(data)
+
+
+@contextmanager
+def parsing(kind: str) -> Iterator[None]:
+    """Around a library's parser, which lets malformed input surface as almost any error."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        cause = re.sub(r"at \((\d+), \d+\)", r"at line \1", str(error))
+        raise ValueError(f"this is not valid {kind}: {cause[:300]}") from error

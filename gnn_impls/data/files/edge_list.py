@@ -6,21 +6,22 @@ import numpy as np
 import pandas as pd
 
 from .columns import Columns, choose_columns
-from .comments import SPREADSHEET_ERRORS, Comments, split_comments
-from .content import line_at
+from .comments import SPREADSHEET_ERRORS, Comments, check_hidden_rows, split_comments
+from .content import check_stretches
+from .doubts import check_passed_over, doubt_first_row
 from .edges import Edges
-from .layout import HEADER_OR_EDGE, Layout, find_layout
+from .layout import Layout, find_layout
+from .limits import MAX_LINE_BYTES
 from .node_ids import number_nodes
 from .options import ReadOptions
-from .rows import SEPARATORS, is_number, read_rows
+from .rows import HEADER_OR_EDGE, OTHER_FORMATS, SEPARATORS, is_number, read_rows
 from .table import Table
 
 _NETWORKX_ROW = re.compile(rb"\S+ \S+ \{('.*)?\}$", re.M)
 
 
 def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
-    if options.decimal not in (None, ".", ","):
-        raise ValueError("--decimal must be '.' or ','")
+    check_stretches(text, b"\n", MAX_LINE_BYTES, f"a row of an edge list; {OTHER_FORMATS}")
     comments, body = split_comments(text)
     body = _flatten_attributes(body, len(comments.leading))
     layout = find_layout(body, comments, options)
@@ -29,9 +30,13 @@ def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
     ids, frame = table.parse()
     index, labels = number_nodes(ids)
     notes = _describe(layout, columns, comments)
+    if layout.header is None and options.header is None and not comments.konect_kind:
+        notes += doubt_first_row(table, index, labels)
     if isinstance(labels[0], str):
         _check_names(table, index, labels, text, options)
         notes += _describe_names(labels)
+    if not comments.konect_kind:
+        check_passed_over(table, frame, index, labels, options)
     weight = None if columns.weight is None else _weights(table, frame[columns.weight])
     _check_complete(table, frame, comments)
 
@@ -58,7 +63,7 @@ def _check_names(
     """Any text passes for a name, so look for rows that were never meant as edges."""
     layout, ends = table.layout, [table.columns.source, table.columns.target]
     for bad, cause in [
-        (labels == "", "is cut: it needs a source and a target"),
+        (labels == "", f"is cut: it needs a source and a target; {OTHER_FORMATS}"),
         (np.array(["\n" in label for label in labels]), "opens a quote that it does not close"),
         (pd.Index(labels).isin(SPREADSHEET_ERRORS), "has a spreadsheet's error for a node"),
     ]:
@@ -71,13 +76,7 @@ def _check_names(
         seen_again = np.isin(index[:, 1:], index[:, 0]).any()
         if not seen_again:
             raise ValueError(f"{layout.sample[0]} {HEADER_OR_EDGE}")
-    for mark in {label[0] for label in labels} & {"#", "%"}:
-        if comment := re.search(rb"^[ \t]*%s[^\s#%%]" % mark.encode(), text, re.M):
-            raise ValueError(
-                f"line {line_at(text, comment.start())} may be a comment or an edge, since some "
-                f"nodes start with {mark}; put such names in quotes, and a space after a comment's"
-                f" {mark}"
-            )
+    check_hidden_rows(text, labels)
 
 
 def _weights(table: Table, column: pd.Series) -> np.ndarray:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .limits import check_counts
+
 Labels = range | np.ndarray
 
 
@@ -17,9 +19,15 @@ class Edges:
     undirected: bool | np.ndarray = False
 
 
-def add_reverses(edges: Edges, chosen: bool | np.ndarray) -> Edges:
-    """Reverse each chosen edge, unless it is a loop or a listed reverse pairs with it."""
-    candidates = np.flatnonzero(chosen & (edges.index[0] != edges.index[1]))
+def run_both_ways(edges: Edges) -> Edges:
+    """Reverse each edge that the file declares undirected, unless it is a loop."""
+    is_loop = edges.index[0] == edges.index[1]
+    return _with_reverses(edges, np.flatnonzero(edges.undirected & ~is_loop))
+
+
+def add_missing_reverses(edges: Edges) -> Edges:
+    """Reverse each edge, unless it is a loop or a listed reverse pairs with it."""
+    candidates = np.flatnonzero(edges.index[0] != edges.index[1])
     source, target = edges.index.take(candidates, axis=1).astype(np.int64, copy=False)
     pair = np.minimum(source, target) * len(edges.labels) + np.maximum(source, target)
     key = 2 * pair + (source > target)
@@ -33,8 +41,11 @@ def add_reverses(edges: Edges, chosen: bool | np.ndarray) -> Edges:
     middles = starts + sizes - np.add.reduceat(key & 1, starts)
     image = np.repeat(2 * middles - 1, sizes) - np.arange(len(key))
     unpaired = (image < np.repeat(starts, sizes)) | (image >= np.repeat(starts + sizes, sizes))
-    added = np.sort(candidates[order[unpaired]])
+    return _with_reverses(edges, np.sort(candidates[order[unpaired]]))
 
+
+def _with_reverses(edges: Edges, added: np.ndarray) -> Edges:
+    check_counts(edges=edges.index.shape[1] + len(added))
     return replace(
         edges,
         index=np.hstack([edges.index, edges.index.take(added, axis=1)[::-1]]),

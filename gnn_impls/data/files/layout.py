@@ -7,17 +7,15 @@ from itertools import islice, takewhile
 
 from .comments import Comments
 from .options import ReadOptions
-from .rows import SEPARATORS, Row, is_number, read_rows
+from .rows import HEADER_OR_EDGE, MAX_TITLE_ROWS, SEPARATORS, Row, is_number, read_rows
 
 _SAMPLE_ROWS = 1000
-_MAX_TITLE_ROWS = 20
 _ROLES = {
     **dict.fromkeys(["source", "src", "from", "origin", "sender", "node1", "id1"], "source"),
     **dict.fromkeys(["target", "dst", "to", "dest", "destination", "tgt", "trg"], "target"),
     **dict.fromkeys(["receiver", "recipient", "node2", "id2"], "target"),
     **dict.fromkeys(["weight", "weights", "edgeweight", "wt", "w"], "weight"),
 }
-HEADER_OR_EDGE = "may be a header or an edge; pass --header or --no-header"
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ def find_layout(text: bytes, comments: Comments, options: ReadOptions) -> Layout
     width = max(2, _usual_width(sample))
     header = rows[start - 1] if has_header else None
     if header is None and options.header is not False:
-        header = _commented_header(comments, separator, width, options)
+        header = commented_header(comments, separator, width, options)
     if header and not header.is_numeric:
         width = max(2, len(header.cells))
     elif comments.konect_kind:
@@ -80,7 +78,7 @@ def _fitness(rows: list[Row], separator: str, options: ReadOptions) -> tuple[boo
     )
 
 
-def _names_the_ends(row: Row, options: ReadOptions) -> bool:
+def names_the_ends(row: Row, options: ReadOptions) -> bool:
     flags = [flag for flag in (options.source, options.target) if flag and not flag.isdecimal()]
     if flags and len(row.cells) > 1:
         cells = {cell.casefold() for cell in row.cells}
@@ -92,12 +90,12 @@ def _names_the_ends(row: Row, options: ReadOptions) -> bool:
 def _named_header(rows: list[Row], separator: str, options: ReadOptions) -> int | None:
     """The position of the row, above any numbers, that names a source and a target."""
     width = _usual_width(rows[len(rows) // 2 :])
-    for i, row in enumerate(rows[:_MAX_TITLE_ROWS]):
+    for i, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if row.is_numeric:
             break
         # Such as "Links from one page to another".
         is_sentence = separator == " " and len(row.cells) > width
-        if _names_the_ends(row, options) and not is_sentence:
+        if names_the_ends(row, options) and not is_sentence:
             return i
     return None
 
@@ -140,7 +138,7 @@ def _mentions(row: Row, others: list[Row]) -> bool:
 def _count_titles(rows: list[Row]) -> int:
     """How many rows lie above the header or, where there is none, above the first edge."""
     width = _usual_width(rows[len(rows) // 2 :])
-    text_rows = list(takewhile(lambda row: not row.is_numeric, rows[:_MAX_TITLE_ROWS]))
+    text_rows = list(takewhile(lambda row: not row.is_numeric, rows[:MAX_TITLE_ROWS]))
     numbers = rows[len(text_rows) :]
     if text_rows and all(row.is_numeric for row in numbers) and _is_header(text_rows[-1], numbers):
         surely_titles = len(text_rows) - 1
@@ -163,13 +161,13 @@ def _is_header(row: Row, below: list[Row]) -> bool:
     return all(numeric[:2]) or any(numeric[i] and row.cells[i] for i in range(2, len(numeric)))
 
 
-def _commented_header(
+def commented_header(
     comments: Comments, separator: str, width: int, options: ReadOptions
 ) -> Row | None:
     """The last comment above the edges, if it names the columns as in SNAP and numpy.savetxt."""
     lines = comments.leading.decode().rstrip().split("\n")
     for mark in (separator, " "):
         for row in read_rows(lines[-1].lstrip("#% \t").encode(), mark):
-            if len(row.cells) == width and _names_the_ends(row, options):
+            if len(row.cells) == width and names_the_ends(row, options):
                 return Row(len(lines), row.cells)
     return None

@@ -1,28 +1,39 @@
-"""GraphML and GML, read by NetworkX."""
+"""GraphML and GML, read by NetworkX once what it would refuse or lose has been put right."""
 
 import io
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
+from xml.etree import ElementTree
 
 import networkx as nx
-import numpy as np
 
+from .attributes import Attributes, attributed_edges
+from .content import parse_xml, parsing
 from .edges import Edges
 from .options import ReadOptions
 
+_UNDERSCORE = "UNDERSCORE"  # stands for the _ that starts a key in GML
+_KEY_OR_TEXT = re.compile(r'("[^"]*"|#.*)|\b_')
+
 
 def read_graphml(data: bytes, options: ReadOptions) -> Edges:
-    if b"<!ENTITY" in data:
-        raise ValueError("XML entities are not read, since they can unpack to any size")
     # NetworkX would read the first graph and drop the rest, except in yEd's groups.
     if len(re.findall(rb"<graph[\s>]", data)) > 1 + data.count(b'yfiles.foldertype="group"'):
         raise ValueError("the file holds several graphs, or nested ones; save one flat graph")
-    with _parsing("GraphML"):
-        graph = nx.read_graphml(io.BytesIO(data), node_type=_node_id, force_multigraph=True)
-    return _edges(graph, list(graph), "GraphML", options)
+    root = parse_xml(data, "GraphML")
+    if root.tag == "graphml":
+        root.set("xmlns", "http://graphml.graphdrawing.org/xmlns")
+    for key in root.iterfind("{*}key"):
+        key.attrib.setdefault("attr.name", key.get("id", ""))
+        if key.get("for", "all") == "all":
+            key.set("for", "edge")  # or its default would apply to nothing
+    for number, edge in enumerate(root.iterfind(".//{*}edge")):
+        edge.set("id", str(number))  # Parallel edges with one id or key would merge.
+    with parsing("GraphML"):
+        file = io.BytesIO(ElementTree.tostring(root))
+        root.clear()
+        graph = nx.read_graphml(file, node_type=_node_id, force_multigraph=True)
+    return _edges(graph, list(graph), graph.graph["edge_default"], "GraphML", options)
 
 
 def _node_id(attribute: str | None) -> str:
@@ -36,54 +47,24 @@ def read_gml(data: bytes, options: ReadOptions) -> Edges:
     text = data.decode().encode("ascii", "xmlcharrefreplace").decode()
     text = re.sub(r"(?m)^([^#\n]*?\bgraph\s*\[)", r"\1 multigraph 1 ", text, count=1)
     text = re.sub(r"(\s[-+]?\d+)(?=[eE][-+]?\d+[\s\]])", r"\1.0", text)
-    with _parsing("GML"):
+    if "_" in text:
+        text = _KEY_OR_TEXT.sub(lambda match: match[1] or _UNDERSCORE, text)
+    with parsing("GML"):
         graph = nx.parse_gml(text, label=None)
     labels = [str(attributes.get("label", node)) for node, attributes in graph.nodes(data=True)]
-    return _edges(graph, labels, "GML", options)
+    return _edges(graph, labels, {}, "GML", options)
 
 
-@contextmanager
-def _parsing(kind: str) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except MemoryError:
-        raise
-    except Exception as error:  # NetworkX lets malformed input surface as almost any type.
-        cause = re.sub(r"at \((\d+), \d+\)", r"at line \1", str(error))
-        raise ValueError(f"this is not valid {kind}: {cause[:300]}") from error
-
-
-def _edges(graph: Any, labels: list[str], kind: str, options: ReadOptions) -> Edges:
-    if options.source or options.target:
-        raise ValueError(f"{kind} has no columns for --source or --target to name")
+def _edges(
+    graph: Any, labels: list[str], defaults: Attributes, kind: str, options: ReadOptions
+) -> Edges:
     position = {node: i for i, node in enumerate(graph)}
-    listed = list(graph.edges(data=True))
-    pairs = [(position[source], position[target]) for source, target, _ in listed]
-    defaults = graph.graph.get("edge_default", {}) if kind == "GraphML" else {}
-    names = sorted({name for *_, attributes in listed for name in attributes}.union(defaults))
-
-    wanted = (options.weight or "weight").casefold()
-    name = next((name for name in names if name.casefold() == wanted), None)
-    if options.ignore_weights:
-        name = None
-    elif options.weight and name is None:
-        raise ValueError(f"--weight {options.weight!r} is none of the edge attributes {names}")
-    weight = None
-    if name is not None:
-        # Gephi leaves out weights of 1.
-        default = defaults.get(name, 1)
-        weight = np.array([_number(attributes.get(name, default)) for *_, attributes in listed])
-
-    notes = [kind, f"weight: {'none' if name is None else repr(name)}"]
-    if ignored := [repr(other) for other in names if other != name]:
-        notes.append("ignored: " + ", ".join(ignored))
-    index = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-    return Edges(index, weight, np.array(labels, dtype=object), notes, not graph.is_directed())
+    listed = [
+        (position[source], position[target], _with_underscores(attributes))
+        for source, target, attributes in graph.edges(data=True)
+    ]
+    return attributed_edges(listed, labels, defaults, not graph.is_directed(), kind, options)
 
 
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return np.nan  # Refused with the other weights that are not finite.
+def _with_underscores(attributes: Attributes) -> Attributes:
+    return {name.replace(_UNDERSCORE, "_"): value for name, value in attributes.items()}

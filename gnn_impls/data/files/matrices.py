@@ -1,9 +1,8 @@
-"""Adjacency matrices, read by SciPy: Matrix Market and .npz."""
+"""Adjacency matrices: Matrix Market files, and the edges of a sparse or a dense matrix."""
 
 import io
-import math
 import re
-import zipfile
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,24 @@ import scipy.io
 import scipy.sparse
 
 from .content import line_at
-from .edges import Edges
-from .limits import check_counts, check_size
+from .edges import Edges, Labels
+from .limits import check_counts
 from .options import ReadOptions
+from .rows import REAL
 
 _BANNER = re.compile(rb"(\s*)%+ ?MatrixMarket(.*)", re.I)
 _HEADER = re.compile(rb"(?:[ \t]*(?:%.*)?\n)*+.*")
-_REAL = rb"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _VALUE = {"pattern": [], "integer": [rb"-?\d+"], "unsigned-integer": [rb"\d+"]}
-_ADJACENCY_ARRAYS = ["adj_data", "adj_indices", "adj_indptr", "adj_shape"]
+_COMMENTED_SIZE = re.compile(rb"^(%+[ \t]*)(\d{1,18})[ \t]+\2[ \t]+\d+[ \t]*\n\s*(\d.*)\Z", re.M)
 
 
 def read_matrix_market(text: bytes, options: ReadOptions) -> Edges:
     # Blank lines move below the banner, where SciPy allows them.
     text = _BANNER.sub(lambda m: b"%%MatrixMarket" + m[2].lower() + m[1], text, count=1)
     text += b"" if text.endswith(b"\n") else b"\n"
+    text = _uncomment_size(text)
+    if b"+" in text:  # C and Fortran write it, and SciPy refuses it.
+        text = re.sub(rb"\+(?<=\s\+)(?=[\d.])", b"", text)
     try:
         rows, columns, entries, storage, field, symmetry = scipy.io.mminfo(io.BytesIO(text))
     except (ValueError, OverflowError) as error:
@@ -46,10 +48,21 @@ def read_matrix_market(text: bytes, options: ReadOptions) -> Edges:
     return _edges(matrix, range(1, rows + 1), f"Matrix Market, {field} {symmetry}", options)
 
 
+def _uncomment_size(text: bytes) -> bytes:
+    """Some collections have `% 4 4 3` in place of the size line, and others as well as it."""
+    header_end = _HEADER.match(text).end()  # type: ignore[union-attr]
+    if not (comment := _COMMENTED_SIZE.search(text, 0, header_end)):
+        return text
+    below = re.match(rb"(\d{1,18})\s+\1\s+\d+\s*$", comment[3])
+    if below and int(below[1]) >= int(comment[2]):
+        return text
+    return text[: comment.start()] + text[comment.end(1) :]
+
+
 def _check_entries(text: bytes, promised: int, storage: str, field: str) -> None:
     """SciPy allocates what the header promises, and would read the value `0,5` as 0."""
     size_line_end = _HEADER.match(text).end()  # type: ignore[union-attr]
-    cells = ([rb"\d++"] * 2 if storage == "coordinate" else []) + _VALUE.get(field, [_REAL])
+    cells = ([rb"\d++"] * 2 if storage == "coordinate" else []) + _VALUE.get(field, [REAL])
     odd_line = re.compile(rb"\n(?![ \t]*+%s[ \t]*+\n)(.*)" % rb"[ \t]++".join(cells))
     found = text.count(b"\n", size_line_end)
     for odd in odd_line.finditer(text, size_line_end):
@@ -66,51 +79,42 @@ def _check_entries(text: bytes, promised: int, storage: str, field: str) -> None
         )
 
 
-def read_npz(data: bytes, options: ReadOptions) -> Edges:
-    try:
-        matrix = _load_npz(data)
-    except (KeyError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
-        raise ValueError(f"the arrays do not make a sparse matrix: {error}") from error
+def sparse_edges(matrix: Any, options: ReadOptions) -> Edges:
+    """From a SciPy matrix whose arrays were read from a file, and so may be anything."""
     _check_shape(matrix.shape)
+    check_counts(edges=matrix.data.size)
     if hasattr(matrix, "indptr"):
         # SciPy's conversions trust these arrays, and write out of bounds if they are wrong.
         matrix.check_format(full_check=True)
         if (np.diff(matrix.indptr) < 0).any():
             raise ValueError("indptr must be a non-decreasing sequence")
-    if matrix.dtype.kind not in "biuf":
-        raise ValueError(f"the matrix holds {matrix.dtype}, and weights must be real")
+    check_real(matrix.dtype, "the matrix")
     return _edges(matrix.tocoo(), range(matrix.shape[0]), f"npz, {matrix.format} matrix", options)
 
 
-def _load_npz(data: bytes) -> Any:
-    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-        if set(_ADJACENCY_ARRAYS) <= set(arrays):
-            _check_arrays(arrays.zip, _ADJACENCY_ARRAYS, len(data))
-            *csr, shape = (arrays[name] for name in _ADJACENCY_ARRAYS)
-            return scipy.sparse.csr_array(tuple(csr), shape=tuple(shape))
-        if "format" in arrays:
-            _check_arrays(arrays.zip, list(arrays), len(data))
-            return scipy.sparse.load_npz(io.BytesIO(data))
-        raise ValueError(
-            f"expected an .npz from scipy.sparse.save_npz or with {', '.join(_ADJACENCY_ARRAYS)}, "
-            f"but this zip archive holds {list(arrays)[:8]}"
-        )
+def dense_edges(
+    rows: Iterable[np.ndarray], labels: Labels, kind: str, options: ReadOptions
+) -> Edges:
+    """An edge for each entry that is not zero. A matrix of zeros and ones has no weights."""
+    targets, values, ends = [np.empty(0, np.int64)], [np.empty(0)], [0]
+    for row in rows:
+        targets.append(np.flatnonzero(row))
+        values.append(row[targets[-1]])
+        ends.append(ends[-1] + len(targets[-1]))
+        check_counts(edges=ends[-1])
+    weight = np.concatenate(values)
+    entries = (
+        weight.astype(bool) if (weight == 1).all() else weight,
+        np.concatenate(targets),
+        ends,
+    )
+    matrix = scipy.sparse.csr_array(entries, shape=(len(labels), len(labels)))
+    return _edges(matrix.tocoo(), labels, kind, options)
 
 
-def _check_arrays(archive: zipfile.ZipFile, names: list[str], packed: int) -> None:
-    """NumPy allocates what an array's header promises before it reads the array."""
-    members = [archive.getinfo(f"{name}.npy") for name in names]
-    check_size(sum(member.file_size for member in members), packed)
-    for member in members:
-        with archive.open(member) as file:
-            if np.lib.format.read_magic(file) == (1, 0):
-                shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-            else:
-                shape, _, dtype = np.lib.format.read_array_header_2_0(file)
-        if dtype.hasobject:
-            raise ValueError(f"{member.filename!r} holds pickled objects, which are never loaded")
-        if math.prod(shape) * max(dtype.itemsize, 1) > member.file_size:
-            raise ValueError(f"{member.filename!r} has fewer entries than its header promises")
+def check_real(dtype: np.dtype, what: str) -> None:
+    if dtype.kind not in "biuf":
+        raise ValueError(f"{what} holds {dtype}, and must hold real numbers")
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -120,9 +124,8 @@ def _check_shape(shape: tuple[int, ...]) -> None:
     check_counts(nodes=shape[0])
 
 
-def _edges(matrix: Any, labels: range, kind: str, options: ReadOptions) -> Edges:
-    if options.source or options.target or options.weight:
-        raise ValueError("a matrix has no columns for --source, --target or --weight to name")
+def _edges(matrix: Any, labels: Labels, kind: str, options: ReadOptions) -> Edges:
+    options.refuse_columns("a matrix")
     weighted = matrix.dtype != bool and not options.ignore_weights
     notes = [kind, "source: row, target: column, weight: " + ("value" if weighted else "none")]
     return Edges(np.stack(matrix.coords), matrix.data if weighted else None, labels, notes)

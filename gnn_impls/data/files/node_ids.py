@@ -1,4 +1,4 @@
-"""Number the nodes of an edge list: numeric ids in rising order, names as they first appear."""
+"""Number the nodes of a file: numeric ids in rising order, names as they first appear."""
 
 import re
 from decimal import Decimal
@@ -59,3 +59,17 @@ def _whole_numbers(names: list[str]) -> list[int] | None:
         return None
     numbers = [Decimal(name) for name in names]
     return list(map(int, numbers)) if all(n == int(n) for n in numbers) else None
+
+
+def node_positions(ids: np.ndarray, nodes: range) -> np.ndarray:
+    """For a format that numbers its nodes itself: each id's place in `nodes`."""
+    known = (ids >= nodes.start) & (ids < nodes.stop)
+    if ids.dtype.kind == "f":
+        known &= ids == np.floor(ids)
+    if not known.all():
+        raise ValueError(
+            f"{ids.flat[known.argmin()]:.15g} is not a node: those are the whole numbers "
+            f"from {nodes.start} to {nodes.stop - 1}"
+        )
+    positions = ids.astype(np.int64, copy=False)
+    return positions - nodes.start if nodes.start else positions

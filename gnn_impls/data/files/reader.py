@@ -1,30 +1,50 @@
-"""Tell a file's format, call its reader and build the Graph."""
+"""Call the reader for a file's format, and build the Graph."""
 
-import re
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from gnn_impls.data.formats import FORMATS
 from gnn_impls.graph import Graph
 
-from .content import plain_text, read_bytes
+from .content import check_stretches, plain_text, read_bytes
+from .dimacs import read_dimacs
 from .edge_list import read_edge_list
-from .edges import Edges, Labels, add_reverses
-from .limits import check_counts
+from .edges import Edges, Labels, add_missing_reverses, run_both_ways
+from .gexf import read_gexf
+from .limits import MAX_CELL_BYTES, check_counts
 from .markup import read_gml, read_graphml
-from .matrices import read_matrix_market, read_npz
+from .matrices import read_matrix_market
+from .metis import read_metis
+from .neighbours import read_adjacency_list, read_sif
 from .options import ReadOptions
+from .pajek import read_pajek
+from .saved import is_saved, read_saved
+from .shapes import read_by_shape
+from .signatures import text_format, xml_format
+from .text_edge_index import read_text_edge_index
+from .text_matrix import read_text_matrix
 
-_XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|graphml)")
-_MATRIX_MARKET = re.compile(rb"\s*%+ ?MatrixMarket\s+(matrix|vector)", re.I)
-_GML = re.compile(rb"^[ \t]*graph\s*\[", re.M)
-_JSON_PAJEK_OR_DOT = re.compile(
-    rb'\A\s*(\{\s*"|\[\s*[\[{])|^\*vertices\s|^(strict )?(di)?graph\b.*\{', re.I | re.M
-)
+_READERS: dict[str | None, Callable[[bytes, ReadOptions], Edges]] = {
+    None: read_by_shape,
+    "edge_list": read_edge_list,
+    "edge_index": read_text_edge_index,
+    "matrix": read_text_matrix,
+    "adjacency_list": read_adjacency_list,
+    "sif": read_sif,
+    "metis": read_metis,
+    "dimacs": read_dimacs,
+    "pajek": read_pajek,
+    "mtx": read_matrix_market,
+    "graphml": read_graphml,
+    "gml": read_gml,
+    "gexf": read_gexf,
+}
 
 
 @dataclass(frozen=True)
@@ -38,9 +58,10 @@ def read_graph(path: str | Path, options: ReadOptions = ReadOptions()) -> GraphF
     """Read a graph file, or raise ValueError with the file, the cause and, if any, the line."""
     try:
         edges = _read_edges(Path(path), options)
-        chosen = options.undirected or edges.undirected
-        if np.any(chosen):
-            edges = add_reverses(edges, chosen)
+        if np.any(edges.undirected):
+            edges = run_both_ways(edges)
+        if options.undirected and not np.all(edges.undirected):
+            edges = add_missing_reverses(edges)
         return GraphFile(_build_graph(edges), edges.labels, "; ".join(edges.notes))
     except (EOFError, zlib.error, zipfile.BadZipFile) as error:
         raise ValueError(f"{path}: the packed file is cut or damaged ({error})") from error
@@ -51,25 +72,21 @@ def read_graph(path: str | Path, options: ReadOptions = ReadOptions()) -> GraphF
 
 
 def _read_edges(path: Path, options: ReadOptions) -> Edges:
+    if options.decimal not in (None, ".", ","):
+        raise ValueError("--decimal must be '.' or ','")
+    if options.format not in _READERS:
+        raise ValueError(f"--format must be one of {', '.join(FORMATS)}, got {options.format!r}")
     data = read_bytes(path)
-    if data.startswith(b"PK\x03\x04"):
-        return read_npz(data, options)
-    if _XML.match(data):
-        return read_graphml(data, options)
+    if is_saved(data):
+        return read_saved(data, options)
+    if name := xml_format(data, options):  # XML declares its own encoding.
+        return _READERS[name](data, options)
     data = plain_text(data)
     if not data or data.isspace():
         raise ValueError("the file is empty")
-    if _MATRIX_MARKET.match(data):
-        return read_matrix_market(data, options)
+    check_stretches(data, b"\n\t ,;|", MAX_CELL_BYTES, "a cell")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    head = data[:4096]
-    if suffix == ".gml" or _GML.search(head):
-        return read_gml(data, options)
-    if suffix in (".mtx", ".npz", ".graphml"):
-        raise ValueError(f"line 1: this is not how a {suffix} file starts")
-    if _JSON_PAJEK_OR_DOT.search(head):
-        raise ValueError("JSON, Pajek and DOT are not read; export an edge list or GraphML")
-    return read_edge_list(data, options)
+    return _READERS[options.format or text_format(data, suffix, options)](data, options)
 
 
 def _build_graph(edges: Edges) -> Graph:

@@ -9,7 +9,15 @@ from typing import NamedTuple
 from .comments import COMMENT_LINE
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "white space"}
-_MAX_LINE_BYTES = 2**20
+MAX_TITLE_ROWS = 20
+HEADER_OR_EDGE = "may be a header or an edge; pass --header or --no-header"
+OTHER_FORMATS = (
+    "if a row is not one edge, pass --format with adjacency_list, sif, metis, matrix or edge_index"
+)
+REAL = rb"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_FILLED_LINE = re.compile(rb'^(?!%s)[ \t,;|"]*+[^\n].*' % COMMENT_LINE.pattern, re.M)
 # Loose on purpose: a column of badly written numbers must be refused, not passed over as text.
 _NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,\xa0\u202f]*([eE][-+]?\d+)?[-)%]?")
 
@@ -33,6 +41,31 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def decimal_mark(cells: list[tuple[Row, str]], separator: str) -> str:
+    """Of a sample of weights, each with its row."""
+    usual, other = ",." if separator == ";" else ".,"
+    marked = [(row, cell) for row, cell in cells if other in cell]
+    if not marked or any(usual in cell for _, cell in cells):
+        return usual
+    if all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
+        raise ValueError(
+            f"{marked[0][0]}: {other!r} may mark decimals or thousands; "
+            f"pass --decimal {other} or remove the thousands marks"
+        )
+    return other
+
+
+def filled_lines(text: bytes) -> Iterator[bytes]:
+    """The lines that are neither comments nor only separators, without splitting them."""
+    return (line[0] for line in _FILLED_LINE.finditer(text))
+
+
+def separator_in(text: bytes) -> str:
+    """The first of SEPARATORS that occurs outside quotes."""
+    unquoted = re.sub(rb'"[^"\n]*"', b"", text)
+    return next((mark for mark in SEPARATORS if mark.encode() in unquoted), " ")
+
+
 def read_rows(text: bytes, separator: str) -> Iterator[Row]:
     """The rows that are neither empty nor comments."""
     reader = csv.reader(_lines(text, separator), delimiter=separator, skipinitialspace=True)
@@ -47,9 +80,7 @@ def read_rows(text: bytes, separator: str) -> Iterator[Row]:
 
 
 def _lines(text: bytes, separator: str) -> Iterator[str]:
-    for number, line in enumerate(io.BytesIO(text), 1):
-        if len(line) > _MAX_LINE_BYTES:
-            raise ValueError(f"line {number} is over the limit of {_MAX_LINE_BYTES:,} bytes")
+    for line in io.BytesIO(text):
         if COMMENT_LINE.match(line):
             line = b"\n"
         elif separator == " ":

@@ -13,7 +13,7 @@ import pandas as pd
 from .columns import Columns
 from .layout import Layout
 from .limits import MAX_EDGES, check_counts
-from .rows import Row, read_rows
+from .rows import OTHER_FORMATS, Row, read_rows
 
 _PLAIN_INTEGER = re.compile(r"-?(0|[1-9]\d{0,19})")
 
@@ -87,9 +87,12 @@ class Table:
         width = self.layout.width
         for row in rows:
             if any(row.cells[width:]) or len(row.cells) > (most_cells or len(row.cells)):
+                if self.layout.header is None and row == self.layout.sample[0]:
+                    advice = f"pass --header if it is no edge; {OTHER_FORMATS}"
+                else:
+                    advice = f"quote any cell that holds the separator; {OTHER_FORMATS}"
                 raise ValueError(
-                    f"{row} has {len(row.cells)} cells, but the table has {width} columns; "
-                    "quote any cell that holds the separator"
+                    f"{row} has {len(row.cells)} cells, but the table has {width} columns; {advice}"
                 )
         return row
 

@@ -167,7 +167,6 @@ def test_declarations_and_flags(edges, text, options, expected):
         ("# Nodes: 2 Edges: 3\n1 2\n", "line 1: the header promises 3"),
         ("1 2\n".encode("utf-16"), "UTF-8"),
         ('{"nodes": [], "links": []}', "JSON"),
-        ("*Vertices 2\n1 a\n2 b\n", "Pajek"),
     ],
     ids=lambda value: repr(value[-40:]),
 )

@@ -62,3 +62,13 @@ def test_gml_as_other_tools_write_it(edges):
 def test_refusals(load, text, message):
     with pytest.raises(ValueError, match=message):
         load(text)
+
+
+def test_graphml_keeps_edges_of_one_id_and_needs_no_namespace(edges):
+    both = '<edge id="e" source="a" target="b"/><edge id="e" source="b" target="a"/>'
+    assert edges(f'<graphml edition="1"><graph>{both}</graph></graphml>') == "a>b a>b b>a b>a"
+
+
+def test_gml_keys_may_start_with_an_underscore(edges):
+    text = 'graph [ directed 1 node [ id 0 label "a _b" ] edge [ source 0 target 0 _cost 2 ] ]'
+    assert edges(text, weight="_cost") == "a _b>a _b:2"

@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from gnn_impls.data.files import limits, read_graph
+from gnn_impls.data.files import limits, read_graph, reader
+from gnn_impls.data.formats import FORMATS
 
 
 def test_gzip_is_told_by_content(edges):
@@ -62,3 +63,32 @@ def test_undirected_tops_up_each_direction_to_the_commoner(load):
     read = np.zeros_like(listed)
     np.add.at(read, tuple(graph.edge_index.numpy()), 1)
     assert (read == np.maximum(listed, listed.T)).all()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "format"),
+    [
+        ("1,2\n" * 2000 + "3,", "\n", None),
+        ("0 1 2 3\n1 2 3 ", "\n", None),
+        ("a pp ", "\n", "sif"),
+        ("*Vertices 1\n1 ", "\n*Arcs\n", None),
+        ('graph [ node [ id 0 label "', '" ] ]', None),
+        ('<graphml><graph><node id="', '"/></graph></graphml>', None),
+    ],
+    ids=["edge list", "edge_index", "SIF", "Pajek", "GML", "GraphML"],
+)
+def test_a_huge_cell_is_refused_before_any_parser_sees_it(load, before, after, format):
+    with pytest.raises(ValueError, match=r"line \d+ is over the limit of 16,777,216 bytes"):
+        load(before + "7" * (limits.MAX_CELL_BYTES + 1) + after, format=format)
+
+
+def test_a_long_row_is_refused_wherever_it_stands(load):
+    rows = "source,target,note\n" + "1,2,x\n" * 2000
+    longest = "1,2," + "x " * (limits.MAX_LINE_BYTES // 2 - 2)
+    assert load(f"{rows}{longest}\n").graph.num_edges == 2001
+    with pytest.raises(ValueError, match="line 2002 is over the limit of 1,048,576 bytes"):
+        load(f"{rows}{longest}x\n")
+
+
+def test_every_format_has_a_reader():
+    assert set(reader._READERS) == {None, *FORMATS}

@@ -1,0 +1,126 @@
+"""Formats with a row for each source and its targets: adjacency lists and Cytoscape's SIF.
+
+NetworkX's reader of adjacency lists knows no quotes, and takes a blank cell for a node.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+
+import numpy as np
+
+from .comments import check_hidden_rows, split_comments
+from .edges import Edges
+from .limits import check_counts
+from .node_ids import number_nodes
+from .options import ReadOptions
+from .rows import (
+    FRACTION,
+    HEADER_OR_EDGE,
+    SEPARATORS,
+    Row,
+    filled_lines,
+    is_number,
+    read_rows,
+    separator_in,
+)
+
+_AFTER_SOURCE = re.compile(rb'^( *(?:"[^"\n]*"|[^\n\t,;|:"]+?)) *(?::|->)(?=\s|\Z)', re.M)
+_PUNCTUATION = b"\t,;|[]"
+
+
+def read_adjacency_list(text: bytes, options: ReadOptions) -> Edges:
+    comments, body = split_comments(text)
+    rows = body[len(comments.leading) :]
+    if not rows.translate(None, b"0123456789 \n:->" + _PUNCTUATION):  # No name can be cut in two.
+        rows = rows.replace(b":", b": ").replace(b"->", b"-> ")
+        rows = rows.translate(bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION)))
+    separator = separator_in(rows)
+    if all(map(_AFTER_SOURCE.match, filled_lines(rows))):  # as in `a: b, c` or `a -> b c`
+        rows = _AFTER_SOURCE.sub(rb"\1" + separator.encode(), rows)
+    listed = _listed(comments.leading + rows, separator, options)
+    return _edges(
+        ((row, row.cells[1:]) for row in listed), text, "adjacency list", separator, options
+    )
+
+
+def read_sif(text: bytes, options: ReadOptions) -> Edges:
+    def with_targets(row: Row) -> tuple[Row, list[str]]:
+        if len(row.cells) == 2:
+            raise ValueError(
+                f"{row} is cut: SIF has a source, the kind of edge, and targets; "
+                "if the file is not SIF, name its format with --format"
+            )
+        return row, row.cells[2:]
+
+    _, body = split_comments(text)
+    separator = "\t" if any(b"\t" in line.strip() for line in filled_lines(body)) else " "
+    return _edges(
+        map(with_targets, _listed(body, separator, options)), text, "SIF", separator, options
+    )
+
+
+def _listed(text: bytes, separator: str, options: ReadOptions) -> list[Row]:
+    """The rows below any header, without blank cells and the comments at their ends."""
+    rows, count = [], 0
+    for row in read_rows(text, separator):
+        if any("\n" in cell for cell in row.cells):
+            raise ValueError(f"{row} opens a quote that it does not close")
+        if not row.cells[0] and not (options.header and not rows):
+            raise ValueError(f"{row} has no source")
+        cells = [row.cells[0], *filter(None, takewhile("#".__ne__, row.cells[1:]))]
+        rows.append(Row(row.line, cells))
+        check_counts(edges=(count := count + len(cells) - 1))
+    if options.header is None and len(rows) > 1 and _stands_apart(rows[0], rows[1:]):
+        raise ValueError(f"{rows[0]} {HEADER_OR_EDGE}")
+    return rows[1:] if options.header else rows
+
+
+def _stands_apart(first: Row, below: list[Row]) -> bool:
+    """Whether the row is text that no other row mentions. A lone name among names is a node."""
+    names = set(first.cells)
+    if is_number(first.cells[0]) or (len(names) == 1 and not is_number(below[-1].cells[0])):
+        return False
+    return all(names.isdisjoint(row.cells) for row in below)
+
+
+def _edges(
+    listed: Iterator[tuple[Row, list[str]]],
+    text: bytes,
+    kind: str,
+    separator: str,
+    options: ReadOptions,
+) -> Edges:
+    options.refuse_columns(kind)
+    sources, counts, targets = [], [], []
+    for row, cells in listed:
+        sources.append(row.cells[0])
+        counts.append(len(cells))
+        targets += cells
+    if not targets:
+        raise ValueError(f"the file has no edges, read as {kind} with {SEPARATORS[separator]}")
+    (nodes,), labels = number_nodes(np.array([sources + targets], dtype=object))
+    if isinstance(labels[0], str):
+        check_hidden_rows(text, labels)
+        _check_targets(labels, set(sources))
+    index = np.stack([np.repeat(nodes[: len(sources)], counts), nodes[len(sources) :]])
+    return Edges(index, None, labels, [f"{kind} separated by {SEPARATORS[separator]}"])
+
+
+def _check_targets(labels: np.ndarray, sources: set[str]) -> None:
+    """Any text passes for a name, so look for cells that were never meant as one."""
+    known = set(labels)
+    fractions_are_names = any(map(FRACTION.fullmatch, sources))
+    for name in labels:
+        if name in (":", "->") or (name.endswith(":") and name[:-1] in known):
+            raise ValueError(f"{name[:40]!r} is no node; mark the source in every row, or in none")
+        if name in sources:
+            continue
+        if name.startswith("{") or (FRACTION.fullmatch(name) and not fractions_are_names):
+            raise ValueError(
+                f"{name[:40]!r} looks like a weight, which this format does not have; if each row "
+                "is one edge, pass --format edge_list with --source, --target and --weight"
+            )
+        parts = re.split(r"[,;| ]+", name.strip("[]"))
+        if parts != [name] and known.issuperset(parts):
+            raise ValueError(f"{name[:40]!r} holds other nodes; use one separator, and no brackets")
