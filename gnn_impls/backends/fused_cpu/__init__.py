@@ -1,79 +1,67 @@
-"""Fused Numba kernels that store nothing per edge and head."""
+"""Fused Numba kernels that store nothing per edge and head. This module alone needs no Numba."""
 
+import functools
+from importlib import import_module
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.fused_cpu.gat import gat
-from gnn_impls.backends.fused_cpu.gcn import gcn
-from gnn_impls.backends.fused_cpu.linear import linear
-from gnn_impls.backends.fused_cpu.schedule import schedules
-from gnn_impls.backends.protocol import Attention, Backend, Cost, Problem
-from gnn_impls.graph import Edges, WeightedEdges
+from gnn_impls.backends.custom_ops import is_eager
+from gnn_impls.backends.fused import Fused, Kernels, Settings
+from gnn_impls.backends.protocol import Cost, Problem
 
-MAX_HEAD_CHANNELS = 256  # LLVM takes many seconds over wider vectors
-SLICE = 126
+_MODULES = {"gcn": "weighted_sum", "gat": "additive_attention", "pair": "pair_attention"}
+MIN_LINEAR_ROWS = 256  # for fewer, calling our own product costs more than it saves
 
 
-class FusedCpu(Backend):
+@functools.cache
+def _module(name: str) -> Any:
+    return import_module(f"{__name__}.{name}")
+
+
+@functools.cache
+def _obstacle() -> str | None:
+    try:
+        import numba
+    except Exception as error:  # it also refuses a NumPy that is too new, and llvmlite may not load
+        return f"Numba cannot be imported: {error}"
+    if getattr(numba.config, "DISABLE_JIT", False):
+        return "Numba is disabled by NUMBA_DISABLE_JIT"
+    try:
+        for name in _MODULES.values():
+            _module(name)
+    except OSError as error:
+        return f"torch's library, whose threads run the kernels, cannot be loaded: {error}"
+    except Exception as error:
+        return f"its kernels cannot be loaded with this Numba and torch: {error!r}"
+    return None
+
+
+class FusedCpu(Fused):
     name = "fused_cpu"
-    takes_transforms = False
+    group = "fused"
+    takes_half = True
+    fuses_linear = True
 
     def unavailable(self, device: torch.device) -> str | None:
-        return None if device.type == "cpu" else "it runs only on the CPU"
+        return _obstacle() if device.type == "cpu" else "it runs only on the CPU"
 
-    def prepare_gcn(self, weighted: WeightedEdges) -> tuple[Tensor, ...]:
-        edges = weighted.edges
-        by_target, by_source = schedules(edges)
-        if edges.complete:
-            value = weighted.complete_coefficient()
-            weight = weight_t = torch.full_like(by_target.edge_ids, value, dtype=weighted.dtype)
-        else:
-            coefficients = weighted.coefficients()
-            weight = coefficients.index_select(0, by_target.edge_ids)
-            weight_t = coefficients.index_select(0, by_source.edge_ids)
-        return weight, *by_target, weight_t, *by_source
+    def kernels(self, aggregation: str) -> Kernels:
+        return _module(_MODULES[aggregation])
 
-    def gcn(self, layout: tuple[Tensor, ...], x: Tensor) -> Tensor:
-        return gcn(x, None, *layout)
-
-    def gcn_with_bias(self, layout: tuple[Tensor, ...], x: Tensor, bias: Tensor | None) -> Tensor:
-        return gcn(x, bias, *layout)
-
-    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> tuple[Tensor, ...]:
-        by_target, by_source = schedules(edges)
-        return *by_target, *by_source
-
-    def gat(self, layout: tuple[Tensor, ...], h: Tensor, attention: Attention) -> Tensor:
-        return self.gat_with_bias(layout, h, attention, None)
-
-    def gat_with_bias(
-        self, layout: Any, h: Tensor, attention: Attention, bias: Tensor | None
+    def kept(
+        self, layout: Any, heads: int, channels: int, dtype: Any, settings: Settings
     ) -> Tensor:
-        seed = torch.randint(2**62, (), device="cpu") if attention.dropout else None
-
-        def attend(*inputs: Tensor | None) -> Tensor:
-            save = torch.is_grad_enabled() and any(
-                t is not None and t.requires_grad for t in inputs
-            )
-            return gat(*inputs, seed, *layout, attention.negative_slope, attention.dropout, save)[0]
-
-        if h.shape[2] <= MAX_HEAD_CHANNELS:
-            return attend(h, attention.src, attention.dst, bias)
-        # A wider head goes through in slices. Each carries the whole head's two scores as extra
-        # channels, which one-hot attention vectors pick out, so all get the same attention.
-        scores = torch.stack(attention.scores(h), dim=-1)
-        one_hot = torch.eye(SLICE + 2, dtype=h.dtype, device=h.device)
-        pick = one_hot[SLICE:, None].expand(-1, h.shape[1], -1)
-        slices = F.pad(h, (0, -h.shape[2] % SLICE)).split(SLICE, dim=-1)
-        outs = [attend(torch.cat([part, scores], -1), *pick, None)[..., :SLICE] for part in slices]
-        out = torch.cat(outs, dim=-1)[..., : h.shape[2]]
-        return out.contiguous() if bias is None else out + bias
+        return _module("heads").kept(layout.count, heads, settings)
 
     def linear(self, x: Tensor, weight: Tensor) -> Tensor:
-        return linear(x, weight)
+        if is_eager(x) and is_eager(weight) and x.dim() == 2 and x.shape[0] >= MIN_LINEAR_ROWS:
+            own = _module("linear")
+            if own.panel_lanes(x, *weight.shape[::-1]) and not torch.is_autocast_enabled("cpu"):
+                return own.Linear.apply(x, weight)
+        return F.linear(x, weight)
 
     def cost(self, problem: Problem) -> Cost:
         layout = (32 if problem.model == "gcn" else 24) * problem.edges + 64 * problem.nodes

@@ -4,20 +4,24 @@ from typing import Any
 
 from torch import Tensor
 
-from gnn_impls.backends.fused_cpu.runtime import launch
+from gnn_impls.backends.fused_cpu.jit.runtime import divide, launch
 
-CHUNKS = 16
+RUN = 256  # values to a row of work
 
 
 def equal(a: Tensor, b: Tensor) -> bool:
     """For contiguous int64 tensors of one shape."""
-    differences = a.new_empty(CHUNKS)
-    launch(_differing_bits, CHUNKS, a.numel(), a, b, differences)
+    count = a.numel()
+    work = divide(-(-count // RUN), 4 * count)
+    differences = a.new_zeros(work.chunks)
+    launch(work, (_differing_bits, count, a, b, differences))
     return not differences.any()
 
 
-def _differing_bits(chunk: int, count: int, a: Any, b: Any, differences: Any) -> None:
+def _differing_bits(
+    chunk: int, begin: int, end: int, count: int, a: Any, b: Any, differences: Any
+) -> None:
     bits = 0
-    for place in range(chunk * count // CHUNKS, (chunk + 1) * count // CHUNKS):
+    for place in range(begin * RUN, min(end * RUN, count)):
         bits |= a[place] ^ b[place]
-    differences[chunk] = bits
+    differences[chunk] |= bits

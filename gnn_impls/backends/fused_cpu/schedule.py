@@ -1,111 +1,89 @@
 """The layout of the CPU kernels: edges grouped by one end, and cut into equal shares of work."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused_cpu.runtime import launch
-from gnn_impls.graph import Edges
+from gnn_impls.backends.fused_cpu.jit.runtime import MAX_CHUNKS, Work, divide, launch
+from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
+from gnn_impls.backends.fused_cpu.kernels.schedule import NODE, ROW_COST, SPAN, group
+from gnn_impls.graph.edges import Edges, LoopedEdges
 
-HUB_EDGES = 2048  # a node with more edges is split into rows of this many
-ROW_COST = 4  # finishing a row costs about as much as this many edges
-MIN_CHUNK_COST, MAX_CHUNKS = 2048, 256
-LOOKAHEAD = 16  # kernels prefetch this many edges ahead
-
-NODE, FIRST, LAST, ID_BASE, SPAN = range(5)
+# A node is split into several rows if it has more than one share's edges, within these bounds.
+# The upper one limits the rounding error of a sum.
+MIN_HUB_EDGES, MAX_HUB_EDGES = 2048, 16384
 
 
 class Schedule(NamedTuple):
-    """Row i < N is node i. The further rows are the rest of the hubs, merged in afterwards.
+    """Row i < `nodes` is node i. Further rows are the rest of the hubs, merged in afterwards."""
 
-    It depends on the graph alone, not on the threads, so sums always run in the same order.
-    """
+    nodes: int
+    rows: int
+    edges: int  # no fewer than there are
+    degrees: Tensor  # [nodes]
+    bounds: Tensor  # [MAX_CHUNKS + 1] each share's first row
+    spans: Tensor  # [rows or more, SPAN]
+    neighbours: Tensor  # [edges + LOOKAHEAD] int32, the other end of the edge at each position
+    edge_ids: Tensor | None  # [edges] which listed edge stands at each position, if asked for
 
-    bounds: Tensor  # [chunks + 1] each chunk's first row
-    spans: Tensor  # [rows, SPAN] a row's node, its positions, and what to add to its edge ids
-    neighbours: Tensor  # [E + LOOKAHEAD] int32, the other end of the edge at each position
-    edge_ids: Tensor  # [E] which listed edge stands at each position
+    def work(self, width: int, further_values: int = 0, most: int = MAX_CHUNKS) -> Work:
+        values = (self.edges + ROW_COST * self.rows) * width + further_values
+        return divide(self.rows, values, most, self.bounds)
+
+    @property
+    def hubs(self) -> Tensor:
+        """The node of each further row."""
+        return self.spans[self.nodes : self.rows, NODE]
+
+    def add_hub_rows(self, sums: Tensor) -> Tensor:
+        """[rows, ...] -> [nodes, ...], in place."""
+        if self.rows > self.nodes:
+            sums[: self.nodes].index_add_(0, self.hubs, sums[self.nodes :].clone())
+        return self.node_rows(sums)
+
+    def node_rows(self, tensor: Tensor) -> Tensor:
+        # A slice would be a view, which autograd would not let the caller change in place.
+        return tensor if self.rows == self.nodes else tensor.resize_(self.nodes, *tensor.shape[1:])
 
 
-def schedules(edges: Edges) -> tuple[Schedule, Schedule]:
-    """Grouped by target for the forward pass, and by source for the backward."""
-    return edges.cached("schedules", lambda: _build(edges))
+def schedule_of(edges: Edges, by_source: bool = False, with_ids: bool = False) -> Schedule:
+    """Grouped by target for a forward pass, or by source for a backward. Built on first use."""
+    return edges.cached(
+        ("cpu schedule", by_source, with_ids), lambda: build(edges, by_source, with_ids)
+    )
 
 
-def _build(edges: Edges) -> tuple[Schedule, Schedule]:
-    size = edges.num_nodes
+def build(edges: Edges, by_source: bool, with_ids: bool) -> Schedule:
+    nodes = edges.num_sources if by_source else edges.num_targets
     if edges.complete:
-        return _all_pairs(size, node_step=size, neighbour_step=1), _all_pairs(size, 1, size)
-    source, target = edges.index.contiguous().unbind()
-    return _grouped(target, source, size), _grouped(source, target, size)
+        return _all_pairs(nodes, by_source, with_ids)
+    index, loops = (
+        (edges.listed, edges.loops) if isinstance(edges, LoopedEdges) else (edges.index, 0)
+    )
+    source, target = index.contiguous().unbind()
+    count = index.shape[1]
+    most = count + loops
+    hub_edges = min(max(2 * most // MAX_CHUNKS, MIN_HUB_EDGES), MAX_HUB_EDGES)
+    degrees, bounds = index.new_empty(nodes), index.new_empty(MAX_CHUNKS + 1)
+    spans = index.new_empty(nodes + most // hub_edges, SPAN)
+    neighbours = index.new_empty(most + LOOKAHEAD, dtype=torch.int32)
+    ids = index.new_zeros(most) if with_ids else None
+    ends = (source, target) if by_source else (target, source)
+    sizes = count, loops, nodes, hub_edges, MAX_CHUNKS, int(with_ids)
+    results = degrees, bounds, spans, neighbours, bounds if ids is None else ids
+    launch(Work(1), (group, *ends, *sizes, *results))
+    rows = int(bounds[-1]) if most > hub_edges else nodes
+    return Schedule(nodes, rows, most, degrees, bounds, spans, neighbours, ids)
 
 
-def _chunk_count(nodes: int, edges: int) -> int:
-    return min(max((edges + ROW_COST * nodes) // MIN_CHUNK_COST, 1), MAX_CHUNKS)
-
-
-def _grouped(owner: Tensor, other: Tensor, nodes: int) -> Schedule:
-    count = owner.shape[0]
-    chunks = _chunk_count(nodes, count)
-    bounds, ids = owner.new_empty(chunks + 1), owner.new_empty(count)
-    spans = owner.new_zeros(nodes + count // HUB_EDGES, SPAN)
-    neighbours = owner.new_zeros(count + LOOKAHEAD, dtype=torch.int32)
-    launch(_group, 1, owner, other, nodes, count, chunks, bounds, spans, neighbours, ids)
-    if count >= HUB_EDGES:
-        spans = spans[: int(bounds[-1])]
-    return Schedule(bounds, spans, neighbours, ids)
-
-
-def _all_pairs(nodes: int, node_step: int, neighbour_step: int) -> Schedule:
+def _all_pairs(nodes: int, by_source: bool, with_ids: bool) -> Schedule:
     """Every row shares one list of all nodes, so nothing is stored per edge."""
-    ids = torch.arange(nodes, device="cpu")
-    chunks = _chunk_count(nodes, nodes**2)
-    bounds = torch.arange(chunks + 1, device="cpu") * nodes // chunks
-    spans = torch.stack([ids, ids * 0, ids * 0 + nodes, ids * node_step], dim=1)
-    neighbours = torch.cat([ids, ids.new_zeros(LOOKAHEAD)]).int()
-    return Schedule(bounds, spans, neighbours, ids * neighbour_step)
-
-
-def _group(
-    _: int,
-    owner: Any,
-    other: Any,
-    nodes: int,
-    count: int,
-    chunks: int,
-    bounds: Any,
-    spans: Any,
-    neighbours: Any,
-    edge_ids: Any,
-) -> None:
-    """A stable counting sort, then hubs are split, then rows are dealt into chunks."""
-    for edge in range(count):
-        spans[owner[edge] * SPAN + LAST] += 1
-    position = 0
-    for node in range(nodes):
-        span = node * SPAN
-        degree = spans[span + LAST]
-        spans[span + NODE], spans[span + FIRST], spans[span + LAST] = node, position, position
-        position += degree
-    for edge in range(count):
-        position = spans[owner[edge] * SPAN + LAST]
-        spans[owner[edge] * SPAN + LAST] = position + 1
-        neighbours[position], edge_ids[position] = other[edge], edge
-
-    rows = nodes
-    for node in range(nodes):
-        first, last = spans[node * SPAN + FIRST], spans[node * SPAN + LAST]
-        spans[node * SPAN + LAST] = min(last, first + HUB_EDGES)
-        for start in range(first + HUB_EDGES, last, HUB_EDGES):
-            span = rows * SPAN
-            spans[span + NODE], spans[span + FIRST] = node, start
-            spans[span + LAST] = min(last, start + HUB_EDGES)
-            rows += 1
-
-    row = cost = 0
-    for chunk in range(chunks + 1):
-        while row < rows and cost * chunks < chunk * (count + ROW_COST * rows):
-            cost += spans[row * SPAN + LAST] - spans[row * SPAN + FIRST] + ROW_COST
-            row += 1
-        bounds[chunk] = row
+    each = torch.arange(nodes, device="cpu")
+    node_step, neighbour_step = (1, nodes) if by_source else (nodes, 1)
+    degrees = torch.full_like(each, nodes)
+    bounds = torch.arange(MAX_CHUNKS + 1, device="cpu") * nodes // MAX_CHUNKS
+    spans = torch.stack([each, each * 0, degrees, each * node_step], dim=1)
+    neighbours = torch.cat([each, each.new_zeros(LOOKAHEAD)]).int()
+    ids = each * neighbour_step if with_ids else None
+    return Schedule(nodes, nodes, nodes**2, degrees, bounds, spans, neighbours, ids)

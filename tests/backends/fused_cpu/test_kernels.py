@@ -5,39 +5,30 @@ import torch
 from torch.testing import assert_close
 
 from gnn_impls import GATConv, GCNConv, Graph
-from gnn_impls.backends.fused_cpu.linear import linear
-from gnn_impls.backends.fused_cpu.runtime import launch
-from gnn_impls.backends.fused_cpu.schedule import FIRST, HUB_EDGES, LAST, schedules
-from gnn_impls.backends.fused_cpu.vectors import exp
+from gnn_impls.backends.fused_cpu import FusedCpu
+from gnn_impls.backends.fused_cpu.equal import equal
+from gnn_impls.backends.fused_cpu.floor import read_rows
+from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch, tiles
+from gnn_impls.backends.fused_cpu.jit.vectors import exp
+from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, LAST
+from gnn_impls.backends.fused_cpu.schedule import MIN_HUB_EDGES, schedule_of
 from gnn_impls.data.generators import power_law, uniform
-from gnn_impls.suite.equivalence.cases import Case, all_cases
-from gnn_impls.suite.equivalence.check import _against_reference
 from gnn_impls.suite.equivalence.errors import error
 
-HUB = next(case for case in all_cases() if case.name == "gcn-hub-default")
+linear = FusedCpu().linear
 
 
 def run(layer, graph):
-    x = torch.linspace(-9, 9, graph.num_nodes * 6).sin().view(-1, 6).requires_grad_()
+    x = torch.linspace(-9, 9, graph.num_nodes * 64).sin().view(-1, 64).requires_grad_()
     out = layer(x, graph)
     return [out.detach(), *torch.autograd.grad(out.square().sum(), [x, *layer.parameters()])]
 
 
 @pytest.fixture(params=["gcn", "gat"])
 def layer(request):
-    kind = GCNConv(6, 64) if request.param == "gcn" else GATConv(6, 8, 8)
+    kind = GCNConv(64, 64) if request.param == "gcn" else GATConv(64, 8, 8)
     kind.backend = "fused_cpu"
     return kind
-
-
-@pytest.mark.parametrize(
-    ("heads", "channels"), [(0, 1), (0, 301), (1, 1), (4, 16), (20, 9), (35, 2), (2, 150), (1, 700)]
-)
-def test_any_width_and_head_count(heads, channels):
-    options = {"out_channels": channels} | ({"heads": heads} if heads else {})
-    model = "gat" if heads else "gcn"
-    case = Case("", model, HUB.nodes, HUB.edges, options, not heads, torch.float32)
-    assert _against_reference(case, "fused_cpu", "cpu")[1] < 1e-4
 
 
 @pytest.mark.parametrize(
@@ -57,35 +48,36 @@ def test_the_linear_map(rows, inner, width):
     assert_close(torch.autograd.grad(first.sum(), weight)[0], torch.full_like(weight, rows))
 
 
-def test_the_slices_of_a_wide_head_are_dropped_together():
+def test_the_parts_of_a_wide_head_are_dropped_together():
     layer = GATConv(1, 300, 2, dropout=0.5, bias=False, backend="fused_cpu")
     kept = layer(torch.ones(200, 1), torch.empty(2, 0).long()).view(400, 300) != 0
     assert torch.equal(kept.any(1), kept.all(1))
     assert 0.4 < kept.float().mean() < 0.6
 
 
-def _exponentials(chunk, x, out, rows):
-    for row in range(rows):
-        out[row] = exp(x[row])
+def _exponentials(chunk, begin, end, x, out):
+    for row in range(begin, end):
+        out[row, 0] = exp(x[row, 0])
 
 
 @pytest.mark.parametrize(("dtype", "lowest"), [(torch.float32, -87), (torch.float64, -708)])
 def test_exp_keeps_its_stated_error(dtype, lowest):
-    x = torch.linspace(lowest, 0, 800_000, dtype=dtype).view(-1, 8)
+    x = torch.linspace(lowest, -lowest, 800_000, dtype=dtype).view(-1, 8)
     x[0, :4] = torch.tensor([-torch.inf, torch.nan, lowest - 1, 0])
     out = torch.empty_like(x)
-    launch(_exponentials, 1, x, out, len(x))
+    launch(Work(len(x)), (_exponentials, tiles(x, 8), tiles(out, 8)))
     assert_close(out[0, :4], torch.tensor([0, torch.nan, 0, 1], dtype=dtype), equal_nan=True)
     assert (out[1:] / x[1:].double().exp() - 1).abs().max() < 3 * torch.finfo(dtype).eps
 
 
-def test_the_bits_depend_on_neither_the_run_nor_the_threads(layer):
-    graph, before = power_law(5000, 200_000), torch.get_num_threads()
+@pytest.mark.parametrize("generate", [uniform, power_law])
+def test_the_bits_depend_on_neither_the_run_nor_the_threads(layer, generate):
+    graph, before = generate(5000, 200_000), torch.get_num_threads()
     first = run(layer, graph)
     assert all(map(torch.equal, first, run(layer, graph)))
     try:
         torch.set_num_threads(before + 1)
-        assert torch.equal(first[0], run(layer, graph)[0])
+        assert all(map(torch.equal, first, run(layer, graph)))
         assert torch.get_num_threads() == before + 1
     finally:
         torch.set_num_threads(before)
@@ -105,7 +97,7 @@ def test_two_python_threads_at_once(layer):
 
 
 def test_in_forked_data_loader_workers(layer):
-    graph, x = uniform(2000, 30_000), torch.randn(2000, 6)
+    graph, x = uniform(2000, 30_000), torch.randn(2000, 64)
     expected = layer.requires_grad_(False)(x, graph)  # the parent's threads are running now
     loader = torch.utils.data.DataLoader(
         [0, 1],
@@ -119,15 +111,15 @@ def test_in_forked_data_loader_workers(layer):
 
 def test_chunks_are_balanced_on_a_star():
     leaves = torch.arange(1, 200_000)
-    by_target, _ = schedules(Graph.from_edge_index(torch.stack([leaves, leaves * 0]))._edges)
-    edges = by_target.spans[:, LAST] - by_target.spans[:, FIRST]
+    by_target = schedule_of(Graph.from_edge_index(torch.stack([leaves, leaves * 0]))._edges)
+    edges = by_target.spans[: by_target.rows, LAST] - by_target.spans[: by_target.rows, FIRST]
     shares = [int(part.sum()) for part in edges.tensor_split(by_target.bounds[1:-1])]
-    assert edges.max() == HUB_EDGES
+    assert edges.max() == MIN_HUB_EDGES
     assert sum(shares) == len(leaves)
     assert max(shares) < len(leaves) / 20
 
 
-@pytest.mark.parametrize("graph", [Graph.from_edge_index(HUB.edge_index()), Graph.complete(60)])
+@pytest.mark.parametrize("graph", [uniform(60, 900), Graph.complete(60)])
 def test_the_backward_drops_what_the_forward_dropped(graph):
     layer = GATConv(6, 5, 3, dropout=0.5, backend="fused_cpu").double()
 
@@ -148,22 +140,19 @@ def test_heads_and_edges_are_dropped_independently():
     assert (with_next_edge.T.corrcoef() - torch.eye(70)).abs().max() < 0.04
 
 
-@pytest.mark.parametrize("edges", [HUB.edge_index(), torch.tensor([[0, 59], [1, 1]])])
-def test_the_ops_pass_opcheck(edges):
-    by_target, by_source = schedules(Graph.from_edge_index(edges, 60)._edges)
-    ops, count = torch.ops.gnn_impls, edges.shape[1]
+def test_equal_sees_a_change_anywhere():
+    edges = torch.randint(1000, (2, 100_003))
+    assert equal(edges, edges.clone())
+    for place in (0, 77_777, edges.numel() - 1):
+        changed = edges.clone()
+        changed.view(-1)[place] += 1
+        assert not equal(edges, changed)
 
-    def leaves(*shapes):
-        return [torch.randn(shape, requires_grad=True) for shape in shapes]
 
-    x, bias, weight = leaves((60, 7), (7,), (count,))
-    torch.library.opcheck(ops.gcn_cpu, (x, bias, weight, *by_target, torch.ones(count), *by_source))
-    torch.library.opcheck(ops.edge_dots_cpu, (x.detach(), x.detach(), *by_target))
-    inputs, seed = leaves((60, 3, 5), (3, 5), (3, 5), (3, 5)), torch.tensor(1)
-    torch.library.opcheck(ops.gat_cpu, (*inputs, seed, *by_target, *by_source, 0.2, 0.5, True))
-    plain = [tensor.detach() for tensor in inputs]
-    torch.library.opcheck(ops.gat_cpu, (*plain, None, *by_target, *by_source, 0.2, 0.0, False))
-    out, *saved = ops.gat_cpu(*plain, seed, *by_target, *by_source, 0.2, 0.5, True)
-    torch.library.opcheck(
-        ops.gat_cpu_backward, (out, *plain[:3], seed, *by_source, *saved, 0.2, 0.5)
+@pytest.mark.parametrize("by_source", [False, True])
+def test_the_floor_reads_each_neighbour(by_source):
+    edges, rows = uniform(2000, 30_000)._edges, torch.rand(2000, 16)
+    read = rows[edges.target if by_source else edges.source]
+    assert_close(
+        read_rows(edges, rows, by_source, prefetch=True).sum(0), read.sum(0), rtol=1e-4, atol=0
     )

@@ -1,7 +1,7 @@
 """Explicit SIMD for the kernels, as portable LLVM vectors whose width is fixed at compile time.
 
-`Rows` is a matrix whose rows load as one `Vector`. Vectors have `+ - * /`. In them a scalar fills
-every lane, and a vector with a lane per head spreads over that head's channels.
+`Rows` is a tensor from which a tile of a row loads as one `Vector`. Vectors have `+ - * /`. In them
+a scalar fills every lane, and a vector with a lane per head spreads over that head's channels.
 """
 
 import math
@@ -11,8 +11,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    lower_builtin,
+    make_attribute_wrapper,
+    models,
+    register_model,
+    type_callable,
+)
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _CACHE_LINE = 64
@@ -25,11 +30,17 @@ class Vector(types.Type):
 
 
 class Rows(types.Type):
-    """`rows[i]` of a 2-D tensor, or `rows[i, k]` of a 3-D one. The last axis is contiguous."""
+    """`rows[i, k]` of a 2-D tensor, or `rows[i, k, c]` of a 3-D one: the vector from there on.
 
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes, self.row = dtype, lanes, Vector(dtype, lanes)
-        super().__init__(f"Rows({dtype}, {lanes})")
+    Values stored in 16 bits load as float32. `rows.width` is the size of the second axis.
+    """
+
+    def __init__(self, stored: str, lanes: int) -> None:
+        self.stored, self.lanes = stored, lanes
+        self.dtype = types.float64 if stored == "float64" else types.float32
+        self.element = types.uint16 if stored.endswith("16") else self.dtype
+        self.row = Vector(self.dtype, lanes)
+        super().__init__(f"Rows({stored}, {lanes})")
 
 
 @register_model(Vector)
@@ -42,8 +53,11 @@ class _VectorModel(models.PrimitiveModel):
 @register_model(Rows)
 class _RowsModel(models.StructModel):
     def __init__(self, manager: Any, rows: Rows) -> None:
-        strides = [("outer", types.int64), ("inner", types.int64)]
-        super().__init__(manager, rows, [("data", types.CPointer(rows.dtype)), *strides])
+        sizes = [(name, types.int64) for name in ("outer", "inner", "width")]
+        super().__init__(manager, rows, [("data", types.CPointer(rows.element)), *sizes])
+
+
+make_attribute_wrapper(Rows, "width", "width")
 
 
 class _Emitter:
@@ -57,9 +71,9 @@ class _Emitter:
         element = element or self.context.get_value_type(self.result.dtype)
         return ir.Constant(ir.VectorType(element, self.result.lanes), [value] * self.result.lanes)
 
-    def shuffle(self, vector: Any, lanes: list[int]) -> Any:
-        """Pick `lanes` of `vector`. The lane just past its end is zero."""
-        mask = ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
+    def shuffle(self, vector: Any, picks: list[int]) -> Any:
+        """The lanes `picks` of `vector`. The lane just past its end is zero."""
+        mask = ir.Constant(ir.VectorType(_I32, len(picks)), picks)
         return self.builder.shuffle_vector(vector, ir.Constant(vector.type, None), mask)
 
     def spread(self, value: Any) -> Any:
@@ -81,17 +95,15 @@ class _Emitter:
         return self.context.cast(self.builder, value, kind, types.int64)
 
     def row_address(self) -> Any:
-        builder, rows = self.builder, self.values[0]
-        if isinstance(self.types[1], types.BaseTuple):
-            pair = types.UniTuple(types.int64, 2)
-            index = self.context.cast(builder, self.values[1], self.types[1], pair)
-            parts = cgutils.unpack_tuple(builder, index)
-        else:
-            parts = [self.integer(1)]
+        builder, (rows, index) = self.builder, self.values[:2]
         address = builder.extract_value(rows, 0)
-        for axis, part in enumerate(parts, start=1):
-            address = builder.gep(address, [builder.mul(part, builder.extract_value(rows, axis))])
-        return builder.bitcast(address, self.context.get_value_type(self.types[0].row).as_pointer())
+        for axis, kind in enumerate(self.types[1]):
+            step = self.context.cast(builder, builder.extract_value(index, axis), kind, types.int64)
+            if axis < 2:
+                step = builder.mul(step, builder.extract_value(rows, axis + 1))
+            address = builder.gep(address, [step])
+        element = self.context.get_value_type(self.types[0].element)
+        return builder.bitcast(address, ir.VectorType(element, self.types[0].lanes).as_pointer())
 
     def sum_groups(self, vector: Any, groups: int) -> Any:
         """Add up each of `groups` equal runs of lanes, by halving."""
@@ -138,14 +150,21 @@ def _arithmetic(instruction: str, *operators: Any) -> None:
 
 
 _arithmetic("fadd", operator.add, operator.iadd)
-_arithmetic("fsub", operator.sub)
+_arithmetic("fsub", operator.sub, operator.isub)
 _arithmetic("fmul", operator.mul, operator.imul)
 _arithmetic("fdiv", operator.truediv)
 
 
 @_primitive(lambda rows, index: rows.row if isinstance(rows, Rows) else None, operator.getitem)
 def _load(e: _Emitter) -> Any:
-    return e.builder.load(e.row_address(), align=e.result.dtype.bitwidth // 8)
+    b, rows, result = e.builder, e.types[0], e.context.get_value_type(e.result)
+    vector = b.load(e.row_address(), align=rows.element.bitwidth // 8)
+    if rows.stored == "float16":
+        return b.fpext(b.bitcast(vector, ir.VectorType(ir.HalfType(), rows.lanes)), result)
+    if rows.stored == "bfloat16":  # the upper half of a float32
+        places = e.constant(16, _I32)
+        return b.bitcast(b.shl(b.zext(vector, places.type), places), result)
+    return vector
 
 
 @_primitive(
@@ -159,14 +178,21 @@ def _store(e: _Emitter) -> Any:
 
 @_primitive(lambda rows, index: types.none)
 def prefetch(e: _Emitter) -> Any:
-    """prefetch(rows, i): start to load a row that will be needed soon."""
-    start = e.builder.bitcast(e.row_address(), cgutils.voidptr_t)
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-    hint = cgutils.get_or_insert_function(e.builder.module, kind, "llvm.prefetch.p0")
-    size = e.types[0].lanes * e.types[0].dtype.bitwidth // 8
-    for offset in range(0, min(size, 8 * _CACHE_LINE), _CACHE_LINE):
+    """prefetch(rows, index): start to load a vector that will be needed soon."""
+    pointer, module = ir.IntType(8).as_pointer(), e.builder.module
+    hint = module.globals.get("llvm.prefetch.p0") or ir.Function(
+        module, ir.FunctionType(ir.VoidType(), [pointer, _I32, _I32, _I32]), "llvm.prefetch.p0"
+    )
+    start = e.builder.bitcast(e.row_address(), pointer)
+    for offset in range(0, e.types[0].lanes * e.types[0].element.bitwidth // 8, _CACHE_LINE):
         e.builder.call(hint, [e.builder.gep(start, [_I64(offset)]), _I32(0), _I32(3), _I32(1)])
     return e.context.get_dummy_value()
+
+
+@_primitive(lambda like: types.int64)
+def lanes(e: _Emitter) -> Any:
+    """lanes(like): how many values a vector has, or the vectors of `Rows`."""
+    return _I64(e.types[0].lanes)
 
 
 @_primitive(lambda like, value: Vector(like.dtype, like.lanes))
@@ -180,6 +206,23 @@ def if_positive(e: _Emitter) -> Any:
     """if_positive(test, a, b): lane by lane, `a` where `test` is above zero and `b` elsewhere."""
     positive = e.builder.fcmp_ordered(">", e.values[0], e.constant(0.0))
     return e.builder.select(positive, e.widened(1), e.widened(2))
+
+
+@_primitive(lambda x, slope: x)
+def leaky_relu(e: _Emitter) -> Any:
+    """leaky_relu(x, slope), lane by lane."""
+    x = e.values[0]
+    positive = e.builder.fcmp_ordered(">", x, e.constant(0.0))
+    return e.builder.select(positive, x, e.builder.fmul(x, e.widened(1)))
+
+
+@_primitive(lambda vector, limit: types.boolean)
+def is_within(e: _Emitter) -> Any:
+    """is_within(vector, limit): whether every lane lies between -limit and limit."""
+    b, e.result = e.builder, e.types[0]
+    squares = (b.fmul(value, value) for value in (e.values[0], e.widened(1)))
+    bits = ir.IntType(e.result.lanes)
+    return b.icmp_unsigned("==", b.bitcast(b.fcmp_unordered(">", *squares), bits), bits(0))
 
 
 @_primitive(lambda a, b: a)
@@ -202,7 +245,7 @@ def lane_sum(e: _Emitter) -> Any:
 
 @_primitive(lambda x: x)
 def exp(e: _Emitter) -> Any:
-    """exp(x) for x <= 0, within 3 machine epsilons; zero below -87 (float32) or -708 (float64)."""
+    """exp(x) for x < 87 (float32) or 708 (float64), within 3 machine epsilons. Zero below -that."""
     bits, mantissa, degree, lowest = {32: (_I32, 23, 6, -87.0), 64: (_I64, 52, 13, -708.0)}[
         e.result.dtype.bitwidth
     ]
@@ -230,21 +273,25 @@ def exp(e: _Emitter) -> Any:
     return b.select(underflows, e.constant(0.0), b.fmul(series, scale))
 
 
-@_primitive(lambda vector, seed, counter, threshold: vector)
+@_primitive(lambda vector, dropout, edge, head: vector)
 def drop(e: _Emitter) -> Any:
-    """drop(vector, seed, counter, threshold): zero each lane with chance `threshold` / 2^31.
+    """drop(vector, (seed, threshold, rescale), edge, head), where the first lane is that head's.
 
-    The choice is a hash of the seed, the counter and the lane, so the backward can repeat it.
+    Each lane becomes zero with chance `threshold` / 2^31, and is rescaled otherwise. The choice is
+    a hash of the seed, the edge and the head, so the backward can repeat it.
     """
     b = e.builder
-    state = b.mul(b.add(e.integer(1), e.integer(2)), _I64(0x9E3779B97F4A7C15 - 2**64))
+    seed, threshold, rescale = (b.extract_value(e.values[1], place) for place in range(3))
+    state = b.mul(b.add(seed, e.integer(2)), _I64(0x9E3779B97F4A7C15 - 2**64))
     state = b.mul(b.xor(state, b.lshr(state, _I64(32))), _I64(0xD6E8FEB86659FD93 - 2**64))
     noise = e.spread(b.trunc(b.lshr(state, _I64(32)), _I32))
-    lanes = [lane * 0x9E3779B9 % 2**31 for lane in range(e.result.lanes)]
-    noise = b.add(noise, ir.Constant(noise.type, lanes))
+    heads = ir.Constant(noise.type, list(range(e.result.lanes)))
+    heads = b.add(heads, e.spread(b.trunc(e.integer(3), _I32)))
+    noise = b.add(noise, b.mul(heads, e.constant(0x1E3779B9, _I32)))
     for places, factor in ((16, 0x21F0AAAD), (15, 0x735A2D97)):
         noise = b.xor(noise, b.lshr(noise, e.constant(places, _I32)))
         noise = b.mul(noise, e.constant(factor, _I32))
-    threshold = e.spread(b.trunc(e.integer(3), _I32))
+    threshold = e.spread(b.trunc(threshold, _I32))
     dropped = b.icmp_unsigned("<", b.lshr(noise, e.constant(1, _I32)), threshold)
-    return b.select(dropped, e.constant(0.0), e.values[0])
+    rescale = e.spread(e.context.cast(b, rescale, types.float64, e.result.dtype))
+    return b.select(dropped, e.constant(0.0), b.fmul(e.values[0], rescale))

@@ -1,0 +1,175 @@
+"""Additive attention, with the linear map and the scores in one pass over the nodes."""
+
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from gnn_impls.backends.fused import AttentionInputs, Settings
+from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs, pad, tile_of
+from gnn_impls.backends.fused_cpu.jit.runtime import (
+    Stage,
+    Work,
+    constant,
+    divide,
+    empty,
+    launch,
+    readable,
+    repeated,
+    repeated_or_zeros,
+    tiles,
+)
+from gnn_impls.backends.fused_cpu.kernels import additive_attention as kernels
+from gnn_impls.backends.fused_cpu.linear import (
+    add_chunks,
+    aggregate_alone,
+    aggregate_and_multiply,
+    multiply,
+    outer,
+)
+from gnn_impls.backends.fused_cpu.schedule import schedule_of
+from gnn_impls.graph import Edges
+
+# fmt: off
+
+
+class Saved(NamedTuple):
+    h: Any  # [S, H, C] if the linear map made it, or None
+    source_score: Tensor  # [S, H]
+    target_score: Tensor  # [T, H]
+    shifts: Tensor  # [T, H] what the softmax took off each score
+    totals: Tensor  # [T, H] its denominator
+    attended: Tensor  # [T, H, C] the output without its bias
+    positive: Tensor  # [T, H, C] the part of that from edges with a positive score
+    positive_share: Tensor  # [T, H] their part of the softmax
+
+
+def prepare(edges: Edges) -> Edges:
+    """A schedule is built by the first call that needs it."""
+    return edges
+
+
+def forward(
+    edges: Edges, inputs: AttentionInputs, settings: Settings, save: bool
+) -> tuple[Tensor, tuple[Any, ...]]:
+    heads, channels = inputs.att_src.shape
+    together, lanes, padding = tile_of(inputs.h, heads, channels)
+    if padding:
+        out, saved = forward(edges, _padded(inputs, heads, padding), settings, save)
+        return pad(out, -padding), saved
+    h, source_score, target_score = _rows_and_scores(inputs, together, lanes)
+
+    with_ids = settings.seed is not None or inputs.edge_score is not None
+    schedule = schedule_of(edges, False, with_ids)
+    rows, has_hubs = schedule.rows, schedule.rows > schedule.nodes
+    out = empty(h, rows, heads, channels)
+    shifts = totals = attended = positive = share = None
+    if save or has_hubs:
+        shifts, totals = empty(h, rows, heads), empty(h, rows, heads)
+    if save:
+        attended, positive = empty(h, rows, heads, channels), empty(h, rows, heads, channels)
+        share = empty(h, rows, heads)
+    launch(schedule.work(2 * heads * channels), (
+        kernels.attend, *edge_arguments(schedule, with_ids, h, settings),
+        tiles(h, lanes), tiles(source_score, together), tiles(target_score, together),
+        tiles(_like(inputs.edge_score, out), together), repeated_or_zeros(inputs.bias, h, lanes),
+        tiles(out, lanes), tiles(shifts, together), tiles(totals, together),
+        tiles(attended, lanes), tiles(positive, lanes), tiles(share, together),
+    ))
+    results: Any = shifts, totals, attended, positive, share
+    if has_hubs:
+        merge_hubs(schedule, *results, out)
+    made = None if inputs.linear is None else h
+    return schedule.node_rows(out), (made, source_score, target_score, *results) if save else ()
+
+
+def backward(
+    edges: Edges, inputs: AttentionInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
+) -> AttentionInputs:
+    targets, heads, channels = grad.shape
+    together, lanes, padding = tile_of(grad, heads, channels)
+    if padding:
+        padded = _padded(inputs, heads, padding)
+        grads = backward(edges, padded, settings, saved, pad(grad, padding), wanted)
+        return _padded(grads, heads, -padding)
+    saved = Saved(*saved)
+    h = readable(inputs.h) if saved.h is None else saved.h
+
+    work = divide(targets, 3 * grad.numel())
+    terms, grad_target_score = empty(h, targets, kernels.SLOTS, heads), empty(h, targets, heads)
+    grad_bias = grad.new_zeros(work.chunks, heads, channels)
+    launch(work, (
+        kernels.target_gradients, constant(channels), float(settings.negative_slope),
+        tiles(grad, lanes), tiles(saved.target_score, together),
+        tiles(saved.shifts, together), tiles(saved.totals, together),
+        tiles(saved.attended, lanes), tiles(saved.positive, lanes),
+        tiles(saved.positive_share, together),
+        tiles(terms, together), tiles(grad_target_score, together), tiles(grad_bias, lanes),
+    ))
+
+    with_ids = settings.seed is not None or inputs.edge_score is not None
+    schedule = schedule_of(edges, True, with_ids)
+    grad_edge_score = grad.new_zeros(inputs.edge_score.shape) if wanted.edge_score else None
+    grad_att: list[Tensor] = []
+
+    def by_source(work: Work, grad_h: Any) -> list[Stage]:
+        grad_att.append(grad.new_zeros(work.chunks, 2, heads, channels))
+        grad_att_src, grad_att_dst = grad_att[0].unbind(1)
+        return [(
+            kernels.source_gradients, *edge_arguments(schedule, with_ids, grad, settings),
+            tiles(h, lanes), tiles(saved.source_score, together),
+            tiles(_like(inputs.edge_score, grad), together), repeated(inputs.att_src, lanes),
+            None if inputs.att_dst is None else repeated(inputs.att_dst, lanes),
+            tiles(grad, lanes), tiles(terms, together), tiles(grad_target_score, together),
+            grad_h(lanes), tiles(grad_att_src, lanes), tiles(grad_att_dst, lanes),
+            tiles(grad_edge_score, together),
+        )]
+
+    shape, x = (heads, channels), inputs.h if wanted.linear else None
+    if inputs.linear is not None and wanted.h:
+        grad_h, grad_linear = aggregate_and_multiply(
+            schedule, shape, by_source, inputs.linear, None, x
+        )
+    else:
+        grad_h = aggregate_alone(schedule, shape, by_source, grad)
+        grad_linear = None if x is None else outer(grad_h.flatten(1), x)
+    grad_att_src, grad_att_dst = add_chunks(grad_att[0])
+    return AttentionInputs(
+        grad_h if wanted.h else None, grad_linear, grad_att_src,
+        grad_att_dst if wanted.att_dst else None, add_chunks(grad_bias) if wanted.bias else None,
+        grad_target_score if wanted.target_score else None, grad_edge_score,
+    )
+
+
+def _rows_and_scores(
+    inputs: AttentionInputs, together: int, lanes: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    x, (heads, channels) = inputs.h, inputs.att_src.shape
+    nodes = x.shape[0]
+    vectors = [inputs.att_src] if inputs.att_dst is None else [inputs.att_src, inputs.att_dst]
+    scores = [empty(x, nodes, heads) for _ in vectors]
+
+    def stages(rows: Tensor) -> list[Stage]:
+        start = kernels.node_scores, constant(channels), tiles(rows, lanes)
+        pairs = zip(vectors, scores, strict=True)
+        return [(*start, repeated(att, lanes), tiles(score, together)) for att, score in pairs]
+
+    if inputs.linear is None:
+        h = readable(x)
+        launch(divide(nodes, h.numel()), *stages(h))
+    else:
+        h = multiply(x, inputs.linear.T, None, (heads, channels), stages)
+    return h, scores[0], scores[1] if len(scores) > 1 else _like(inputs.target_score, scores[0])
+
+
+def _like(scores: Any, like: Tensor) -> Any:
+    return None if scores is None else scores.to(like.dtype).contiguous()
+
+
+def _padded(inputs: AttentionInputs, heads: int, channels: int) -> AttentionInputs:
+    """The inputs, or their gradients, with `channels` more in each head."""
+    h, linear = inputs.h, inputs.linear
+    if linear is not None:
+        linear = pad(linear.unflatten(0, (heads, -1)).mT, channels).mT.flatten(0, 1)
+    vectors = (pad(vector, channels) for vector in (inputs.att_src, inputs.att_dst, inputs.bias))
+    h = pad(h, channels) if h is not None and h.dim() == 3 else h
+    return AttentionInputs(h, linear, *vectors, inputs.target_score, inputs.edge_score)

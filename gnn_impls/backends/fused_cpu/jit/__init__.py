@@ -1,0 +1,1 @@
+"""Turn a kernel into machine code, and run it on torch's threads."""

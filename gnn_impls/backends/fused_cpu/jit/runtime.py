@@ -1,0 +1,182 @@
+"""Run kernels on torch's own threads.
+
+There is no second thread pool, so kernels follow `torch.set_num_threads`, never compete with
+torch for cores, and are as safe as any torch op under Python threads and after a fork.
+"""
+
+import ctypes
+import functools
+import mmap
+import struct
+import sys
+from array import array
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gnn_impls.backends.fused_cpu.jit.compiler import compile_kernel, compile_worker
+from gnn_impls.backends.fused_cpu.jit.processor import CPU
+
+BLOCK_ROWS = 96  # stages take turns on this many rows, which stay in the cache between them
+MAX_CHUNKS = 256
+CHUNK_WORK = 2**17  # a thread is worth waking for this many values read from memory
+_HUGE_PAGE = 2**21
+
+_LIBRARY = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}
+_torch = ctypes.CDLL(
+    str(Path(torch.__file__).parent / "lib" / _LIBRARY.get(sys.platform, "libtorch_cpu.so"))
+)
+_parallel_for = _torch.torch_parallel_for  # part of torch's stable C interface
+_parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
+
+_compiled: dict[Any, Any] = {}
+_float_bits = struct.Struct("d").pack
+
+# A kernel, then its arguments after `chunk, begin, end`. A tensor arrives as a pointer, a number
+# or a tuple of numbers as itself, and None or a bool as a compile-time constant.
+Stage = tuple[Any, ...]
+
+# An argument that `tiles`, `repeated`, `strided`, `scratch` or `constant` has described: a list of
+# its kind, its slots and the tensor that it keeps alive.
+Argument = list[Any]
+
+
+class Work(NamedTuple):
+    """Rows, cut into chunks. The cut never depends on the threads, so neither does any sum."""
+
+    rows: int
+    chunks: int = 1
+    threads: int = 1
+    bounds: Tensor | None = None  # where each of at least `chunks` equal shares of work starts
+
+
+def divide(rows: int, values: int, most: int = MAX_CHUNKS, bounds: Tensor | None = None) -> Work:
+    """Work that reads so many `values`, in a power of two of chunks, which deals out evenly."""
+    chunks = 1 << max(min(values // CHUNK_WORK, most, MAX_CHUNKS).bit_length() - 1, 0)
+    return Work(rows, chunks, min(chunks, torch.get_num_threads()), bounds)
+
+
+def tiles(tensor: Tensor | None, lanes: int) -> Argument | None:
+    """`Rows` that load `lanes` adjacent values."""
+    if tensor is None:
+        return None
+    strides = tensor.stride()
+    slots = _address(tensor), strides[0], strides[1], tensor.shape[1], 0
+    return [("rows", tensor.dtype, lanes), slots, tensor]
+
+
+def repeated(row: Tensor, lanes: int) -> Argument:
+    """`Rows` that are all this one, [F] or [H, C]."""
+    row = row.contiguous()
+    shape = row.shape
+    slots = _address(row), 0, shape[1] if len(shape) > 1 else 1, shape[0], 0
+    return [("rows", row.dtype, lanes), slots, row]
+
+
+def repeated_or_zeros(row: Tensor | None, like: Tensor, lanes: int) -> Argument:
+    """A missing row reads as zeros, so that one compiled kernel serves both cases."""
+    if row is not None:
+        return repeated(row, lanes)
+    return strided(filled(0, summed_in(like), like.shape[-1] + lanes), 0, 0, lanes)
+
+
+@functools.lru_cache(64)
+def filled(value: int, dtype: torch.dtype, size: int = 1) -> Tensor:
+    return torch.full((size,), value, dtype=dtype, device="cpu")
+
+
+def strided(values: Tensor, outer: int, inner: int, lanes: int = 1) -> Argument:
+    """`Rows` whose [i, k] starts at `values[i * outer + k * inner]`."""
+    return [("rows", values.dtype, lanes), (_address(values), outer, inner, 0, 0), values]
+
+
+def scratch(like: Tensor, work: Work, *shape: int) -> Callable[..., Argument]:
+    """Room for the block of rows that each thread is at, handed from one stage to the next.
+
+    Returns `view(lanes, flat=False)`, which gives it as `Rows`, each of `shape` or flattened.
+    """
+    width = shape[0] * shape[1] if len(shape) > 1 else shape[0]
+    stride = width + 16  # rows a power of two apart would share a few sets of the cache
+    room = like.new_empty(work.threads * BLOCK_ROWS * stride)
+
+    def view(lanes: int, flat: bool = False) -> Argument:
+        inner, size = (1, width) if flat or len(shape) == 1 else shape[::-1]
+        return [("rows", room.dtype, lanes), (room.data_ptr(), stride, inner, size, stride), room]
+
+    return view
+
+
+def constant(value: int) -> Argument:
+    """A number that the kernel is compiled for."""
+    return [("constant", value), (), None]
+
+
+def launch(work: Work, *stages: Stage) -> None:
+    """Run the stages, in order, on every block of rows. An idle thread takes the next chunk."""
+    rows, chunks, threads, bounds = work
+    shares = (0, 0) if bounds is None else (bounds.shape[0] - 1, bounds.data_ptr())
+    frame = [0, chunks, rows, BLOCK_ROWS, *shares, 0]
+    for kernel, *arguments in stages:
+        slots: list[int] = []
+        key = kernel, *[_describe(argument, slots) for argument in arguments]
+        if key not in _compiled:
+            _compiled.setdefault(key, compile_kernel(kernel, key[1:]))
+        frame += _compiled[key].address, len(slots), *slots
+    frame[6] = len(frame)
+    if "worker" not in _compiled:
+        _compiled.setdefault("worker", compile_worker())
+    memory = array("q", frame)
+    if _parallel_for(0, threads, 1, _compiled["worker"].address, memory.buffer_info()[0]):
+        raise RuntimeError(f"torch could not run the kernel {stages[0][0].__name__}")
+
+
+def _describe(argument: Any, slots: list[int]) -> Any:
+    """The argument's kind. Its values join `slots`."""
+    kind = type(argument)
+    if kind is list:
+        slots += argument[1]
+        return argument[0]
+    if kind is int:
+        slots.append(argument)
+        return "int64"
+    if argument is None or kind is bool:
+        return "constant", argument
+    if kind is float:
+        slots.append(int.from_bytes(_float_bits(argument), sys.byteorder, signed=True))
+        return "float64"
+    if kind is tuple:
+        return "tuple", *[_describe(part, slots) for part in argument]
+    slots.append(_address(argument))
+    return "pointer", argument.dtype
+
+
+def _address(tensor: Tensor) -> int:
+    address = tensor.data_ptr()
+    if not address and tensor.numel():  # a wrapper subclass or a meta tensor
+        kind = f"{type(tensor).__name__} on {tensor.device}"
+        raise ValueError(f"back end 'fused_cpu' cannot read the memory of a {kind}")
+    return address
+
+
+def empty(like: Tensor, *shape: int) -> Tensor:
+    """An uninitialised tensor for sums of `like`. A large one asks for huge pages, as in NumPy."""
+    tensor = like.new_empty(shape, dtype=summed_in(like))
+    if tensor.nbytes >= 2 * _HUGE_PAGE and sys.platform == "linux":
+        start = -(-tensor.data_ptr() // _HUGE_PAGE) * _HUGE_PAGE
+        size = (tensor.data_ptr() + tensor.nbytes - start) // _HUGE_PAGE * _HUGE_PAGE
+        _torch.madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+    return tensor
+
+
+def summed_in(features: Tensor) -> torch.dtype:
+    return torch.float64 if features.dtype is torch.float64 else torch.float32
+
+
+def readable(features: Tensor) -> Tensor:
+    """`features` as kernels can load them."""
+    if features.dtype is torch.float16 and not CPU.converts_half:
+        features = features.float()
+    return features.contiguous()

@@ -1,0 +1,11 @@
+"""The loops that Numba compiles. `jit.runtime` says how their arguments arrive.
+
+Each serves the rows `begin:end`, which belong to the share of work numbered `chunk`. Those that
+walk over edges take a `Schedule`'s `spans` and `neighbours`, and `edge_ids` if they need them.
+"""
+
+LOOKAHEAD = 16  # where rows miss the cache, kernels ask for them this many edges ahead
+
+# A softmax needs no shift while its highest score is within this distance of zero. So attention
+# makes no pass for the maximum, and only a target with scores beyond it goes over its edges again.
+SAFE_SCORE = 20.0

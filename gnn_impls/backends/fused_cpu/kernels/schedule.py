@@ -1,0 +1,62 @@
+"""Sort edges by one end, in a single pass that also adds the self-loops and counts degrees."""
+
+from typing import Any
+
+from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
+
+ROW_COST = 4  # finishing a row costs about as much as this many edges
+
+# The slots of a row's span: its node, its positions, and what to add to its edge ids.
+NODE, FIRST, LAST, ID_BASE, SPAN = range(5)
+
+# fmt: off
+
+
+def group(
+    chunk: int, begin: int, end: int, owner: Any, other: Any, count: int, loops: int, nodes: int,
+    hub_edges: int, shares: int, with_ids: int,
+    degrees: Any, bounds: Any, spans: Any, neighbours: Any, edge_ids: Any,
+) -> None:
+    """A stable counting sort. If there are `loops` to add, they replace the listed ones."""
+    for node in range(nodes):
+        degrees[node] = node < loops
+    for edge in range(count):
+        degrees[owner[edge]] += (loops == 0) | (owner[edge] != other[edge])
+    edges = 0
+    for node in range(nodes):
+        span = node * SPAN
+        spans[span + NODE], spans[span + FIRST], spans[span + LAST] = node, edges, edges
+        spans[span + ID_BASE] = 0
+        edges += degrees[node]
+
+    edge_id = 0
+    for edge in range(count + loops):
+        node = neighbour = edge - count
+        if edge < count:
+            node, neighbour = owner[edge], other[edge]
+            if loops != 0 and node == neighbour:
+                continue
+        position = spans[node * SPAN + LAST]
+        spans[node * SPAN + LAST], neighbours[position] = position + 1, neighbour
+        if with_ids:
+            edge_ids[position] = edge_id
+        edge_id += 1
+    for position in range(edges, edges + LOOKAHEAD):
+        neighbours[position] = 0
+
+    # A hub keeps its first edges, and the rest become further rows.
+    rows = nodes
+    for node in range(nodes):
+        while spans[node * SPAN + LAST] - spans[node * SPAN + FIRST] > hub_edges:
+            span, last = rows * SPAN, spans[node * SPAN + LAST]
+            spans[span + NODE], spans[span + ID_BASE] = node, 0
+            spans[span + FIRST], spans[span + LAST] = last - hub_edges, last
+            spans[node * SPAN + LAST] = last - hub_edges
+            rows += 1
+
+    row = cost = 0
+    for share in range(shares + 1):
+        while row < rows and cost * shares < share * (edges + ROW_COST * rows):
+            cost += spans[row * SPAN + LAST] - spans[row * SPAN + FIRST] + ROW_COST
+            row += 1
+        bounds[share] = row

@@ -1,0 +1,150 @@
+"""The weighted sum, with the linear map on whichever side of it is cheaper."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from gnn_impls.backends.fused import Settings, SumInputs
+from gnn_impls.backends.fused_cpu.jit.processor import CPU
+from gnn_impls.backends.fused_cpu.jit.runtime import (
+    Argument,
+    filled,
+    launch,
+    readable,
+    repeated_or_zeros,
+    strided,
+    tiles,
+)
+from gnn_impls.backends.fused_cpu.kernels import weighted_sum as kernels
+from gnn_impls.backends.fused_cpu.linear import (
+    PRODUCTS_PER_VALUE,
+    aggregate_alone,
+    aggregate_and_multiply,
+    column_sums,
+    multiply,
+    outer,
+)
+from gnn_impls.backends.fused_cpu.schedule import Schedule, schedule_of
+from gnn_impls.graph import WeightedEdges
+from gnn_impls.graph.weights import inverse_power
+
+
+class Matrix(NamedTuple):
+    """A sparse matrix whose entry for the edge e = j -> i is `scale[i] * factor[e, j]`."""
+
+    schedule: Schedule
+    factor: Argument
+    scale: Argument
+
+    def stages(self, x: Tensor, bias: Tensor | None) -> Any:
+        """For `aggregate_alone` or `aggregate_and_multiply`."""
+        lanes, schedule = tile_lanes(x), self.schedule
+        inputs = self.factor, self.scale, tiles(x, lanes), repeated_or_zeros(bias, x, lanes)
+        edges, misses_cache = (schedule.spans, schedule.neighbours), int(x.nbytes > CPU.cache_bytes)
+        return lambda _, out: [(kernels.weighted_sum, *edges, *inputs, out(lanes), misses_cache)]
+
+    def times(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        return aggregate_alone(self.schedule, (x.shape[1],), self.stages(x, bias), x)
+
+    def times_both(
+        self, x: Tensor, matrix: Tensor, bias: Tensor | None = None, partner: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """`self @ x @ matrix + bias`, and `(self @ x).T @ partner`."""
+        stages = self.stages(x, None)
+        return aggregate_and_multiply(self.schedule, (x.shape[1],), stages, matrix, bias, partner)
+
+
+class Layout:
+    """The normalised adjacency matrix. Its transpose is built when a backward first needs it.
+
+    An unweighted graph takes one number per node, and none per edge.
+    """
+
+    def __init__(self, weighted: WeightedEdges) -> None:
+        self.edges, normalize = weighted.edges, weighted.normalize
+        self._one = filled(1, weighted.dtype)
+        self._coefficients = None if weighted.weight is None else weighted.coefficients().detach()
+        self._source_scale = self._target_scale = None
+        if weighted.weight is None and normalize:
+            degrees = schedule_of(self.edges, by_source=normalize == "col").degrees
+            scale = inverse_power(degrees.to(weighted.dtype), -0.5 if normalize is True else -1)
+            self._source_scale = None if normalize == "row" else scale
+            self._target_scale = None if normalize == "col" else scale
+        self.matrix = self._matrix(False, self._target_scale, self._source_scale)
+
+    @cached_property
+    def transposed(self) -> Matrix:
+        return self._matrix(True, self._source_scale, self._target_scale)
+
+    def _matrix(self, by_source: bool, own: Tensor | None, other: Tensor | None) -> Matrix:
+        one, coefficients = strided(self._one, 0, 0), self._coefficients
+        if coefficients is None:
+            factor = one if other is None else strided(other, 0, 1)
+            scale = one if own is None else strided(own, 1, 0)
+            return Matrix(schedule_of(self.edges, by_source), factor, scale)
+        schedule: Any = schedule_of(self.edges, by_source, with_ids=True)
+        return Matrix(schedule, strided(coefficients.index_select(0, schedule.edge_ids), 1, 0), one)
+
+
+prepare = Layout
+
+
+def forward(
+    layout: Layout, inputs: SumInputs, settings: Settings, save: bool
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    x, weight, bias, matrix = readable(inputs.x), inputs.linear, inputs.bias, layout.matrix
+    if weight is None:
+        return matrix.times(x, bias), ()
+    sources, schedule = x.shape[0], matrix.schedule
+    width, inner = weight.shape
+    products = inner * width / PRODUCTS_PER_VALUE
+    sum_first = schedule.edges * inner + schedule.nodes * products
+    map_first = schedule.edges * width + sources * products
+    if map_first < sum_first:
+        return matrix.times(multiply(x, weight.T), bias), ()
+    if save and (sum_first < map_first or not inputs.x.requires_grad):
+        # With the sums kept, the weight's gradient needs no pass over the edges.
+        sums = matrix.times(x)
+        return multiply(sums, weight.T, bias), (sums,)
+    return matrix.times_both(x, weight.T, bias)[0], ()
+
+
+def backward(
+    layout: Layout, inputs: SumInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
+) -> SumInputs:
+    x, weight = inputs.x, inputs.linear
+    grad_x = grad_weight = grad_coefficients = None
+    if weight is None:
+        grad_x = layout.transposed.times(grad) if wanted.x else None
+    elif saved:
+        grad_x = layout.transposed.times(multiply(grad, weight)) if wanted.x else None
+        grad_weight = outer(grad, saved[0]) if wanted.linear else None
+    elif wanted.x:
+        partner = x if wanted.linear else None
+        grad_x, grad_weight = layout.transposed.times_both(grad, weight, None, partner)
+    elif wanted.linear:
+        grad_weight = outer(layout.transposed.times(grad), x)
+    if wanted.coefficients:
+        rows = readable(x) if weight is None else multiply(x, weight.T)
+        grad_coefficients = _edge_dots(layout, rows, grad, len(inputs.coefficients))
+    grad_bias = column_sums(grad) if wanted.bias else None
+    return SumInputs(grad_x, grad_weight, grad_bias, grad_coefficients)
+
+
+def tile_lanes(x: Tensor) -> int:
+    """Equal tiles of whole cache lines, as few as the registers allow."""
+    width, most = x.shape[1], CPU.tile_bytes // max(x.itemsize, 4)
+    if width <= most:
+        return max(width, 1)
+    count = -(-width // most)
+    return -(-width // (16 * count)) * 16
+
+
+def _edge_dots(layout: Layout, x: Tensor, grad: Tensor, count: int) -> Tensor:
+    schedule, dots = schedule_of(layout.edges, with_ids=True), grad.new_zeros(count)
+    edges, lanes = (schedule.spans, schedule.neighbours, schedule.edge_ids), tile_lanes(x)
+    for parts in zip(x.split(lanes, 1), grad.split(lanes, 1), strict=True):
+        rows = (tiles(part, part.shape[1]) for part in parts)
+        launch(schedule.work(lanes), (kernels.edge_dots, *edges, *rows, dots))
+    return dots

@@ -1,0 +1,187 @@
+"""Each aggregation's output and gradients, against its formula in plain torch and float64."""
+
+import pytest
+import torch
+
+from gnn_impls.backends.fused import AttentionInputs, PairInputs, Settings, SumInputs
+from gnn_impls.backends.fused_cpu import FusedCpu
+from gnn_impls.backends.fused_cpu.jit.processor import CPU, describe
+from gnn_impls.backends.fused_cpu.schedule import MIN_HUB_EDGES, schedule_of
+from gnn_impls.graph import Edges, WeightedEdges
+
+BACKEND, DEVICE = FusedCpu(), torch.device("cpu")
+
+
+def graph(kind):
+    """Every listed kind has repeated edges, self-loops and nodes without edges."""
+    if kind == "complete":
+        return Edges(None, 23, DEVICE)
+    sources, targets = (230, 110) if kind.startswith("bipartite") else (230, 230)
+    count = {"hubs": 9000, "empty": 0}.get(kind, 900)
+    index = torch.stack(
+        [torch.randint(sources - 5, (count,)), torch.randint(targets - 5, (count,))]
+    )
+    index[:, :10] = 3
+    if kind == "hubs":
+        index[1, : 2 * MIN_HUB_EDGES + 9] = 7
+        index[0, -MIN_HUB_EDGES - 9 :] = 8
+    edges = Edges(index, sources, DEVICE, num_targets=targets if sources != targets else None)
+    return edges.with_self_loops() if kind.endswith("looped") else edges
+
+
+def leaf(*shape, scale=1.0):
+    """Not contiguous, where the shape allows it."""
+    values = scale * torch.randn(shape[::-1])
+    return values.permute(*reversed(range(len(shape)))).requires_grad_()
+
+
+def check(aggregation, layout, inputs, dropout=0.0, tolerance=2e-5):
+    settings = Settings(0.2, dropout, torch.tensor([77]) if dropout else None)
+    kernels, keep = BACKEND.kernels(aggregation), None
+    wanted = type(inputs)(*(t is not None and t.requires_grad for t in inputs))
+    with torch.no_grad():
+        out, saved = kernels.forward(layout.own, inputs, settings, True)
+        grad = torch.randn_like(out)
+        grads = kernels.backward(layout.own, inputs, settings, saved, grad, wanted)
+        inferred = kernels.forward(layout.own, inputs, settings, False)[0]
+    if dropout:
+        keep = BACKEND.kept(layout.own, *out.shape[1:], out.dtype, settings).double() / (
+            1 - dropout
+        )
+    exact = type(inputs)(
+        *(t if t is None else t.detach().double().requires_grad_() for t in inputs)
+    )
+    expected = exact.plain(layout, settings, keep)
+    pairs = {"out": (out, expected), "inferred": (inferred, expected)}
+    expected.backward(grad.double())
+    for name, is_wanted in wanted._asdict().items():
+        if is_wanted:
+            pairs[name] = getattr(grads, name), getattr(exact, name).grad
+    for name, (actual, right) in pairs.items():
+        assert actual.shape == right.shape, name
+        assert (actual - right).norm() <= tolerance * right.norm(), name
+
+
+def check_sum(edges, inner, width, normalize=False, weight=None, x=None):
+    layout = BACKEND.prepare_gcn(WeightedEdges(edges, weight, normalize, torch.float32))
+    x = leaf(edges.num_sources, inner or width) if x is None else x
+    linear = leaf(width, inner) if inner else None
+    check("gcn", layout, SumInputs(x, linear, leaf(width), layout.learned))
+
+
+def attention_inputs(edges, heads, channels, inner=0, edge_scores=False, scale=0.3):
+    is_square, sources = edges.num_sources == edges.num_targets, edges.num_sources
+    return AttentionInputs(
+        leaf(sources, inner) if inner else leaf(sources, heads, channels),
+        leaf(heads * channels, inner, scale=inner**-0.5) if inner else None,
+        leaf(heads, channels, scale=scale),
+        leaf(heads, channels, scale=scale) if is_square else None,
+        leaf(heads, channels),
+        None if is_square else leaf(edges.num_targets, heads),
+        leaf(edges.count, heads) if edge_scores else None,
+    )
+
+
+def check_attention(edges, *shape, dropout=0.0, tolerance=2e-5, **options):
+    inputs = attention_inputs(edges, *shape, **options)
+    check("gat", BACKEND.prepare_gat(edges, torch.float32), inputs, dropout, tolerance)
+
+
+def pair_inputs(edges, heads, channels, scale=0.3):
+    rows = (leaf(count, heads, channels) for count in (edges.num_sources, edges.num_targets))
+    return PairInputs(*rows, leaf(heads, channels, scale=scale), leaf(heads, channels))
+
+
+def check_pair(edges, *shape, dropout=0.0, tolerance=2e-5, **options):
+    inputs = pair_inputs(edges, *shape, **options)
+    check("pair", BACKEND.prepare_pair(edges, torch.float32), inputs, dropout, tolerance)
+
+
+KINDS = ["plain", "looped", "bipartite", "bipartite looped", "hubs", "complete", "empty"]
+
+
+def test_the_graph_with_hubs_splits_them_both_ways():
+    edges = graph("hubs")
+    assert schedule_of(edges).hubs.tolist() == [7, 7]
+    assert schedule_of(edges, by_source=True).hubs.tolist() == [8]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("inner", "width"), [(0, 64), (64, 64), (64, 128), (128, 64), (5, 64)])
+def test_the_sum(kind, inner, width):
+    edges = graph(kind)
+    for normalize in (False, "row", "col", *([] if "bipartite" in kind else [True])):
+        check_sum(edges, inner, width, normalize)
+        if kind != "complete":
+            check_sum(edges, inner, width, normalize, torch.rand(edges.count))
+            check_sum(edges, inner, width, normalize, torch.rand(edges.count).requires_grad_())
+    check_sum(edges, inner, width, x=leaf(edges.num_sources, inner or width).detach())
+
+
+@pytest.mark.parametrize("width", [1, 301])
+def test_the_sum_of_any_width(width):
+    edges = graph("hubs")
+    check_sum(edges, 0, width, True, torch.rand(edges.count).requires_grad_())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_additive_attention(kind):
+    check_attention(graph(kind), 8, 8)
+    check_attention(graph(kind), 8, 8, 64)
+    check_attention(graph(kind), 8, 8, 5, edge_scores=True, dropout=0.4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_pair_attention(kind):
+    check_pair(graph(kind), 8, 8)
+    check_pair(graph(kind), 8, 8, dropout=0.4)
+
+
+@pytest.mark.parametrize(("heads", "channels"), [(1, 1), (20, 9), (2, 150)])
+def test_any_head_count_and_width(heads, channels):
+    edges = graph("hubs")
+    for inner in (0, 16):
+        check_attention(edges, heads, channels, inner, edge_scores=True, dropout=0.4)
+    check_pair(edges, heads, channels, dropout=0.4)
+
+
+@pytest.mark.parametrize("kind", ["looped", "hubs"])
+@pytest.mark.parametrize("scale", [4, 30])
+def test_scores_that_need_a_shift(kind, scale):
+    check_attention(graph(kind), 8, 8, scale=scale, tolerance=2e-4)
+    check_pair(graph(kind), 8, 8, scale=scale, tolerance=2e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("converts_half", [CPU.converts_half, False])
+def test_half_rows_are_summed_in_float32(dtype, converts_half, monkeypatch):
+    monkeypatch.setattr(CPU, "converts_half", converts_half)
+    edges = graph("looped")
+    check_sum(edges, 0, 64, True, x=leaf(edges.num_sources, 64).to(dtype))
+    inputs = attention_inputs(edges, 8, 8)
+    layout = BACKEND.prepare_gat(edges, torch.float32)
+    check("gat", layout, inputs._replace(h=inputs.h.to(dtype)))
+    inputs = pair_inputs(edges, 8, 8)
+    check("pair", layout, inputs._replace(h=inputs.h.to(dtype), targets=inputs.targets.to(dtype)))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        ("x86_64", "sapphirerapids", "+avx,+avx2,+avx512f"),
+        ("x86_64", "znver5", "+avx,+avx2,+avx512f,+sse4a"),
+        ("x86_64", "znver3", "+avx,+avx2,+sse4a"),
+        ("x86_64", "haswell", "+avx,+avx2"),
+        ("aarch64", "neoverse-n1", "+neon"),
+    ],
+    ids=lambda target: target[1],
+)
+def test_the_shapes_of_other_processors(target, monkeypatch):
+    for fact in ("register_bytes", "registers", "has_tuned_blas"):
+        monkeypatch.setattr(CPU, fact, getattr(describe(*target), fact))
+    monkeypatch.setattr(CPU, "cache_bytes", 2**14)
+    edges = graph("looped")
+    for inner, width in ((64, 64), (192, 192), (48, 96)):
+        check_sum(edges, inner, width, True)
+    check_attention(edges, 16, 8, 32)
+    check_pair(edges, 16, 8)
