@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from gnn_impls.catalog import MODELS
-from gnn_impls.store.schema import TIE_MARGIN
 
 MISSING = "–"
 
@@ -74,12 +73,6 @@ def relation(speedup: float, tie: bool) -> str:
     if tie:
         return "tied"
     return f"{ratio(speedup)} faster" if speedup > 1 else f"{ratio(1 / speedup)} slower"
-
-
-def saving(factor: float) -> str:
-    if 1 / TIE_MARGIN < factor < TIE_MARGIN:
-        return "the same memory"
-    return f"{ratio(factor)} less memory" if factor > 1 else f"{ratio(1 / factor)} more memory"
 
 
 def crossover(side: str, density: float) -> str:

@@ -55,11 +55,9 @@ def test_the_race_is_against_pyg_and_against_the_best_other_method():
     (means,) = rows("The race", *cells)
     assert (means["over PyG"], means["least over PyG"]) == ("4×", "2×")
     assert (means["over the best other"], means["less memory than PyG"]) == ("3×", "5×")
-    graphs = rows("The race, graph by graph", *cells)
-    assert [(row["best other"], row["over PyG"]) for row in graphs] == [
-        ("pyg", "2×"),
-        ("csr", "8×"),
-    ]
+    graphs = rows("Times of the sweep “race”", *cells)
+    leads = [(row["its lead over the next"], row["our best over PyG"]) for row in graphs]
+    assert leads == [("2×", "2×"), ("4.5×", "8×")]
 
 
 def test_any_sweep_task_and_variant_gets_a_table():

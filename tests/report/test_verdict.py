@@ -16,7 +16,7 @@ def test_the_answer_on_one_graph():
     (answer,) = answers(table(*cells))
     speed, memory, choice = answer.sentences
     assert "for GCN, dense wins: it is 2× faster than coo" in speed
-    assert "3× more memory" in memory
+    assert "3× the memory of sparse for GCN" in memory
     assert choice.startswith("Use fused_cpu, which wins 1 of 1 comparison")
     assert choice.endswith("8× faster for GCN.")
     assert answer.notes == ["8 benchmarks: 7 timed, 1 mismatch (mine)."]

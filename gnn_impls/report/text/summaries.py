@@ -14,7 +14,7 @@ from gnn_impls.report.analysis.crossover import (
     memory_crossover,
     time_crossover,
 )
-from gnn_impls.report.analysis.race import race_means, race_pairs
+from gnn_impls.report.analysis.race import race_means
 from gnn_impls.report.analysis.ranking import against, against_pyg, fastest, memory, winners
 from gnn_impls.report.analysis.selection import (
     BUILT_IN,
@@ -95,20 +95,6 @@ def _race_means(table: pd.DataFrame) -> Columns:
     }
 
 
-def _race_cells(table: pd.DataFrame) -> Columns:
-    rows = race_pairs(table)
-    return {
-        **_keys(rows, "layer", "mode", "graph"),
-        "fused": rows.seconds.map(words.duration),
-        "PyG's fastest": rows.rival_backend.fillna(words.MISSING),
-        "over PyG": _ratios(rows.speedup, rows.tie),
-        "best other": rows.best_backend.fillna(words.MISSING),
-        "over the best other": _ratios(rows.lead, rows.lead_tie),
-        "memory": memory(rows).map(words.size),
-        "less memory than PyG": rows.saving.map(words.ratio),
-    }
-
-
 def _sweep(tag: str, table: pd.DataFrame) -> Columns:
     """A row for each workload, with a column for each method. It suits any sweep and task."""
     cells = ordered(in_sweeps(table, tag), "group", "backend")
@@ -119,9 +105,8 @@ def _sweep(tag: str, table: pd.DataFrame) -> Columns:
     cells = cells.assign(text=list(map(words.time_or_status, cells.itertuples())))
     return {
         **_keys(rows, "layer", "mode", "graph"),
-        "fastest method": [
-            " = ".join([row.winner, *row.tied_with]) or words.MISSING for row in best.itertuples()
-        ],
+        "fastest method": best.winner.replace("", words.MISSING),
+        "its lead over the next": _ratios(best.margin, best.tie),
         "our best over PyG": _ratios(pairs.speedup, pairs.tie.eq(True)),
         "less memory than PyG": pairs.saving.map(words.ratio),
         **{
@@ -265,11 +250,6 @@ SUMMARIES = [
         _race_means,
     ),
     Summary(
-        "The race, graph by graph",
-        "A ratio to PyG is void where one of its paths mismatched or none was timed.",
-        _race_cells,
-    ),
-    Summary(
         "Kernels and the floor",
         "The aggregation alone. The floor is a loop that only reads the same neighbour rows once. "
         "A card's bandwidth share counts one row per edge and two per node, so rows served from "
@@ -301,8 +281,9 @@ SUMMARIES = [
 ]
 
 # Every other sweep gets the table of `_sweep`.
-_SHOWN_ABOVE = {"map", "crossover", "race", "kernels", "scaling", "calls"}
+_SHOWN_ABOVE = {"map", "crossover", "kernels", "scaling", "calls"}
 _SWEEP_NOTES = {
+    "race": "A ratio to PyG is void where one of its paths mismatched or none was timed.",
     "batches": "A new batch on every call, with its preparation counted.",
     "epochs": "A whole training step of a model. The task epoch_sparse has sparse input features.",
 }

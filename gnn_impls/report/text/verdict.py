@@ -97,9 +97,9 @@ def _by_density(cells: pd.DataFrame) -> str:
         for way, found in points.items()
     ]
     return (
-        "Sparse is faster while few of all possible edges exist: as that share rises, a dense "
-        f"matrix overtakes {', and '.join(clauses)} "
-        f"({cells['mode'].iloc[0]}, {words.counted(nodes, 'node')})."
+        "Sparse is faster at a low density, which is the share of possible edges that exist: in "
+        f"{cells['mode'].iloc[0]} on {words.counted(nodes, 'node')}, a dense matrix overtakes "
+        f"{', and '.join(clauses)}."
     )
 
 
@@ -132,11 +132,13 @@ def _dense_memory(shown: pd.DataFrame, cells: pd.DataFrame) -> str:
     too_large = only(cells[cells.status == "too_large"], "dense")
     clauses = []
     if len(pairs):
-        factors = _per_model(pairs, lambda own: words.saving(own.saving.iloc[0]))
-        clauses.append(f"needs {factors} than sparse does on the graph below")
+        factors = _per_model(pairs, lambda own: words.ratio(1 / own.saving.iloc[0]))
+        # The unit stands once, after the first factor.
+        factors = factors.replace("×", "× the memory of sparse", 1)
+        clauses.append(f"needs {factors} on the graph below")
     if len(too_large) and cells.graph.nunique() > 1:
         clauses.append(f"no longer fits at {words.counted(too_large.nodes.min(), 'node')}")
-    return f"Dense {', and '.join(clauses)}." * bool(clauses)
+    return f"Dense {', and '.join(clauses)}." if clauses else ""
 
 
 def _recommendation(cells: pd.DataFrame) -> str:
