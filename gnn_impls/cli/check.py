@@ -3,9 +3,11 @@
 import argparse
 import shlex
 import sys
+from collections import Counter
 from contextlib import redirect_stdout
 from typing import Any
 
+from gnn_impls.catalog import MODELS
 from gnn_impls.cli import common
 
 HELP = "compare every back end's outputs and gradients with the reference, PyG and known answers"
@@ -20,7 +22,7 @@ _SHOWN_EDGES = 40
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_choice(parser, "--backend", "only these back ends (default: all that can run)")
-    common.add_choice(parser, "--model", "gcn or gat (default: both)")
+    common.add_choice(parser, "--model", f"any of {', '.join(MODELS)} (default: all)")
     common.add_choice(parser, "--device", "cpu, cuda or mps (default: all that are present)")
     common.add_choice(parser, "--case", "only these cases, as a failure names them")
     common.add_plugin(parser)
@@ -35,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
     with redirect_stdout(sys.stderr):  # a plug-in may print
         findings = survey(args.backend, args.model, args.device, args.case, sys.stderr)
     columns = list(dict.fromkeys(kind for each in findings for kind in each.largest_errors))
-    rows, entries, details = [["backend", "device", *columns, "status"]], [], []
+    rows, entries = [["backend", "device", *columns, "status"]], []
+    notes, details = [], []
     for each in findings:
         failure = each.smallest_failure and _failure(each, args)
         status = "mismatch" if failure else "unavailable" if each.reason else "ok"
@@ -53,12 +56,13 @@ def run(args: argparse.Namespace) -> int:
                 "reason": each.reason,
                 "largest_errors": each.largest_errors,
                 "failure": failure,
+                "skipped": (skipped := Counter(each.skipped.values())),
             }
         )
+        notes += [f"{each.backend} left out {n} cases: {why}" for why, n in skipped.items()]
         details += [_explanation(each.backend, failure)] if failure else []
-    text = "\n\n".join(
-        ["Largest error, by what it is compared with:", common.aligned(rows), *details]
-    )
+    table = ["Largest error, by what it is compared with:", common.aligned(rows)]
+    text = "\n\n".join(filter(None, ["\n".join(notes), *table, *details]))
     common.emit(args, {"results": entries}, text)
     return 1 if details else 0
 
@@ -71,6 +75,7 @@ def _failure(finding: Any, args: argparse.Namespace) -> dict[str, Any]:
     return {
         "case": case.name,
         "nodes": case.nodes,
+        "targets": case.targets,
         "edges": case.edges,
         "layer": {"model": case.model, **case.options},
         "tensor": outcome.tensor,
@@ -83,9 +88,10 @@ def _failure(finding: Any, args: argparse.Namespace) -> dict[str, Any]:
 def _explanation(backend: str, failure: dict[str, Any]) -> str:
     edges = [f"{source}->{target}" for source, target in failure["edges"]]
     listed = ", ".join(edges[:_SHOWN_EDGES]) + (", ..." if len(edges) > _SHOWN_EDGES else "")
+    sides = "nodes" if failure["targets"] is None else f"sources, {failure['targets']} targets"
     return (
         f"{backend} is wrong. The smallest graph that shows it is {failure['case']}:\n"
-        f"  graph    {failure['nodes']} nodes, {len(edges)} edges: {listed}\n"
+        f"  graph    {failure['nodes']} {sides}, {len(edges)} edges: {listed}\n"
         f"  layer    {', '.join(f'{name}={value}' for name, value in failure['layer'].items())}\n"
         f"  differs  {failure['tensor']}: error {failure['error']:.2g}, "
         f"tolerance {failure['tolerance']:.0e}\n"

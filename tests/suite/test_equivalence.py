@@ -4,63 +4,81 @@ import pytest
 import torch
 
 from gnn_impls import register_backend
-from gnn_impls.backends.edge_list import EdgeList, propagate
-from gnn_impls.backends.softmax import edge_scores
+from gnn_impls.catalog import MODELS
 from gnn_impls.suite.equivalence.check import attempt, trials
 from gnn_impls.suite.equivalence.errors import error
+from tests.suite import wrong_backends as wrong
 
 
-def failures(backend, device, against=None):
-    chosen = [trial for trial in trials(device) if against in (None, trial.against)]
-    outcomes = [attempt(trial, backend, device) for trial in chosen]
-    return [(o.trial.case.name, o.tensor, o.error) for o in outcomes if not o.passed]
+def outcomes(backend, device, against=None, model=None):
+    chosen = [
+        trial
+        for trial in trials(device)
+        if against in (None, trial.against) and model in (None, trial.case.model)
+    ]
+    return [attempt(trial, backend, device) for trial in chosen]
 
 
-@pytest.mark.parametrize("against", sorted({trial.against for trial in trials()}))
-def test_every_back_end_agrees(device_backend, device, against):
-    assert failures(device_backend, device, against) == []
+def failures(found):
+    return [(each.trial.case.name, each.tensor, each.error) for each in found if not each.passed]
+
+
+def faults_of(backend, against, model):
+    found = outcomes(register_backend(backend).name, "cpu", against, model)
+    return [tensor for _, tensor, _ in failures(found)]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_back_end_agrees(device_backend, device, model):
+    found = outcomes(device_backend, device, model=model)
+    assert failures(found) == []
+    for case in (each.trial.case for each in found if each.refusal):
+        assert device_backend in ("article", "dense"), case.name
+        assert "edge_dim" in case.options and len(set(case.edges)) < len(case.edges)
 
 
 def test_auto_agrees(device):
-    assert failures("auto", device, "float32") == []
-
-
-class Transposed(EdgeList):
-    name = "transposed"
-
-    def gcn(self, layout, x):
-        source, target, coefficients = layout
-        return propagate(target, source, coefficients, x)
-
-
-class SoftmaxOverHeads(EdgeList):
-    name = "softmax_over_heads"
-
-    def gat(self, layout, h, attention):
-        return propagate(*layout, edge_scores(*layout, h, attention).softmax(dim=1), h)
-
-
-class WrongGradient(EdgeList):
-    name = "wrong_gradient"
-
-    def gcn(self, layout, x):
-        return super().gcn(layout, x + 0.01 * (x - x.detach()))
+    assert failures(outcomes("auto", device, "float32")) == []
 
 
 @pytest.mark.parametrize(
-    ("wrong", "tensor"),
-    [(Transposed, "output"), (SoftmaxOverHeads, "output"), (WrongGradient, "gradient")],
+    ("backend", "model", "tensor"),
+    [
+        (wrong.Transposed, "gcn", "output"),
+        (wrong.SoftmaxOverHeads, "gat", "output"),
+        (wrong.WrongGradient, "gcn", "gradient"),
+    ],
 )
-@pytest.mark.parametrize("against", ["float32", "PyG"])
-def test_a_planted_fault_is_caught(wrong, tensor, against):
-    found = failures(register_backend(wrong).name, "cpu", against)
-    assert found
-    assert against == "PyG" or all(name.startswith(tensor) for _, name, _ in found)
+def test_a_planted_fault_is_caught(backend, model, tensor):
+    assert {fault.split()[0] for fault in faults_of(backend, "float32", model)} == {tensor}
+    assert faults_of(backend, "PyG", model)
 
 
 def test_gradcheck_and_known_answers_can_fail():
-    assert failures(register_backend(WrongGradient).name, "cpu", "gradcheck")
-    assert failures(register_backend(Transposed).name, "cpu", "known")
+    assert faults_of(wrong.WrongGradient, "gradcheck", "gcn")
+    assert faults_of(wrong.Transposed, "known", "gcn")
+
+
+@pytest.mark.parametrize("backend", [wrong.StaleBuffer, wrong.Cached, wrong.SharedOutput])
+def test_a_fault_that_only_a_second_call_shows_is_caught(backend):
+    assert set(faults_of(backend, "again", "gcn")) == {"output in inference, over repeated calls"}
+
+
+def test_a_changed_input_is_caught():
+    assert set(faults_of(wrong.Scribbles, "float32", "gat")) == {"att_dst was changed by a call"}
+
+
+@pytest.mark.parametrize(
+    ("backend", "fault"),
+    [
+        (wrong.NoDropout, "dropout keeps"),
+        (wrong.WrongRate, "dropout keeps"),
+        (wrong.OneMask, "dropout draws the same mask"),
+        (wrong.AnotherMaskBackward, "gradient"),
+    ],
+)
+def test_wrong_dropout_is_caught(backend, fault):
+    assert any(found.startswith(fault) for found in faults_of(backend, "dropout", "gat"))
 
 
 def test_nan_and_another_shape_equal_nothing():

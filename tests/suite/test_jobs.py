@@ -4,14 +4,23 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
+from gnn_impls import register_backend
+from gnn_impls.backends.edge_list import EdgeList
 from gnn_impls.catalog import MODELS
 from gnn_impls.data.generators import uniform
 from gnn_impls.suite import contenders
-from gnn_impls.suite.jobs import batches, epoch, new_job
+from gnn_impls.suite.jobs import JOBS, batches, checked, epoch, new_job
 from gnn_impls.suite.plan.cells import MODES, Cell
+from tests.suite import wrong_backends as wrong
 
 GRAPH = uniform(24, 60)
-TASKS = ["layer", "edge_index", "kernel", "batches", "epoch", "epoch_sparse"]
+BENCHMARKS = [
+    (task, variant, model)
+    for task, variants in JOBS.items()
+    for variant, job in variants.items()
+    for model in MODELS
+    if task != "floor" and job.serves(model)
+]
 QUICK = [name for name in contenders.names() if not contenders.find(name).compiles]
 
 
@@ -22,15 +31,17 @@ def _tiny_data_sets(monkeypatch):
     sizes = [4 + seed % 3 for seed in range(130)]
     molecules = [Data(edge_index=uniform(n, n, n).edge_index, num_nodes=n) for n in sizes]
     monkeypatch.setattr(epoch, "load_dataset", lambda _: [labelled])
+    monkeypatch.setattr(epoch, "WIDE", 64)  # a width that the kernels have met
+    monkeypatch.setattr(batches, "BATCHES", 2)
     monkeypatch.setattr(batches, "load_dataset", lambda _: molecules)
 
 
-def cell_of(task, model, mode, backend):
+def cell_of(task, model, mode, backend, variant=""):
     shape = {"in_channels": 6, "out_channels": 64, "heads": 1}
     if model in MODELS and MODELS[model].heads:
         shape |= {"out_channels": 8, "heads": 8}
     setup = {"dtype": "float32", "threads": 1, "backend": backend, "device": "cpu"}
-    return Cell(task=task, graph="tiny", model=model, mode=mode, **shape, **setup)
+    return Cell(task=task, graph="tiny", model=model, mode=mode, variant=variant, **shape, **setup)
 
 
 def run(cell):
@@ -38,15 +49,15 @@ def run(cell):
     job.prepare()
     assert job.check().error < 1e-4, cell
     job.timed_call()
+    assert job.check().error < 1e-4, cell
     return job
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("task", TASKS)
-def test_every_contender_is_right_in_every_job(task, model):
+@pytest.mark.parametrize(("task", "variant", "model"), BENCHMARKS)
+def test_every_contender_is_right_in_every_job(task, variant, model):
     modes = ["training"] if task.startswith("epoch") else MODES
     names = [name for name in QUICK if contenders.find(name).applies(task, "cpu")]
-    cells = [cell_of(task, model, mode, name) for mode in modes for name in names]
+    cells = [cell_of(task, model, mode, name, variant) for mode in modes for name in names]
     ran = [run(c).cell.backend for c in cells if not contenders.find(c.backend).refusal(c)]
     assert {"dense", "coo", "edge_list", "auto"} <= set(ran)
 
@@ -64,6 +75,64 @@ def test_the_compiled_peer_is_compiled_and_right():
 def test_auto_says_what_it_chose_and_how_large_its_layout_is():
     facts = run(cell_of("layer", "gat", "inference", "auto")).facts
     assert contenders.find(facts["chosen"]).group != "auto" and facts["layout_bytes"] > 0
+
+
+def prepared(backend, model="gcn", graph=GRAPH, task="layer", variant="", shared=None):
+    name = backend if isinstance(backend, str) else register_backend(backend).name
+    job = new_job(cell_of(task, model, "inference", name, variant), graph, shared)
+    job.prepare()
+    return job
+
+
+@pytest.mark.parametrize("backend", [wrong.StaleBuffer, wrong.Cached])
+@pytest.mark.parametrize("task", ["layer", "kernel"])
+def test_a_back_end_that_is_right_only_once_fails_the_second_check(backend, task):
+    job = prepared(backend, task=task)
+    assert job.check().complaint(1e-4) is None
+    job.timed_call()
+    assert job.check().complaint(1e-4).startswith("its output differs from the reference")
+
+
+def test_a_call_must_leave_its_inputs_alone():
+    check = prepared(wrong.Scribbles, "gat").check()
+    assert check.complaint(1e-4) == "its att_dst was changed by a call"
+    job = prepared("edge_list")
+    job.check()
+    job.x.numpy()[3, 3] = 0  # as one of the timed calls might
+    assert job.check().complaint(1e-4) == "its x was changed by a call"
+
+
+def test_one_wrong_row_of_a_large_graph_is_found(tmp_path):
+    graph = uniform(20_000, 140_000)
+    assert prepared("edge_list", graph=graph, shared=tmp_path).check().error < 1e-4
+    assert prepared(wrong.OneRow, graph=graph, shared=tmp_path).check().error > 1e-2
+
+
+def test_the_cells_of_a_workload_share_one_reference_for_each_check(tmp_path, monkeypatch):
+    computed, compute = [], checked.expected_tensors
+    monkeypatch.setattr(checked, "expected_tensors", lambda *a: computed.append(1) or compute(*a))
+    for name in ("edge_list", "pyg", "dense"):
+        job = prepared(name, "gat", shared=tmp_path)
+        assert max(job.check().error, job.check().error) < 1e-4
+    assert len(computed) == 2
+
+
+@pytest.mark.parametrize("variant", JOBS["batches"])
+def test_each_call_on_a_batch_meets_a_new_graph(variant, monkeypatch):
+    built = []
+
+    class Counting(EdgeList):
+        name = "counting"
+
+        def prepare_gcn(self, weighted):
+            built.append(1)
+            return super().prepare_gcn(weighted)
+
+    monkeypatch.setattr(batches, "SEEDS", 4)
+    job = prepared(Counting, task="batches", variant=variant)
+    for _ in range(7):
+        job.timed_call()
+    assert len(built) == 7
 
 
 def test_an_unknown_model_or_contender_is_an_error():

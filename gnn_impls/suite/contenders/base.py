@@ -10,6 +10,7 @@ from torch import nn
 from gnn_impls.backends import Cost, Problem
 from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
+from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import Operator
 from gnn_impls.suite.operators.reference import Inputs
 
@@ -47,8 +48,12 @@ class Contender:
         """What it runs in place of our `layer`. A `prepared` module is called on a `Form`."""
         return layer
 
-    def compile(self, module: nn.Module) -> None:
-        """Its last word on the whole module that is timed."""
+    def take_over(self, model: nn.Module) -> nn.Module:
+        """What it runs in place of a model made of PyG's layers."""
+        return model
+
+    def compile(self, module: nn.Module, dynamic: bool = False) -> None:
+        """Its last word on the whole module that is timed. `dynamic` says that shapes vary."""
 
     def forms(
         self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
@@ -56,8 +61,17 @@ class Contender:
         """Each way in which it can take the graph, by name. A cell uses the fastest."""
         raise NotImplementedError
 
+    def new_graph(self, operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, ...]:
+        """What follows `x` on a graph that it meets once. This is timed, as part of the call."""
+        return (inputs.edge_index,)
+
+    def chosen(self, layer: Any, graph: Graph) -> str:
+        """Who does the work, if `graph` comes as a new one."""
+        return self.name
+
 
 def problem_of(cell: Cell, graph: Graph) -> Problem:
     itemsize = max(getattr(torch, cell.dtype).itemsize, 4)
-    sizes = graph.num_nodes, graph.num_edges + graph.num_nodes, cell.heads, cell.out_channels
+    channels = cell.in_channels if find_operator(cell.model).sums_input else cell.out_channels
+    sizes = graph.num_nodes, graph.num_edges + graph.num_nodes, cell.heads, channels
     return Problem(find_model(cell.model).aggregation, cell.mode == "training", *sizes, itemsize)

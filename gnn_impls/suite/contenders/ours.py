@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
+import gnn_impls
 from gnn_impls.backends import Cost, auto, dispatch, get_backend, registry
+from gnn_impls.backends.fused_gpu import proof
 from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
 from gnn_impls.layers import set_backend
@@ -21,24 +23,38 @@ if TYPE_CHECKING:
 _ONLY_ON = {"fused_cpu": "cpu", "fused_gpu": "cuda"}
 
 
-class Auto(Contender):
-    name = group = "auto"
-
-    def cost(self, cell: Cell, graph: Graph) -> Cost | None:
-        problem = problem_of(cell, graph)
-        return auto.choose(problem.model, graph.to(cell.device)._edges).cost(problem)
-
+class _OurLayers(Contender):
     def adopt(self, operator: Operator, layer: Any, prepared: bool) -> nn.Module:
         return set_backend(layer, self.name)
+
+    def take_over(self, model: nn.Module) -> nn.Module:
+        return gnn_impls.accelerate(model, self.name)
 
     def forms(
         self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
     ) -> dict[str, Form]:
         prepared = dispatch.prepare(graph, layer._request())
-        return {prepared.backend.name: Form((graph,), prepared.layout)}
+        arguments = (graph,) if inputs.edge_attr is None else (graph, inputs.edge_attr)
+        return {prepared.backend.name: Form(arguments, prepared.layout)}
+
+    def chosen(self, layer: Any, graph: Graph) -> str:
+        return dispatch.resolve(graph._edges, layer._request()).name
 
 
-class NamedBackend(Auto):
+class Auto(_OurLayers):
+    name = group = "auto"
+
+    def refusal(self, cell: Cell) -> str | None:
+        if cell.device == "cuda" and not proof.has_passed(cell.device):
+            return "this card has not passed `gnn-bench check --device cuda`, so it would time csr"
+        return super().refusal(cell)
+
+    def cost(self, cell: Cell, graph: Graph) -> Cost | None:
+        problem = problem_of(cell, graph)
+        return auto.choose(problem.model, graph.to(cell.device)._edges).cost(problem)
+
+
+class NamedBackend(_OurLayers):
     def __init__(self, name: str) -> None:
         self.name = name
         self.group = get_backend(name).group if name in registry.BUILT_IN else "plugin"

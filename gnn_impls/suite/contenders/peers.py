@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -47,12 +46,8 @@ class Pyg(Contender):
     def forms(
         self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
     ) -> dict[str, Form]:
-        edges = sort_edge_index(*operator.pyg_edges(layer, inputs), len(inputs.x), False)
-        forms = self._arguments(*edges, inputs.x)
-        return {name: Form(arguments, arguments) for name, arguments in forms.items()}
-
-    def _arguments(self, index: Tensor, values: Tensor | None, x: Tensor) -> dict[str, Any]:
-        return {self.name: (index,) if values is None else (index, values)}
+        arguments = _without_none(*_by_target(*operator.pyg_edges(layer, inputs)))
+        return {self.name: Form(arguments, arguments)}
 
 
 class PygSparse(Pyg):
@@ -62,18 +57,25 @@ class PygSparse(Pyg):
     def refusal(self, cell: Cell) -> str | None:
         return "torch has no CSR tensors on mps" if cell.device == "mps" else super().refusal(cell)
 
-    def _arguments(self, index: Tensor, values: Tensor | None, x: Tensor) -> dict[str, Any]:
-        (source, target), shape = index.contiguous(), (len(x), len(x))
-        offsets = torch.searchsorted(target, torch.arange(len(x) + 1, device=x.device))
-        entries = source.new_ones(len(source), dtype=x.dtype) if values is None else values
-        with warnings.catch_warnings(action="ignore"):  # that CSR support is in beta
-            forms = {"torch CSR": (torch.sparse_csr_tensor(offsets, source, entries, shape),)}
-        if why_unavailable("torch_sparse", x.device) is None:
+    def adopt(self, operator: Operator, layer: Any, prepared: bool) -> nn.Module:
+        return operator.twin(layer, prepared=True)
+
+    def forms(
+        self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
+    ) -> dict[str, Form]:
+        index, weight, features = _matrix_parts(operator, layer, inputs)
+        matrices = {"torch CSR": _csr(index, weight, inputs)}
+        if why_unavailable("torch_sparse", index.device) is None:
             from torch_sparse import SparseTensor
 
-            matrix = SparseTensor(target, None, source, values, shape, is_sorted=True)
-            forms["SparseTensor"] = (matrix.fill_cache_(),)
-        return forms
+            (source, target), shape = index, inputs.size[::-1]
+            matrix = SparseTensor(target, None, source, weight, shape, is_sorted=True)
+            matrices["SparseTensor"] = matrix.fill_cache_()
+        return {name: Form(_without_none(each, features), each) for name, each in matrices.items()}
+
+    def new_graph(self, operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, ...]:
+        index, weight, features = _matrix_parts(operator, layer, inputs)
+        return _without_none(_csr(index, weight, inputs), features)
 
 
 class PygCompiled(Pyg):
@@ -89,17 +91,30 @@ class PygCompiled(Pyg):
                 return "torch.compile needs a C++ compiler"
         return super().refusal(cell)
 
-    def compile(self, module: nn.Module) -> None:
-        module.compile(dynamic=False)
+    def compile(self, module: nn.Module, dynamic: bool = False) -> None:
+        module.compile(dynamic=dynamic)
 
 
-PEERS = {peer.name: peer for peer in (Pyg(), PygSparse(), PygCompiled())}
+def _by_target(index: Tensor, values: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Sorted by target, and then by source, unless a sampler has already grouped them."""
+    if (index[1].diff() >= 0).all():
+        return index.contiguous(), values
+    return sort_edge_index(index, values, sort_by_row=False)
 
 
-def refusal(path: str, device: torch.device, dtype: torch.dtype) -> str | None:
-    return PEERS[path].refusal(SimpleNamespace(device=device.type, dtype=str(dtype)[6:]))
+def _matrix_parts(operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, ...]:
+    """The sorted edges, the weights that go into a matrix, and the features that go beside it."""
+    index, values = _by_target(*operator.pyg_edges(layer, inputs))
+    return (index, values, None) if inputs.edge_attr is None else (index, None, values)
 
 
-def cost(path: str, problem: Any) -> Cost:
-    peak = find_operator(problem.model).pyg_peaks(problem)[PEERS[path].path]
-    return Cost(PEERS[path].bytes_per_edge * problem.edges, peak, 4 * peak)
+def _csr(index: Tensor, weight: Tensor | None, inputs: Inputs) -> Tensor:
+    (source, target), shape = index.contiguous(), inputs.size[::-1]
+    offsets = torch.searchsorted(target, torch.arange(shape[0] + 1, device=target.device))
+    values = source.new_ones(len(source), dtype=inputs.x.dtype) if weight is None else weight
+    with warnings.catch_warnings(action="ignore"):  # that CSR support is in beta
+        return torch.sparse_csr_tensor(offsets, source, values, shape)
+
+
+def _without_none(*arguments: Any) -> tuple[Any, ...]:
+    return tuple(each for each in arguments if each is not None)

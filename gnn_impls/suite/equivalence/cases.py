@@ -1,16 +1,20 @@
-"""The graphs and layer settings that every back end must get right."""
+"""A case is one layer on one graph, in one dtype."""
 
-import itertools
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gnn_impls.catalog import MODELS
+from gnn_impls.graph import Graph
+from gnn_impls.suite.equivalence.graphs import COMMON, GRAPHS, Shape, random_graph
 from gnn_impls.suite.operators import find_operator
-from gnn_impls.suite.operators.base import Options, Pairs
+from gnn_impls.suite.operators.base import HALVES, Options, Pairs, Setting
+from gnn_impls.suite.operators.reference import Inputs
 
 IN_CHANNELS = 6
 
@@ -24,6 +28,10 @@ class Case:
     options: Options = field(default_factory=dict)
     weighted: bool = False
     dtype: torch.dtype = torch.float64
+    targets: int | None = None  # if the graph is bipartite
+    sources_only: bool = False
+    unlisted: bool = False
+    gradcheck: bool = False
 
     @property
     def size(self) -> tuple[bool, int]:
@@ -34,60 +42,83 @@ class Case:
         """Transposed, so not contiguous."""
         return torch.tensor(self.edges, dtype=torch.int64).view(-1, 2).T
 
-    def inputs(self, device: str) -> tuple[Any, Tensor, Tensor | None]:
-        """A seeded layer, features that are not contiguous, and edge weights."""
+    def layer(self, device: str, **more: Any) -> Any:
+        """With seeded weights."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(len(self.edges))
-            layer = find_operator(self.model).build(IN_CHANNELS, **self.options)
-            if layer.bias is not None:
-                torch.nn.init.normal_(layer.bias)
-            x = torch.randn(IN_CHANNELS, self.nodes).T.to(device, self.dtype)
-            weight = (torch.rand(2 * len(self.edges)) + 0.25).to(device, self.dtype)[::2]
-        weighted = weight.requires_grad_() if self.weighted else None
-        return layer.to(device, self.dtype), x.requires_grad_(), weighted
+            options = {"in_channels": IN_CHANNELS, **self.options, **more}
+            layer = find_operator(self.model).build(**options)
+            for name, parameter in layer.named_parameters():
+                if name.endswith("bias"):
+                    torch.nn.init.normal_(parameter)
+        return layer.to(device, self.dtype)
 
+    def inputs(self, device: str) -> Inputs:
+        """Seeded, and not contiguous. Each that can have a gradient asks for it."""
+        generator = torch.Generator().manual_seed(len(self.edges) + 1)
 
-def _graphs() -> dict[str, tuple[int, Pairs]]:
-    rng = random.Random(0)
-    return {
-        "no-nodes": (0, []),
-        "no-edges": (3, []),
-        "one-edge": (2, [(0, 1)]),
-        "directed": (4, [(0, 1), (0, 2), (1, 2), (3, 2), (2, 0)]),
-        "repeated": (3, [(0, 2), (0, 2), (1, 2), (2, 1), (0, 2)]),
-        "looped": (4, [(0, 0), (1, 0), (0, 0), (2, 2), (2, 1), (3, 1)]),
-        "isolated": (7, [(5, 1), (1, 5), (2, 5)]),
-        "complete": (9, list(itertools.permutations(range(9), 2))),
-        # More edges in and out of one node than the fused kernels keep in one piece.
-        "hub": (
-            60,
-            [(rng.randrange(60), 7) for _ in range(2200)]
-            + [(9, rng.randrange(60)) for _ in range(2200)],
-        ),
-    }
+        def rows(count: int, width: int) -> Tensor:
+            values = torch.randn(width, count, generator=generator)
+            return values.T.to(device, self.dtype).requires_grad_()
+
+        widths = self.options.get("in_channels", IN_CHANNELS)
+        width, target_width = widths if isinstance(widths, tuple) else (widths, widths)
+        inputs = Inputs(rows(self.nodes, width), self.edge_index().to(device), targets=self.targets)
+        if self.targets is not None and not self.sources_only:
+            inputs = inputs._replace(x_target=rows(self.targets, target_width))
+        if "edge_dim" in self.options:
+            inputs = inputs._replace(edge_attr=rows(len(self.edges), self.options["edge_dim"]))
+        if self.weighted:
+            weight = torch.rand(2 * len(self.edges), generator=generator) + 0.25
+            inputs = inputs._replace(
+                edge_weight=weight.to(device, self.dtype)[::2].requires_grad_()
+            )
+        return inputs
+
+    def call(self, layer: Any, inputs: Inputs) -> Any:
+        """A function of no arguments that applies `layer` as a user would."""
+        graph = Graph.complete(self.nodes).to(inputs.x.device) if self.unlisted else None
+        values = [each for each in (inputs.edge_weight, inputs.edge_attr) if each is not None]
+        size = {"size": inputs.size} if self.sources_only else {}
+        return partial(layer, inputs.features, graph or inputs.edge_index, *values, **size)
 
 
 def all_cases(seeds: int = 8) -> list[Case]:
-    """Smallest first. Every setting meets every graph in float64; seeded mixes cover the rest."""
-    cases = [
-        Case(f"{model}-{graph}-{label}", model, *shape, options, "weighted" in label)
-        for graph, shape in _graphs().items()
-        for model in MODELS
-        for label, options in find_operator(model).settings.items()
-    ]
-    cases += [_random_case(model, seed) for model in MODELS for seed in range(seeds)]
-    narrow = [
-        replace(case, name=f"{case.name}-{str(dtype).removeprefix('torch.')}", dtype=dtype)
-        for case in cases
-        for dtype in (torch.float32, torch.float16, torch.bfloat16)
-        if case.name.endswith("hub-default") or (dtype == torch.float32 and "hub" not in case.name)
-    ]
-    return sorted(cases + narrow, key=lambda case: case.size)
+    """Smallest first."""
+    cases = [case for model in MODELS for case in _cases_of(model, seeds)]
+    return sorted(cases, key=lambda case: case.size)
 
 
-def _random_case(model: str, seed: int) -> Case:
-    rng = random.Random(seed)
-    nodes = rng.randint(1, 40)
-    edges = [(rng.randrange(nodes), rng.randrange(nodes)) for _ in range(rng.randint(0, 5 * nodes))]
-    label, options = rng.choice(list(find_operator(model).settings.items()))
-    return Case(f"{model}-random{seed}-{label}", model, nodes, edges, options, "weighted" in label)
+def _cases_of(model: str, seeds: int) -> Iterator[Case]:
+    settings = find_operator(model).settings
+    later = ("bipartite", "one-map", "edges", "sources-only")
+    settings = {k: v for k, v in settings.items() if not any(word in k for word in later)}
+    for label, setting in settings.items():
+        for graph in setting.graphs or COMMON:
+            dtypes = setting.dtypes
+            if graph == "hub":  # slow under Triton's interpreter
+                dtypes = (*dtypes, *HALVES) if label == "default" else dtypes[:1]
+            changed = replace(setting, dtypes=dtypes)
+            yield from _in_each_dtype(model, graph, GRAPHS[graph], label, changed)
+    common = [(label, setting) for label, setting in settings.items() if not setting.graphs]
+    for seed in range(min(seeds, 2 * len(common))):
+        rng = random.Random(seed)
+        yield from _in_each_dtype(model, f"random{seed}", random_graph(rng), *rng.choice(common))
+
+
+def _in_each_dtype(
+    model: str, graph: str, shape: Shape, label: str, setting: Setting
+) -> Iterator[Case]:
+    for dtype in setting.dtypes:
+        is_exact = dtype == torch.float64
+        suffix = "" if is_exact else f"-{str(dtype).removeprefix('torch.')}"
+        yield Case(
+            f"{model}-{graph}-{label}{suffix}",
+            model,
+            **shape._asdict(),
+            options=setting.options,
+            weighted=setting.weighted,
+            dtype=dtype,
+            sources_only=setting.sources_only,
+            gradcheck=is_exact and graph in setting.gradcheck,
+        )

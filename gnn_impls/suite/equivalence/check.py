@@ -2,22 +2,33 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import torch
-import torch_geometric.nn as pyg
+import torch_geometric.nn
 from torch import Tensor
 
+from gnn_impls.backends import BackendUnavailable
 from gnn_impls.catalog import MODELS
-from gnn_impls.suite.equivalence.cases import IN_CHANNELS, Case, all_cases
+from gnn_impls.suite.equivalence.cases import Case, all_cases
+from gnn_impls.suite.equivalence.dropout import MaskReader
 from gnn_impls.suite.equivalence.errors import (
     TOLERANCE,
-    actual_tensors,
+    Check,
+    Seal,
+    Tensors,
     error,
-    expected_tensors,
     worst,
+    worst_of,
+)
+from gnn_impls.suite.equivalence.tensors import (
+    differentiated,
+    expected_tensors,
+    redraw,
+    results,
+    tensors_of,
 )
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import Known
@@ -32,14 +43,15 @@ class Trial:
     case: Case
     against: str
     tolerance: float
-    run: Callable[[str, str], tuple[str, float]]  # (back end, device) -> (tensor, error)
+    run: Callable[[str, str], Check]  # takes a back end and a device
 
 
 @dataclass(frozen=True)
 class Outcome:
     trial: Trial
-    tensor: str  # the one that differs most, or what was raised
+    tensor: str  # the one that differs most, or what else went wrong
     error: float
+    refusal: str | None = None  # why the back end does not take this case, which it need not
 
     @property
     def passed(self) -> bool:
@@ -50,90 +62,132 @@ def trials(device: str = "cpu") -> list[Trial]:
     """Every trial that `device` can run, smallest graph first within each kind."""
     found = list(_known_answers())
     for case in all_cases():
-        dtype, tolerance = str(case.dtype).removeprefix("torch."), TOLERANCE[case.dtype]
-        found.append(Trial(case, dtype, tolerance, partial(_against_reference, case)))
+        tolerance = TOLERANCE[case.dtype]
+        if "dropout" in case.options:
+            found.append(Trial(case, "dropout", tolerance, partial(_with_dropout, case)))
+            continue
+        dtype = str(case.dtype).removeprefix("torch.")
+        found.append(Trial(case, dtype, tolerance, partial(against_reference, case)))
+        if case.dtype == torch.float32 and "-directed-" in case.name:
+            found.append(Trial(case, "again", tolerance, partial(_called_again, case)))
         if case.dtype == torch.float64 and _pyg_can_run(case):
             found.append(Trial(case, "PyG", tolerance, partial(_against_pyg, case)))
-        if case.dtype == torch.float64 and case.name.endswith(("looped-weighted", "ted-averaged")):
+        if case.gradcheck:
             found.append(Trial(case, "gradcheck", GRADCHECK_TOLERANCE, partial(_gradcheck, case)))
-    return [trial for trial in found if device != "mps" or trial.case.dtype != torch.float64]
+    if device == "mps":  # it has no float64, which the search for a dropout mask needs too
+        return [t for t in found if t.case.dtype != torch.float64 and t.against != "dropout"]
+    return found
 
 
 def attempt(trial: Trial, backend: str, device: str) -> Outcome:
     try:
-        return Outcome(trial, *trial.run(backend, device))
+        check = trial.run(backend, device)
     except Exception as failure:  # a plug-in may raise anything
+        if isinstance(failure, BackendUnavailable) and _may_refuse(trial.case):
+            return Outcome(trial, "", 0.0, str(failure))
         return Outcome(trial, f"it raised {type(failure).__name__}: {failure}", math.inf)
+    return Outcome(trial, f"{check.tensor} {check.fault}".strip(), check.error)
 
 
-def _apply(layer: Any, x: Tensor, case: Case, weight: Tensor | None) -> Tensor:
-    edge_index = case.edge_index().to(x.device)
-    return layer(x, edge_index) if weight is None else layer(x, edge_index, weight)
+def against_reference(case: Case, backend: str, device: str) -> Check:
+    layer, inputs = case.layer(device, backend=backend), case.inputs(device)
+    actual, expected, changed = _in_both_modes(case, layer, inputs)
+    return changed or _compared(actual, expected, case)
 
 
-def _tensors(layer: Any, x: Tensor, case: Case, weight: Tensor | None, upstream: Any) -> Any:
-    call = partial(_apply, layer, x, case, weight)
-    return actual_tensors(call, layer, x, weight, torch.arange(case.nodes), upstream)
+def _may_refuse(case: Case) -> bool:
+    """Edge scores, dropout and pair attention are optional."""
+    has_extras = "edge_dim" in case.options or "dropout" in case.options
+    return has_extras or MODELS[case.model].aggregation == "pair"
 
 
-def _against_reference(case: Case, backend: str, device: str) -> tuple[str, float]:
-    layer, x, weight = case.inputs(device)
-    layer.backend = backend
-    inputs, everyone = Inputs(x, case.edge_index(), weight), torch.arange(case.nodes)
-    expected, upstream = expected_tensors(find_operator(case.model), layer, inputs, everyone, True)
-    actual = _tensors(layer, x, case, weight, upstream)
+def _in_both_modes(case: Case, layer: Any, inputs: Inputs) -> tuple[Tensors, Tensors, Check | None]:
+    """What the layer gives, what it should give, and any input that it changed."""
+    expected, upstream = expected_tensors(find_operator(case.model), layer, inputs, True)
+    assert upstream is not None
+    seal = Seal(tensors_of(layer, inputs) | {"output gradient": upstream})
+    actual = results(case.call(layer, inputs), differentiated(layer, inputs), upstream)
     # Inference takes other paths: no saved state, and a cached layout for fixed weights.
-    fixed = None if weight is None else weight.detach()
-    actual["output in inference"] = _tensors(layer, x, case, fixed, None)["output"]
+    inference = results(case.call(layer, _with_fixed_weights(inputs)), {}, None)
+    actual["output in inference"] = inference["output"]
     expected["output in inference"] = expected["output"]
-    if error(actual["output"], expected["output"]) > TOLERANCE[case.dtype]:
-        expected = {"output": expected["output"]}  # the gradients are then beside the point
-    return worst(actual, expected)
+    return actual, expected, seal.broken()
+
+
+def _with_fixed_weights(inputs: Inputs) -> Inputs:
+    weight = inputs.edge_weight
+    return inputs if weight is None else inputs._replace(edge_weight=weight.detach())
+
+
+def _compared(actual: Tensors, expected: Tensors, case: Case) -> Check:
+    """Where the output is wrong, the gradients are beside the point."""
+    output = Check("output", error(actual["output"], expected["output"]))
+    return output if output.error > TOLERANCE[case.dtype] else worst(actual, expected)
+
+
+def _called_again(case: Case, backend: str, device: str) -> Check:
+    """Twice on one layout, with new inputs. The first results must outlast the second calls."""
+    layer, inputs = case.layer(device, backend=backend), _with_fixed_weights(case.inputs(device))
+    rounds = []
+    for seed in range(2):
+        redraw(layer, inputs, seed)
+        rounds.append(_in_both_modes(case, layer, inputs))
+    check = worst_of(*(changed or _compared(*found, case) for *found, changed in rounds))
+    return check if check.fault else check._replace(tensor=f"{check.tensor}, over repeated calls")
+
+
+def _with_dropout(case: Case, backend: str, device: str) -> Check:
+    operator = find_operator(case.model)
+    layer, inputs = case.layer(device, backend=backend), case.inputs(device)
+    reader, call = MaskReader(operator, layer, inputs), case.call(layer, inputs)
+    checks, masks = [], []
+    for upstream in (expected_tensors(operator, layer, inputs, True)[1], None):
+        actual = results(call, differentiated(layer, inputs), upstream)
+        masks.append(reader.mask(actual["output"]))
+        masked = inputs._replace(dropout=masks[-1])
+        expected, _ = expected_tensors(operator, layer, masked, upstream is not None)
+        checks.append(_compared(actual, expected, case))
+    return worst_of(*checks, reader.fault(*masks))
 
 
 def _pyg_can_run(case: Case) -> bool:
     return case.nodes > 0 and not isinstance(case.options.get("normalize"), str)
 
 
-def _against_pyg(case: Case, backend: str, device: str) -> tuple[str, float]:
-    layer, x, weight = case.inputs(device)
-    layer.backend = backend
-    peer = find_operator(case.model).build(IN_CHANNELS, library=pyg, **case.options).double()
+def _against_pyg(case: Case, backend: str, device: str) -> Check:
+    layer, inputs = case.layer(device, backend=backend), case.inputs(device)
+    peer, peer_inputs = case.layer("cpu", library=torch_geometric.nn), case.inputs("cpu")
     peer.load_state_dict(layer.state_dict())
-    _, peer_x, peer_weight = case.inputs("cpu")
-    upstream = torch.cos(
-        torch.arange(case.nodes)[:, None] + _apply(peer, peer_x, case, peer_weight)
-    )
-    expected = _tensors(peer, peer_x, case, peer_weight, upstream.detach())
+    out = replace(case, unlisted=False).call(peer, peer_inputs)()
+    upstream = torch.cos(torch.arange(len(out))[:, None] + out.detach())
+    expected = results(lambda: out, differentiated(peer, peer_inputs), upstream)
     loops = [source for source, target in case.edges if source == target]
-    if len(loops) > len(set(loops)) or not layer.add_self_loops:
+    if case.weighted and (len(loops) > len(set(loops)) or not layer.add_self_loops):
         # PyG gives a gradient to a loop that a later one replaced, and NaN at degree zero.
-        expected.pop("gradient of edge_weight", None)
-    return worst(_tensors(layer, x, case, weight, upstream.detach()), expected)
+        del expected["gradient of edge_weight"]
+    wanted = differentiated(layer, inputs)
+    return worst(results(case.call(layer, inputs), wanted, upstream.to(device)), expected)
 
 
-def _gradcheck(case: Case, backend: str, device: str) -> tuple[str, float]:
-    layer, x, weight = case.inputs(device)
-    layer.backend = backend
-    names, parameters = zip(*layer.named_parameters(), strict=True)
+def _gradcheck(case: Case, backend: str, device: str) -> Check:
+    layer, inputs = case.layer(device, backend=backend), case.inputs(device)
+    varied = {name: each for name, each in tensors_of(layer, inputs).items() if each.requires_grad}
 
-    def call(x: Tensor, weight: Tensor | None, *values: Tensor) -> Tensor:
-        state = dict(zip(names, values, strict=True))
-        return _apply(
-            lambda *inputs: torch.func.functional_call(layer, state, inputs), x, case, weight
-        )
+    def call(*values: Tensor) -> Tensor:
+        state = dict(zip(varied, values, strict=True))
+        given = inputs._replace(**{name: state.pop(name) for name in inputs._fields & state.keys()})
+        return case.call(lambda *each: torch.func.functional_call(layer, state, each), given)()
 
-    inputs: Any = (x, weight, *parameters)
     agrees = torch.autograd.gradcheck(
         call,
-        inputs,
+        tuple(varied.values()),
         atol=GRADCHECK_TOLERANCE,
         rtol=GRADCHECK_TOLERANCE,
         nondet_tol=1e-12,
         fast_mode=True,
         raise_exception=False,
     )
-    return "a gradient, against finite differences", 0.0 if agrees else math.inf
+    return Check("a gradient, against finite differences", 0.0 if agrees else math.inf)
 
 
 def _known_answers() -> Iterator[Trial]:
@@ -143,12 +197,12 @@ def _known_answers() -> Iterator[Trial]:
             yield Trial(case, "known", KNOWN_ANSWER_TOLERANCE, partial(_known_answer, case, known))
 
 
-def _known_answer(case: Case, known: Known, backend: str, device: str) -> tuple[str, float]:
+def _known_answer(case: Case, known: Known, backend: str, device: str) -> Check:
     """One channel in and out, weight 1, no bias; in GAT only the source scores."""
-    layer = find_operator(case.model).build(1, 1, bias=False, backend=backend, **case.options)
+    layer = case.layer(device, in_channels=1, out_channels=1, bias=False, backend=backend)
     for name, parameter in layer.named_parameters():
         torch.nn.init.constant_(parameter, name != "att_dst")
     column = partial(torch.tensor, dtype=torch.float64, device=device)
-    weight = None if known.values is None else column(known.values)
-    out = _apply(layer.to(device, torch.float64), column(known.x)[:, None], case, weight)
-    return f"output ({known.name})", error(out, column(known.expected)[:, None])
+    weight = None if known.weights is None else column(known.weights)
+    out = case.call(layer, Inputs(column(known.x)[:, None], case.edge_index().to(device), weight))()
+    return Check(f"output ({known.name})", error(out, column(known.expected)[:, None]))

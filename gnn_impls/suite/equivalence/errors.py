@@ -1,15 +1,11 @@
-"""How far a layer's output and gradients are from the reference."""
+"""How far a result is from the expected one, and whether a call changed its inputs."""
 
-import copy
 import math
-from collections.abc import Callable
-from typing import Any
+import zlib
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
-
-from gnn_impls.suite.operators.base import Operator
-from gnn_impls.suite.operators.reference import Inputs
+from torch import Tensor
 
 TOLERANCE = {
     torch.float64: 1e-10,
@@ -18,6 +14,19 @@ TOLERANCE = {
     torch.bfloat16: 3e-2,
 }
 Tensors = dict[str, Tensor]
+
+
+class Check(NamedTuple):
+    tensor: str  # the one that differs most
+    error: float
+    fault: str = ""  # what is wrong with it, if that is not a difference
+
+    def complaint(self, tolerance: float) -> str | None:
+        """Why this is a mismatch, or None if it is not one."""
+        if self.error <= tolerance:
+            return None
+        differs = f"differs from the reference by {self.error:.2g}, above {tolerance:.0e}"
+        return f"its {self.tensor} {self.fault or differs}"
 
 
 def error(actual: Tensor, expected: Tensor) -> float:
@@ -32,63 +41,32 @@ def error(actual: Tensor, expected: Tensor) -> float:
     return value if math.isfinite(value) else math.inf
 
 
-def worst(actual: Tensors, expected: Tensors) -> tuple[str, float]:
-    """The name of the tensor that differs most, and its error."""
-    errors = {name: error(actual[name], tensor) for name, tensor in expected.items()}
-    return max(errors.items(), key=lambda item: item[1])
+def worst(actual: Tensors, expected: Tensors) -> Check:
+    return worst_of(*(Check(name, error(actual[name], each)) for name, each in expected.items()))
 
 
-def expected_tensors(
-    operator: Operator, layer: Any, inputs: Inputs, targets: Tensor, gradients: bool
-) -> tuple[Tensors, Tensor | None]:
-    """The reference's output at `targets`, its gradients, and the output gradient they are for.
-
-    That gradient is zero outside `targets`, so their incoming edges alone decide all the others.
-    """
-    layer, x = copy.deepcopy(layer).cpu(), _leaf(inputs.x)
-    weight = None if inputs.values is None else _leaf(inputs.values)
-    with torch.set_grad_enabled(gradients):
-        out, smooth = operator.reference(layer, Inputs(x, inputs.edge_index.cpu(), weight), targets)
-    if not gradients:
-        return {"output": out}, None
-    noise = torch.randn(out.shape, generator=torch.Generator().manual_seed(0))
-    grad = (noise * smooth[:, None]).to(x.dtype)
-    upstream = x.new_zeros(len(x), out.shape[1]).index_copy_(0, targets, grad)
-    return {"output": out, **_gradients(out, grad.double(), layer, x, weight)}, upstream
+def worst_of(*checks: Check | None) -> Check:
+    return max(filter(None, checks), key=lambda check: check.error)
 
 
-def actual_tensors(
-    call: Callable[[], Tensor],
-    layer: nn.Module,
-    x: Tensor,
-    weight: Tensor | None,
-    targets: Tensor,
-    upstream: Tensor | None,
-) -> Tensors:
-    """The same tensors from `call`, which applies `layer` to `x` and `weight`."""
-    with torch.inference_mode(upstream is None):
-        out = call()
-    rows = out.flatten(0, -2)
-    # A row outside the sample is not compared, but it must at least be a number.
-    tensors = {"output": rows[targets.to(rows.device)] + 0 * rows.detach().sum(dtype=torch.float32)}
-    if upstream is None:
-        return tensors
-    return tensors | _gradients(rows, upstream.to(rows.device), layer, x, weight)
+class Seal:
+    """Checksums of tensors, which show any later write, even one that torch does not count."""
+
+    def __init__(self, tensors: Tensors) -> None:
+        self.tensors = dict(tensors)
+        self.sums = {name: _checksum(tensor) for name, tensor in tensors.items()}
+
+    def add(self, name: str, tensor: Tensor) -> None:
+        self.tensors[name], self.sums[name] = tensor, _checksum(tensor)
+
+    def broken(self) -> Check | None:
+        for name, tensor in self.tensors.items():
+            if _checksum(tensor) != self.sums[name]:
+                return Check(name, math.inf, "was changed by a call")
+        return None
 
 
-def _gradients(
-    out: Tensor, upstream: Tensor, layer: nn.Module, x: Tensor, weight: Tensor | None
-) -> Tensors:
-    inputs = {"x": x, "edge_weight": weight, **dict(layer.named_parameters())}
-    wanted = {
-        name: each for name, each in inputs.items() if each is not None and each.requires_grad
-    }
-    grads = torch.autograd.grad(out, list(wanted.values()), upstream, materialize_grads=True)
-    return {
-        f"gradient of {name}": grad.flatten(0, -2) if name == "x" else grad
-        for name, grad in zip(wanted, grads, strict=True)
-    }
-
-
-def _leaf(tensor: Tensor) -> Tensor:
-    return tensor.detach().cpu().requires_grad_(tensor.requires_grad)
+def _checksum(tensor: Tensor) -> int:
+    copy = torch.empty(tensor.numel(), dtype=tensor.dtype)
+    copy.view(tensor.shape).copy_(tensor.detach())
+    return zlib.crc32(copy.view(torch.uint8).numpy().data) if len(copy) else 0

@@ -23,6 +23,7 @@ class Finding:
     reason: str | None = None  # why it could not run
     largest_errors: dict[str, float] = field(default_factory=dict)  # by what it is compared with
     smallest_failure: Outcome | None = None
+    skipped: dict[str, str] = field(default_factory=dict)  # each case that it refused, and why
 
 
 def survey(
@@ -40,7 +41,9 @@ def survey(
             finding = _examine(backend, device, models or list(MODELS), cases, progress)
             if backend == "fused_gpu" and finding.smallest_failure:
                 proof.forget(torch.device(device))
-            elif backend == "fused_gpu" and not (finding.reason or models or cases):
+            elif backend == "fused_gpu" and not (
+                finding.reason or finding.skipped or models or cases
+            ):
                 proof.record_pass(torch.device(device))
             findings.append(finding)
     if all(finding.reason for finding in findings):
@@ -58,20 +61,22 @@ def _examine(
         else registry.why_unavailable(backend, torch.device(device), MODELS[model].aggregation)
         for model in models
     }
+    finding, failures = Finding(backend, device), []
     chosen = [
         trial
         for trial in trials(device)
-        if trial.case.model in models
-        and not reasons[trial.case.model]
-        and (not cases or trial.case.name in cases)
+        if trial.case.model in models and (not cases or trial.case.name in cases)
     ]
-    if not chosen:
-        return Finding(backend, device, next(filter(None, reasons.values()), "no case applies"))
-    finding, failures = Finding(backend, device), []
     for trial in tqdm(chosen, f"{backend} on {device}", leave=False, file=progress, mininterval=1):
-        outcome = attempt(trial, backend, device)
+        reason = reasons[trial.case.model]
+        outcome = Outcome(trial, "", 0.0, reason) if reason else attempt(trial, backend, device)
+        if outcome.refusal:
+            finding.skipped[trial.case.name] = outcome.refusal
+            continue
         errors = finding.largest_errors
         errors[trial.against] = max(errors.get(trial.against, 0.0), outcome.error)
         failures += [] if outcome.passed else [outcome]
+    if not finding.largest_errors:
+        return Finding(backend, device, next(iter(finding.skipped.values()), "no case applies"))
     finding.smallest_failure = min(failures, key=lambda each: each.trial.case.size, default=None)
     return finding

@@ -2,25 +2,43 @@
 
 from pathlib import Path
 
+from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
+from gnn_impls.suite.jobs import batches, epoch, kernel, layer
 from gnn_impls.suite.jobs.base import Job
-from gnn_impls.suite.jobs.batches import BatchesJob
-from gnn_impls.suite.jobs.epoch import EpochJob, SparseEpochJob
-from gnn_impls.suite.jobs.kernel import FloorJob, KernelJob
-from gnn_impls.suite.jobs.layer import EdgeIndexJob, LayerJob
 from gnn_impls.suite.plan.cells import Cell
 
-JOBS: dict[str, type[Job]] = {
-    "layer": LayerJob,
-    "edge_index": EdgeIndexJob,
-    "kernel": KernelJob,
-    "floor": FloorJob,
-    "batches": BatchesJob,
-    "epoch": EpochJob,
-    "epoch_sparse": SparseEpochJob,
+# By task, and then by variant.
+JOBS: dict[str, dict[str, type[Job]]] = {
+    "layer": {"": layer.LayerJob, "bipartite": layer.BipartiteJob, "edge8": layer.EdgeFeaturesJob},
+    "edge_index": {"": layer.EdgeIndexJob},
+    "kernel": {"": kernel.KernelJob},
+    "floor": {"": kernel.FloorJob},
+    "batches": {
+        "": batches.MoleculesJob,
+        "molecules128": batches.ManyMoleculesJob,
+        "sampled": batches.NeighbourhoodsJob,
+    },
+    "epoch": {
+        "": epoch.EpochJob,
+        "residual256": epoch.ResidualEpochJob,
+        "sampled": epoch.SampledEpochJob,
+    },
+    "epoch_sparse": {"": epoch.SparseEpochJob},
 }
 
 
 def new_job(cell: Cell, graph: Graph, shared: Path | None = None) -> Job:
-    return JOBS[contenders.find(cell.backend).own_job or cell.task](cell, graph)
+    title = find_model(cell.model).title
+    job = JOBS[contenders.find(cell.backend).own_job or cell.task][cell.variant]
+    if not job.serves(cell.model):
+        raise ValueError(f"the benchmark {f'{cell.task} {cell.variant}'.strip()!r} has no {title}")
+    return job(cell, graph, shared)
+
+
+def check_bytes(cell: Cell, graph: Graph) -> int:
+    """The predicted memory of a layer job's inputs and its float64 reference."""
+    problem = contenders.problem_of(cell, graph)
+    values = problem.nodes * max(cell.in_channels, cell.heads * cell.out_channels)
+    return 8 * values * (10 if problem.training else 6) + 128 * problem.edges

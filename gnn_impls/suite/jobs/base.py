@@ -1,41 +1,40 @@
-"""What all jobs share: seeded inputs, a layer call in either mode, and its equality check."""
+"""What the runner asks of a job, and the rough timings that all jobs steer by."""
 
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
-from gnn_impls.suite.equivalence.errors import actual_tensors, expected_tensors, worst
-from gnn_impls.suite.operators import find_operator
-from gnn_impls.suite.operators.reference import Inputs
+from gnn_impls.suite.equivalence.errors import Check
 from gnn_impls.suite.plan.cells import Cell
 
-FULL_CHECK_VALUES = 2**23  # edges x width up to which the reference takes every target
-SAMPLED_EDGES = 30_000
-
-
-class Check(NamedTuple):
-    tensor: str
-    error: float
-    coverage: str  # "full" or "sampled"
+TRIAL_SECONDS = 0.05  # spent on each of a contender's options
+SLOW_SECONDS = 0.3  # an option that takes longer is tried only once
 
 
 class Job:
-    """`prepare` once, then `check`, then `call` many times."""
+    """`prepare` once, then `check`, `call` many times, and `check` again.
 
-    def __init__(self, cell: Cell, graph: Graph) -> None:
+    `shared` is a folder for what the cells of one workload need to compute only once.
+    """
+
+    def __init__(self, cell: Cell, graph: Graph, shared: Path | None = None) -> None:
         torch.manual_seed(0)
         self.cell, self.device = cell, torch.device(cell.device)
         self.dtype: torch.dtype = getattr(torch, cell.dtype)
         self.graph = graph.to(self.device)
-        self.contender, self.operator = contenders.find(cell.backend), find_operator(cell.model)
+        self.contender, self.shared = contenders.find(cell.backend), shared
         self.training = cell.mode == "training"
         self.facts: dict[str, Any] = {}  # for the cell's record
+
+    @classmethod
+    def serves(cls, model: str) -> bool:
+        return True
 
     def prepare(self) -> None:
         raise NotImplementedError
@@ -69,60 +68,24 @@ class Job:
         for name, option in options.items() if len(options) > 1 else ():
             use(option)
             times[name] = self.seconds(self.call)
-            if times[name] < 0.3:
-                repeats = min(int(0.3 / times[name]) + 1, 10)
-                times[name] = min(self.seconds(self.call) for _ in range(repeats))
+            repeats = range(min(int(TRIAL_SECONDS / times[name]) + 1, 10))  # that call was cold
+            if times[name] < SLOW_SECONDS:
+                times[name] = min(self.seconds(self.call) for _ in repeats)
         fastest = min(times, key=times.__getitem__)
-        if fastest != self.contender.name:
-            self.facts["chosen"] = fastest
+        self.note_choice(fastest)
         use(options[fastest])
 
-    def inputs_on(self, graph: Graph, x: Tensor) -> Inputs:
-        weighted = find_model(self.cell.model).weighted
-        return Inputs(x, graph.edge_index, graph.edge_weight if weighted else None)
-
-    def new_layer(self) -> Any:
-        cell = self.cell
-        heads = {"heads": cell.heads} if find_model(cell.model).heads else {}
-        layer = self.operator.build(cell.in_channels, cell.out_channels, **heads)
-        nn.init.normal_(layer.get_parameter("bias"), std=0.1)
-        return layer.to(self.device, self.dtype).train(self.training)
+    def note_choice(self, name: str) -> None:
+        if name != self.contender.name:
+            self.facts["chosen"] = name
 
     def random(self, *shape: int) -> Tensor:
         """Uniform with variance 1, which is several times as quick to draw as normal."""
         return torch.empty(shape).uniform_(-(3**0.5), 3**0.5).to(self.device, self.dtype)
 
-    def step(self, forward: Callable[[], Tensor], inputs: list[Tensor], upstream: Tensor) -> object:
-        """The forward alone, or with the gradients of `inputs`."""
-        if self.training:
-            return torch.autograd.grad(forward(), inputs, upstream)
-        with torch.inference_mode():
-            return forward()
-
-    def check_layer(
-        self, layer: Any, module: nn.Module, forward: Callable[[], Tensor], x: Tensor, graph: Graph
-    ) -> Check:
-        """Compare `forward`, which applies `module` to `x`, with the reference for `layer`."""
-        inputs = self.inputs_on(graph, x.flatten(0, -2))
-        targets = _targets(inputs.edge_index.cpu(), graph.num_nodes, layer.lin.weight.shape[0])
-        expected, upstream = expected_tensors(self.operator, layer, inputs, targets, self.training)
-        actual = actual_tensors(forward, module, x, None, targets, upstream)
-        coverage = "full" if len(targets) == graph.num_nodes else "sampled"
-        return Check(*worst(actual, expected), coverage)
-
-
-def _targets(edge_index: Tensor, nodes: int, width: int) -> Tensor:
-    """All nodes if that is affordable. Else a seeded sample, the largest hub and the last node."""
-    if (edge_index.shape[1] + nodes) * width <= FULL_CHECK_VALUES:
-        return torch.arange(nodes)
-    degree = torch.bincount(edge_index[1], minlength=nodes) + 1
-    shuffled = torch.randperm(nodes, generator=torch.Generator().manual_seed(0))
-    sample = shuffled[degree[shuffled].cumsum(0) <= SAMPLED_EDGES]
-    return torch.cat([sample, torch.tensor([int(degree.argmax()), nodes - 1])]).unique()
-
 
 def tensor_bytes(layout: Any) -> int:
-    """The bytes of all tensors that `layout` holds, counting shared storage once."""
+    """The bytes of all tensors that `layout` holds or has cached, counting shared storage once."""
     sizes, seen, pending = {}, set(), [layout]
     while pending:
         item = pending.pop()
@@ -136,11 +99,7 @@ def tensor_bytes(layout: Any) -> int:
             pending += [values, *parts]
         elif id(item) not in seen and not callable(item):
             seen.add(id(item))
-            parts = getattr(item, "__dict__", item)
-            if isinstance(parts, dict):
-                pending += [
-                    part for name, part in parts.items() if name not in ("_cache", "_traced")
-                ]
-            elif isinstance(parts, tuple | list):
-                pending += parts
+            pending += getattr(item, "__dict__", {}).values()
+            if isinstance(item, dict | tuple | list):
+                pending += item.values() if isinstance(item, dict) else item
     return sum(sizes.values())

@@ -1,56 +1,86 @@
-"""Many small graphs: a new batch on every call, with its preparation counted."""
+"""One layer on a new graph in every call, with its preparation counted."""
 
 import itertools
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch_geometric.loader import DataLoader
 from torch_geometric.utils import to_dense_adj
 
 from gnn_impls.data.datasets import load_dataset
+from gnn_impls.data.sampling import neighbourhoods
 from gnn_impls.graph import Graph
-from gnn_impls.suite.jobs.base import Check, Job
+from gnn_impls.suite.jobs.checked import CheckedJob, LayerCall
+from gnn_impls.suite.operators.reference import Inputs
 
-BATCH_SIZE = 32
+BATCHES = 5  # they take turns, so that no call meets the edges of the last
+SEEDS, FAN_OUTS = 1024, (15, 10)
 
 
-class BatchesJob(Job):
-    """Dense back ends get padded [B, N, N] matrices, the rest an `edge_index`."""
+def as_new(inputs: Inputs) -> Inputs:
+    """A layer keeps a graph while its tensor lives, so each call gets a copy that dies with it."""
+    return inputs._replace(edge_index=inputs.edge_index.clone())
 
+
+class NewGraphsJob(CheckedJob):
     def prepare(self) -> None:
         self.layer = self.new_layer()
         self.module = self.contender.adopt(self.operator, self.layer, prepared=False)
-        self.parameters = list(self.module.parameters())
-        self.padded = self.contender.pads
-        loader = DataLoader(load_dataset(self.cell.graph), BATCH_SIZE, drop_last=True)
-        self.batches = [self._collated(batch) for batch in loader]
-        self.endless = itertools.cycle(self.batches)
+        self.contender.compile(self.module, dynamic=True)
+        self.calls = list(itertools.islice(self._calls(), BATCHES))
+        self.endless = itertools.cycle(self.calls)
+        first = self.calls[0].inputs
+        graph = Graph.from_edge_index(first.edge_index, len(first.x))
+        self.note_choice(self.contender.chosen(self.layer, graph))
 
     def call(self) -> object:
-        x, edges, upstream = next(self.endless)
-        return self.step(partial(self._forward, x, edges), [x, *self.parameters], upstream)
+        return next(self.endless)()
 
-    def check(self) -> Check:
-        checks = [
-            self.check_layer(
-                self.layer, self.module, partial(self._forward, x, edges), x, self._graph(x, edges)
-            )
-            for x, edges, _ in self.batches
-        ]
-        return max(checks, key=lambda check: check.error)
+    def _calls(self) -> Iterator[LayerCall]:
+        raise NotImplementedError
 
-    def _forward(self, x: Tensor, edges: Tensor) -> Tensor:
-        return self.module(x, Graph.from_dense(edges) if self.padded else edges)
+    def _call_on(self, edge_index: Tensor, nodes: int, forward: Any = None) -> LayerCall:
+        inputs = Inputs(self.features(nodes), edge_index.to(self.device))
+        forward = partial(forward or self._forward, inputs)
+        return LayerCall(self.layer, self.module, inputs, forward, self.upstream(nodes))
 
-    def _graph(self, x: Tensor, edges: Tensor) -> Graph:
-        return Graph.from_dense(edges) if self.padded else Graph.from_edge_index(edges, len(x))
+    def _forward(self, inputs: Inputs) -> Tensor:
+        arguments = self.contender.new_graph(self.operator, self.layer, as_new(inputs))
+        return self.module(inputs.x, *arguments)
 
-    def _collated(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
-        edges, rows = batch.edge_index, (batch.num_nodes,)
-        if self.padded:
-            edges = to_dense_adj(edges, batch.batch).bool()
-            rows = edges.shape[:2]
-        x = self.random(*rows, self.cell.in_channels).requires_grad_(self.training)
-        upstream = self.random(*rows, self.cell.heads * self.cell.out_channels)
-        return x, edges.to(self.device), upstream
+
+class MoleculesJob(NewGraphsJob):
+    """Dense back ends get padded [B, N, N] matrices, the rest an `edge_index`."""
+
+    molecules = 32
+
+    def _calls(self) -> Iterator[LayerCall]:
+        dataset, order = load_dataset(self.cell.graph), torch.Generator().manual_seed(0)
+        loader = DataLoader(dataset, self.molecules, True, drop_last=True, generator=order)
+        if not len(loader):
+            raise ValueError(f"{self.cell.graph} has fewer than {self.molecules} graphs")
+        for batch in itertools.chain.from_iterable(itertools.repeat(loader)):
+            if self.contender.pads:
+                adj = to_dense_adj(batch.edge_index, batch.batch).bool().to(self.device)
+                graph = Graph.from_dense(adj)
+                yield self._call_on(graph.edge_index, graph.num_nodes, partial(self._padded, adj))
+            else:
+                yield self._call_on(batch.edge_index, batch.num_nodes)
+
+    def _padded(self, adj: Tensor, inputs: Inputs) -> Tensor:
+        return self.module(inputs.x, Graph.from_dense(adj))
+
+
+class ManyMoleculesJob(MoleculesJob):
+    molecules = 128
+
+
+class NeighbourhoodsJob(NewGraphsJob):
+    def _calls(self) -> Iterator[LayerCall]:
+        everyone = torch.arange(self.graph.num_nodes)
+        for seed in itertools.count():
+            batch = next(neighbourhoods(self.graph, everyone, SEEDS, FAN_OUTS, seed))
+            yield self._call_on(batch.edge_index, len(batch.nodes))

@@ -1,64 +1,156 @@
 """A whole model's training epoch: forward with dropout, loss, backward and an Adam step."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch_geometric.nn import GraphSAGE
 
 from gnn_impls.data.datasets import load_dataset
+from gnn_impls.data.sampling import neighbourhoods
+from gnn_impls.graph import Graph
+from gnn_impls.layers import GATConv
+from gnn_impls.models import Network
 from gnn_impls.suite.contenders.base import Form
-from gnn_impls.suite.jobs.base import Check, Job
+from gnn_impls.suite.equivalence.errors import Check
+from gnn_impls.suite.jobs.batches import FAN_OUTS, SEEDS, as_new
+from gnn_impls.suite.jobs.checked import CheckedJob, LayerCall
+from gnn_impls.suite.operators.reference import Inputs
 from gnn_impls.training import Task
 from gnn_impls.training.loop import training_step
 from gnn_impls.training.recipes import paper_setup
 
+WIDE = 256
 
-class EpochJob(Job):
-    """The paper's model and recipe, as `gnn-bench train` runs them."""
+
+class _ModelJob(CheckedJob):
+    """The check takes each of the model's layers, with dropout off."""
+
+    models: tuple[str, ...]
+    trains = True
+    model: Any
+
+    @classmethod
+    def serves(cls, model: str) -> bool:
+        return model in cls.models
 
     def prepare(self) -> None:
         data = load_dataset(self.cell.graph)[0].to(self.device)
-        self.x, self.labels = self._features(data.x.to(self.dtype)), data.y.long()
+        self.x, self.labels = data.x.to(self.dtype), data.y.long()
         self.train_nodes = data.train_mask.view(data.num_nodes, -1)[:, 0].nonzero().squeeze(1)
-        build, self.recipe = paper_setup(self.cell.model, self.cell.graph)
-        self.model = build(in_channels=data.num_features, out_channels=int(data.y.max()) + 1)
-        self.layers: list[Any] = list(self.model.to(self.device, self.dtype).convs)
-        self.facts |= {
-            "in_channels": data.num_features,
-            "out_channels": self.layers[0].out_channels,
-        }
+        self._build(data.num_features, int(data.y.max()) + 1)
+        first = self.calls[0].layer
+        self.facts |= {"in_channels": first.in_channels, "out_channels": first.out_channels}
 
-        convs = [self.contender.adopt(self.operator, layer, prepared=True) for layer in self.layers]
+    def check(self) -> Check:
+        self.model.eval()
+        return super().check()
+
+    def _build(self, features: int, classes: int) -> None:
+        raise NotImplementedError
+
+    def _call_of(
+        self, layer: Any, conv: Any, on: Inputs, apply: Callable[..., Tensor]
+    ) -> LayerCall:
+        nodes, width = len(on.x), layer.out_channels * getattr(layer, "heads", 1)
+        width = width if getattr(layer, "concat", True) else layer.out_channels
+        inputs = on._replace(x=self.features(nodes, layer.in_channels))
+        return LayerCall(
+            layer, conv, inputs, partial(apply, conv, inputs), self.upstream(nodes, width)
+        )
+
+
+class EpochJob(_ModelJob):
+    """The paper's model and recipe, as `gnn-bench train` runs them."""
+
+    models: tuple[str, ...] = ("gcn", "gat")
+
+    def call(self) -> object:
+        return self.step()
+
+    def _network(self, features: int, classes: int) -> Network:
+        return paper_setup(self.cell.model, self.cell.graph)[0](
+            in_channels=features, out_channels=classes
+        )
+
+    def _build(self, features: int, classes: int) -> None:
+        self.model = self._network(features, classes).to(self.device, self.dtype)
+        layers, inputs = list(self.model.convs), Inputs(self.x, self.graph.edge_index)
+        convs = [self.contender.adopt(self.operator, layer, prepared=True) for layer in layers]
         self.model.convs = nn.ModuleList(convs)
-        inputs = self.inputs_on(self.graph, self.x)
-        forms = self.contender.forms(self.operator, self.layers[0], inputs, self.graph)
-        for conv in convs if any(form.arguments[1:] for form in forms.values()) else ():
-            conv.register_forward_pre_hook(lambda _, given: (*given, *self.form.arguments[1:]))
+        self.calls = [
+            self._call_of(layer, conv, inputs, self._apply)
+            for layer, conv in zip(layers, convs, strict=True)
+        ]
+        forms = self.contender.forms(self.operator, layers[0], inputs, self.graph)
+        if any(len(form.arguments) > 1 for form in forms.values()):
+            for conv in convs:  # a network hands its layers one argument for the graph
+                conv.register_forward_pre_hook(lambda _, given: (*given, *self.form.arguments[1:]))
         self.contender.compile(self.model)
         self.keep_fastest(forms, self._use)
 
-    def call(self) -> object:
-        return self.train()
-
-    def check(self) -> Check:
-        """Each of the model's layers, with dropout off."""
-        checks = []
-        for layer, conv in zip(self.layers, self.model.eval().convs, strict=True):
-            layer.load_state_dict(conv.state_dict())
-            x = self.random(self.graph.num_nodes, layer.in_channels).requires_grad_()
-            forward = partial(conv, x, self.form.arguments[0])
-            checks.append(self.check_layer(layer, conv, forward, x, self.graph))
-        return max(checks, key=lambda check: check.error)
-
-    def _features(self, x: Tensor) -> Tensor:
-        return x
+    def _apply(self, conv: nn.Module, inputs: Inputs) -> Tensor:
+        return conv(inputs.x, self.form.arguments[0])
 
     def _use(self, form: Form) -> None:
-        self.form = form
+        self.form, recipe = form, paper_setup(self.cell.model, self.cell.graph)[1]
         task = Task(self.x, form.arguments[0], self.labels, *[self.train_nodes] * 3)
-        self.train = training_step(self.model, task, self.recipe)
+        self.step = training_step(self.model, task, recipe)
 
 
 class SparseEpochJob(EpochJob):
-    def _features(self, x: Tensor) -> Tensor:
-        return x.to_sparse_csr()
+    def _build(self, features: int, classes: int) -> None:
+        self.x = self.x.to_sparse_csr()
+        super()._build(features, classes)
+
+
+class _ResidualGat(Network):
+    activation = staticmethod(F.elu)
+
+
+class ResidualEpochJob(EpochJob):
+    """Two residual layers of 8 heads of 32, and one to the classes."""
+
+    models = ("gat",)
+
+    def _network(self, features: int, classes: int) -> Network:
+        shapes = [(features, WIDE // 8, 8), (WIDE, WIDE // 8, 8), (WIDE, classes, 1)]
+        return _ResidualGat([GATConv(*shape, residual=True) for shape in shapes], dropout=0.2)
+
+
+class SampledEpochJob(_ModelJob):
+    """PyG's own GraphSAGE, a step for each batch of training nodes. Sampling is not timed."""
+
+    models = ("sage",)
+
+    def call(self) -> object:
+        self.model.train()
+        for inputs, labels in self.batches:
+            out = self._apply(self.model, inputs)
+            F.cross_entropy(out[: len(labels)], labels).backward()
+            self.optimiser.step()
+            self.optimiser.zero_grad()
+        return None
+
+    def _build(self, features: int, classes: int) -> None:
+        model = GraphSAGE(features, WIDE, len(FAN_OUTS), classes, dropout=0.5)
+        self.model = self.contender.take_over(model.to(self.device, self.dtype))
+        self.contender.compile(self.model, dynamic=True)
+        self.optimiser = torch.optim.Adam(self.model.parameters(), lr=0.01, fused=True)
+        self.batches = [
+            (Inputs(self.x[nodes], edge_index.to(self.device)), self.labels[nodes[:seeds]])
+            for nodes, edge_index, seeds in neighbourhoods(
+                self.graph, self.train_nodes, SEEDS, FAN_OUTS
+            )
+        ]
+        first = self.batches[0][0]
+        self.calls = [self._call_of(conv, conv, first, self._apply) for conv in self.model.convs]
+        graph = Graph.from_edge_index(first.edge_index, len(first.x))
+        self.note_choice(self.contender.chosen(self.calls[0].layer, graph))
+
+    def _apply(self, module: nn.Module, inputs: Inputs) -> Tensor:
+        layer = self.calls[0].layer
+        return module(inputs.x, *self.contender.new_graph(self.operator, layer, as_new(inputs)))

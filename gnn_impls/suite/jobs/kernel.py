@@ -1,26 +1,51 @@
 """The aggregation alone, and the floor under it."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gnn_impls.backends import dispatch
-from gnn_impls.suite.equivalence.errors import error
-from gnn_impls.suite.jobs.base import Check, Job
+from gnn_impls.graph import Graph
+from gnn_impls.suite.equivalence.errors import Check, error
+from gnn_impls.suite.jobs.base import Job
+from gnn_impls.suite.jobs.checked import LayerCall
 from gnn_impls.suite.jobs.layer import LayerJob
+from gnn_impls.suite.operators.reference import Inputs
+
+
+class _WithoutLinearMaps(LayerCall):
+    """With identities for its linear maps and no bias, a layer is its aggregation."""
+
+    def redraw(self, seed: int) -> None:
+        super().redraw(seed)
+        for parameter in self.layer.parameters():
+            if parameter.dim() == 2:
+                torch.nn.init.eye_(parameter)
 
 
 class KernelJob(LayerJob):
     def prepare(self) -> None:
         super().prepare()
         self.prepared = dispatch.prepare(self.graph, self.layer._request())
-        self.h = self.random(self.graph.num_nodes, self.cell.heads * self.cell.out_channels)
-        self.h.requires_grad_(self.training)
+        upstream = self.calls[0].upstream
+        call = _WithoutLinearMaps(self.layer, self.layer, self.inputs, self._aggregate, upstream)
+        call.wanted = {"gradient of x": self.x}
+        self.calls = [call]
 
-    def call(self) -> object:
-        aggregate = partial(self.operator.aggregate, self.layer, self.prepared, self.h)
-        return self.step(aggregate, [self.h], self.upstream)
+    def _options(self) -> dict[str, Any]:
+        return {"in_channels": self.cell.heads * self.cell.out_channels, "bias": False}
+
+    def _inputs(self, graph: Graph) -> tuple[Inputs, Graph]:
+        x = self.features(graph.num_nodes, self.layer.in_channels)
+        return Inputs(x, graph.edge_index, graph.edge_weight), graph
+
+    def _aggregate(self) -> Tensor:
+        if self.cell.model == "gcn":
+            return self.prepared.gcn(self.x, None)
+        h = self.x.unflatten(1, (self.layer.heads, -1))
+        return self.prepared.gat(h, self.layer._attention(self.prepared.dtype), None).flatten(1)
 
 
 class FloorJob(Job):
@@ -30,21 +55,23 @@ class FloorJob(Job):
         self.edges = self.graph._edges.with_self_loops()
         shape = self.graph.num_nodes, self.cell.heads * self.cell.out_channels
         self.rows = [self.random(*shape) for _ in range(2 if self.training else 1)]
-        self.keep_fastest({"plain": False, "prefetching": True}, partial(setattr, self, "prefetch"))
+        self.keep_fastest({"plain": False, "prefetching": True}, self._use)
 
     def call(self) -> list[Tensor]:
-        from gnn_impls.backends.fused_cpu import gcn_kernels, runtime, schedule  # needs Numba
+        return [read() for read in self.passes]
 
-        sums = []
-        for plan, rows in zip(schedule.schedules(self.edges), self.rows, strict=False):
-            sums.append(rows.new_empty(len(plan.bounds) - 1, rows.shape[1]))
-            runtime.launch(
-                gcn_kernels.read_rows, len(sums[-1]), *plan, rows, sums[-1], self.prefetch
-            )
-        return sums
+    def _use(self, prefetch: bool) -> None:
+        from gnn_impls.backends.fused_cpu.floor import read_rows  # needs Numba
+
+        self.passes = [
+            partial(read_rows, self.edges, rows, by_source, prefetch)
+            for rows, by_source in zip(self.rows, (False, True), strict=False)
+        ]
 
     def check(self) -> Check:
         """The sums show that it has read every row as often as the node has edges."""
-        reads = torch.bincount(self.edges.source, minlength=self.graph.num_nodes).double()
-        expected = reads @ self.rows[0].double()
-        return Check("sum of rows", error(self.call()[0].double().sum(0), expected), "full")
+        errors = []
+        for ends, rows, sums in zip(self.edges.index, self.rows, self.call(), strict=False):
+            reads = torch.bincount(ends, minlength=len(rows)).double()
+            errors.append(error(sums.double().sum(0), reads @ rows.double()))
+        return Check("sum of rows", max(errors))

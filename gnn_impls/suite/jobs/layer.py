@@ -1,43 +1,59 @@
 """One whole layer, linear map included."""
 
+from typing import Any
+
+import torch
 from torch import Tensor
 
 from gnn_impls.data.generators import uniform
 from gnn_impls.graph import Graph
 from gnn_impls.suite.contenders.base import Form
-from gnn_impls.suite.jobs.base import Check, Job, tensor_bytes
+from gnn_impls.suite.equivalence.errors import Check
+from gnn_impls.suite.jobs.base import tensor_bytes
+from gnn_impls.suite.jobs.checked import CheckedJob, LayerCall
+from gnn_impls.suite.operators import find_operator
+from gnn_impls.suite.operators.reference import Inputs
+
+SOURCES_PER_TARGET = 4  # in the bipartite variant
+EDGE_FEATURES = 8
 
 
-class LayerJob(Job):
+class LayerJob(CheckedJob):
     """On a prepared graph."""
 
     def prepare(self) -> None:
-        cell = self.cell
-        self.layer = self.new_layer()
+        self.layer = self.new_layer(**self._options())
         self.module = self.contender.adopt(self.operator, self.layer, prepared=True)
         self.contender.compile(self.module)
-        self.x = self.random(self.graph.num_nodes, cell.in_channels).requires_grad_(self.training)
-        self.wanted = [self.x, *self.module.parameters()]
-        nodes = self.graph.num_nodes if self.training else 0
-        self.upstream = self.random(nodes, cell.heads * cell.out_channels)
+        self._forms(*self._inputs(uniform(16, 16).to(self.device)))  # loading code is not counted
+        self.inputs, self.graph = self._inputs(self.graph)
+        self.x, upstream = self.inputs.features, self.upstream(self.inputs.size[1])
+        self.calls = [LayerCall(self.layer, self.module, self.inputs, self._forward, upstream)]
 
-        self._forms(uniform(16, 16).to(self.device))  # so that loading code is not counted
         forms: dict[str, Form] = {}
-        self.facts["prepare_seconds"] = self.seconds(lambda: forms.update(self._forms(self.graph)))
+        self.facts["prepare_seconds"] = self.seconds(
+            lambda: forms.update(self._forms(self.inputs, self.graph))
+        )
         self.keep_fastest(forms, self._use)
-        self.facts["layout_bytes"] = tensor_bytes(self.form.layout)
-
-    def forward(self) -> Tensor:
-        return self.module(self.x, *self.form.arguments)
 
     def call(self) -> object:
-        return self.step(self.forward, self.wanted, self.upstream)
+        return self.calls[0]()
 
     def check(self) -> Check:
-        return self.check_layer(self.layer, self.module, self.forward, self.x, self.graph)
+        check = super().check()
+        self.facts["layout_bytes"] = tensor_bytes(self.form.layout)  # a call may have added to it
+        return check
 
-    def _forms(self, graph: Graph) -> dict[str, Form]:
-        inputs = self.inputs_on(graph, self.x.new_empty(graph.num_nodes, 0))
+    def _forward(self) -> Tensor:
+        return self.module(self.x, *self.form.arguments)
+
+    def _options(self) -> dict[str, Any]:
+        return {}
+
+    def _inputs(self, graph: Graph) -> tuple[Inputs, Graph]:
+        return Inputs(self.features(graph.num_nodes), graph.edge_index, graph.edge_weight), graph
+
+    def _forms(self, inputs: Inputs, graph: Graph) -> dict[str, Form]:
         return self.contender.forms(self.operator, self.layer, inputs, graph)
 
     def _use(self, form: Form) -> None:
@@ -48,5 +64,41 @@ class EdgeIndexJob(LayerJob):
     """Called again and again with the same bare `edge_index`."""
 
     def _use(self, form: Form) -> None:
-        bare = [each.edge_index if each is self.graph else each for each in form.arguments]
-        self.form = Form(tuple(bare), form.layout)
+        if form.arguments[0] is self.graph:
+            index, weight = self.inputs.edge_index, self.inputs.edge_weight
+            form = form._replace(arguments=(index,) if weight is None else (index, weight))
+        self.form = form
+
+
+class BipartiteJob(LayerJob):
+    """Like a sampled block: the same edges, into fewer targets with features of their own."""
+
+    @classmethod
+    def serves(cls, model: str) -> bool:
+        return find_operator(model).takes_bipartite
+
+    def _options(self) -> dict[str, Any]:
+        return dict(self.operator.prepared)  # a loop would join two unrelated nodes
+
+    def _inputs(self, graph: Graph) -> tuple[Inputs, Graph]:
+        source, target = graph.edge_index
+        edge_index = torch.stack([source, target // SOURCES_PER_TARGET])
+        size = graph.num_nodes, -(-graph.num_nodes // SOURCES_PER_TARGET)
+        x, x_target = map(self.features, size)
+        inputs = Inputs(x, edge_index, x_target=x_target, targets=size[1])
+        return inputs, Graph.from_edge_index(edge_index, size)
+
+
+class EdgeFeaturesJob(LayerJob):
+    """The features are data: their map gets a gradient, and they do not."""
+
+    @classmethod
+    def serves(cls, model: str) -> bool:
+        return find_operator(model).takes_edge_features
+
+    def _options(self) -> dict[str, Any]:
+        return {"edge_dim": EDGE_FEATURES}
+
+    def _inputs(self, graph: Graph) -> tuple[Inputs, Graph]:
+        edge_attr = self.random(graph.num_edges, EDGE_FEATURES)
+        return super()._inputs(graph)[0]._replace(edge_attr=edge_attr), graph

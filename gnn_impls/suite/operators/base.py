@@ -1,43 +1,74 @@
 """What an operator must say about its layer."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
+import torch
 import torch_geometric.nn
 from torch import Tensor, nn
 
 import gnn_impls
 from gnn_impls.backends import Problem
-from gnn_impls.backends.dispatch import Prepared
 from gnn_impls.catalog import MODELS
-from gnn_impls.suite.operators.reference import Expected, Inputs
+from gnn_impls.suite.operators.pieces import Expected
+from gnn_impls.suite.operators.reference import Inputs
 
 Options = Mapping[str, Any]  # keyword arguments of a layer
 Pairs = list[tuple[int, int]]  # (source, target)
 
+BIPARTITE = ("fewer-targets", "more-targets", "equal-sides")  # graphs of the equivalence suite
+HALVES = (torch.float16, torch.bfloat16)
 
-class Known(NamedTuple):
+
+@dataclass(frozen=True)
+class Setting:
+    """A layer that the equivalence suite tries."""
+
+    options: Options
+    graphs: tuple[str, ...] = ()  # by name. By default all the common ones, and random ones
+    dtypes: tuple[torch.dtype, ...] = (torch.float64, torch.float32)
+    weighted: bool = False
+    sources_only: bool = False  # on a bipartite graph, it is called with `(x, None)`
+    gradcheck: tuple[str, ...] = ()  # the graphs on which it also meets finite differences
+
+
+def at_width(options: Options, weighted: bool = False) -> Setting:
+    """A setting that is only there for its width. Kernels compile anew for each."""
+    return Setting(options, ("small-hubs",), (torch.float32,), weighted)
+
+
+@dataclass(frozen=True)
+class Known:
     """A result from plain loops, for one channel in and out, weights of 1 and no bias."""
 
     name: str
     edges: Pairs
     x: list[float]
     expected: list[float]
-    options: Options = MappingProxyType({})
-    values: list[float] | None = None  # one for each edge
+    options: Options = field(default_factory=dict)
+    weights: list[float] | None = None
 
 
 class Operator:
-    name: ClassVar[str]  # in the catalog
-    settings: ClassVar[Mapping[str, Options]]  # each meets every graph of the equivalence suite
-    known_answers: ClassVar[tuple[Known, ...]]
-    copied: ClassVar[tuple[str, ...]] = ()  # the arguments that a twin reads from its layer
-    prepared: ClassVar[Options] = {}  # those that make PyG's layer expect `pyg_edges`
+    name: str  # in the catalog, and of its module
+    settings: Mapping[str, Setting]
+    known_answers: tuple[Known, ...]
+    takes_bipartite = True
+    takes_edge_features = False
+    sums_input = False  # it aggregates before its linear map
+    copied: tuple[str, ...] = ()  # the arguments that a twin reads from its layer
+    prepared: ClassVar[Options] = {}  # those that make a layer take its edges as they come
 
-    def build(self, *widths: Any, library: Any = gnn_impls, **options: Any) -> Any:
+    def build(
+        self, in_channels: Any, out_channels: int, library: Any = gnn_impls, **options: Any
+    ) -> Any:
         """Our layer, or PyG's if `library` is `torch_geometric.nn`."""
-        return getattr(library, MODELS[self.name].layer)(*widths, **options)
+        return getattr(library, MODELS[self.name].layer)(in_channels, out_channels, **options)
+
+    def widths(self, layer: Any) -> tuple[Any, int]:
+        """The first two arguments of `build`."""
+        return layer.in_channels, layer.out_channels
 
     def twin(self, layer: Any, prepared: bool) -> nn.Module:
         """PyG's layer with the same weights. A `prepared` one is called on `pyg_edges`."""
@@ -47,21 +78,20 @@ class Operator:
         twin.to(next(layer.parameters())).load_state_dict(layer.state_dict())
         return twin.train(layer.training)
 
-    def widths(self, layer: Any) -> tuple[Any, int]:
-        return layer.in_channels, layer.out_channels
-
-    def reference(self, layer: Any, inputs: Inputs, targets: Tensor) -> Expected:
-        """What `layer` should give at `targets`. Only its settings and parameters are read."""
-        raise NotImplementedError
-
-    def aggregate(self, layer: Any, prepared: Prepared, h: Tensor) -> Tensor:
-        """The layer's aggregation alone, on the rows that its linear map would give."""
+    def reference(self, layer: Any, inputs: Inputs) -> Expected:
+        """What `layer` should give, in float64. Only its settings and parameters are read."""
         raise NotImplementedError
 
     def pyg_edges(self, layer: Any, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
-        """The edges and their values after the work that PyG need only do once for a graph."""
-        raise NotImplementedError
+        """The edges, and their weights or features, after the work that a graph needs only once."""
+        return inputs.edge_index, None
 
     def pyg_peaks(self, problem: Problem) -> dict[str, float]:
-        """The predicted peak bytes of a call, by the form of the graph or "compiled"."""
-        raise NotImplementedError
+        """The predicted peak bytes of a call on each of PyG's paths. These are a plain sum's."""
+        messages, rows = problem.message_bytes, problem.node_bytes
+        sorting = 56 * problem.edges if problem.training else 0
+        return {
+            "edge list": messages + 3 * rows,
+            "matrix": 3 * rows + sorting,
+            "compiled": messages + 3 * rows,
+        }

@@ -1,80 +1,78 @@
-"""GAT: `out[i] = bias + sum over j -> i of alpha[i, j] W x[j]`, with a softmax for `alpha`."""
+"""GAT: an edge e = j -> i scores `LeakyReLU(a · W x[j] + b · W x[i] + c · U edge_attr[e])`."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from gnn_impls.backends import Problem
-from gnn_impls.backends.dispatch import Prepared
-from gnn_impls.suite.operators import reference
-from gnn_impls.suite.operators.base import Known, Operator
-from gnn_impls.suite.operators.reference import Expected, Inputs
+from gnn_impls.suite.operators import attention
+from gnn_impls.suite.operators.attention import DROPOUT, NO_LOOPS, ODD, USUAL, AttentionOperator
+from gnn_impls.suite.operators.base import BIPARTITE, HALVES, Known, Setting, at_width
+from gnn_impls.suite.operators.pieces import Expected
+from gnn_impls.suite.operators.reference import Inputs
 
-_NO_LOOPS = {"add_self_loops": False}
-_SETTINGS: dict[str, dict[str, Any]] = {
-    "default": {"out_channels": 8, "heads": 8},
-    "no-loops": {"out_channels": 5, "heads": 3, **_NO_LOOPS, "bias": False},
-    "averaged": {"out_channels": 5, "heads": 3, "concat": False, "residual": True},
-    "steep": {"out_channels": 5, "heads": 3, "negative_slope": -1.5},
+_EDGES = {**ODD, "edge_dim": 3}
+_SETTINGS = attention.SETTINGS | {
+    "sources-only": Setting(ODD, BIPARTITE, (torch.float64,), sources_only=True),
+    "edges": Setting(
+        _EDGES,
+        ("no-edges", "directed", "repeated", "looped", "fewer-targets", "small-hubs"),
+        gradcheck=("directed",),
+    ),
+    "edges-no-loops": Setting(_EDGES | NO_LOOPS, ("isolated", "looped", "more-targets", "hub")),
+    "edges-max": Setting(_EDGES | {"fill_value": "max"}, ("directed",)),
+    "edges-filled": Setting(_EDGES | {"fill_value": 0.5}, ("directed", "no-edges")),
+    "edges-half": Setting({**_EDGES, **USUAL}, ("directed",), HALVES),
+    "edges-dropout": Setting({**_EDGES, **USUAL, **DROPOUT}, ("directed",), (torch.float32,)),
+    "width1x130-edges": at_width({**_EDGES, "heads": 1, "out_channels": 130}),
 }
 # fmt: off
 _KNOWN_ANSWERS = (
     Known("the higher score gets more attention",
-          [(0, 2), (1, 2)], [1, 2, 0], [0, 0, 1.731058579], _NO_LOOPS),
+          [(0, 2), (1, 2)], [1, 2, 0], [0, 0, 1.731058579], NO_LOOPS),
     Known("a repeated edge counts twice",
-          [(0, 2), (0, 2), (1, 2)], [1, 2, 0], [0, 0, 1.576116885], _NO_LOOPS),
+          [(0, 2), (0, 2), (1, 2)], [1, 2, 0], [0, 0, 1.576116885], NO_LOOPS),
     Known("a node with no incoming edge gets zero",
-          [(0, 1)], [1, 2, 6], [0, 1, 0], _NO_LOOPS),
+          [(0, 1)], [1, 2, 6], [0, 1, 0], NO_LOOPS),
     Known("a listed self-loop is not doubled",
           [(2, 2), (0, 2), (1, 2)], [1, 2, 3], [1, 2, 2.575210383]),
     Known("no edges",
-          [], [1, 2, 3, 4], [0, 0, 0, 0], _NO_LOOPS),
+          [], [1, 2, 3, 4], [0, 0, 0, 0], NO_LOOPS),
     Known("huge and small scores side by side",
           [(0, 2), (1, 2), (3, 5), (4, 5)], [1000, 1001, 0, 1, 2, 0],
-          [0, 0, 1000.731058579, 0, 0, 1.731058579], _NO_LOOPS),
+          [0, 0, 1000.731058579, 0, 0, 1.731058579], NO_LOOPS),
     Known("every score far below zero",
-          [(0, 2), (1, 2)], [-1000, -1005, 0], [0, 0, -1001.344707107], _NO_LOOPS),
+          [(0, 2), (1, 2)], [-1000, -1005, 0], [0, 0, -1001.344707107], NO_LOOPS),
 )
 # fmt: on
 
 
-class Gat(Operator):
+class Gat(AttentionOperator):
     name = "gat"
     settings = _SETTINGS
     known_answers = _KNOWN_ANSWERS
-    copied = ("heads", "concat", "dropout")
-    prepared = _NO_LOOPS
+    takes_bipartite = False
 
-    def reference(self, layer: Any, inputs: Inputs, targets: Tensor) -> Expected:
-        x, edge_index, _ = inputs
-        if layer.add_self_loops:
-            edge_index = reference.one_loop_each(edge_index, len(x))
-        _, row, own, sent = reference.gather(x, layer.lin.weight, edge_index, targets)
-        own, sent = (h.unflatten(1, (layer.heads, layer.out_channels)) for h in (own, sent))
-        as_source = torch.einsum("ehc,hc->eh", sent, layer.att_src[0].double())
-        score = as_source + torch.einsum("thc,hc->th", own, layer.att_dst[0].double())[row]
-        smooth = torch.ones(len(own), dtype=torch.bool)
-        smooth[row[(score.abs() < reference.KINK_MARGIN).any(1)]] = False
+    def reference(self, layer: Any, inputs: Inputs) -> Expected:
+        source, target = edge_index = attention.edges_of(layer, inputs)
+        h = attention.by_head(layer, inputs.x, layer.lin or layer.lin_src)
+        terms = {"as_source": (_dot(h, layer.att_src), source)}
+        if inputs.own is not None:
+            is_same = inputs.own is inputs.x and layer.lin is not None
+            own = h if is_same else attention.by_head(layer, inputs.own, layer.lin or layer.lin_dst)
+            terms["as_target"] = _dot(own, layer.att_dst), target
+        if inputs.edge_attr is not None:
+            # Each head's map and vector become one vector, or an edge would need a whole row.
+            maps = layer.lin_edge.weight.double().T.unflatten(1, layer.att_edge.shape[1:])
+            as_edge = _edge_features(layer, inputs, inputs.edge_attr) @ _dot(maps, layer.att_edge)
+            terms["as_edge"] = as_edge, torch.arange(len(source), device=source.device)
 
-        score = torch.where(score > 0, score, layer.negative_slope * score)
-        top = torch.full(own.shape[:2], -torch.inf).double()
-        top.scatter_reduce_(0, row[:, None].expand_as(score), score.detach(), "amax")
-        share = torch.exp(score - top[row])
-        share = share / torch.zeros_like(top).index_add(0, row, share)[row]
-        out = torch.zeros_like(own).index_add(0, row, share[:, :, None] * sent)
-        out = out.flatten(1) if layer.concat else out.mean(1)
-        if layer.res is not None:
-            out = out + reference.linear(x[targets], layer.res.weight)
-        return Expected(out if layer.bias is None else out + layer.bias.double(), smooth)
+        def score(sent: Tensor, as_source: Tensor, **others: Tensor) -> tuple[Tensor, Tensor]:
+            total = sum(others.values(), as_source)
+            return attention.leaky_relu(total, layer), total
 
-    def aggregate(self, layer: Any, prepared: Prepared, h: Tensor) -> Tensor:
-        h = h.unflatten(1, (layer.heads, -1))
-        return prepared.gat(h, layer._attention(prepared.dtype), None).flatten(1)
-
-    def pyg_edges(self, layer: Any, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
-        return add_self_loops(remove_self_loops(inputs.edge_index)[0], num_nodes=len(inputs.x))
+        return attention.attend(layer, inputs, edge_index, h, score, **terms)
 
     def pyg_peaks(self, problem: Problem) -> dict[str, float]:
         messages, scores, rows = problem.message_bytes, problem.score_bytes, problem.node_bytes
@@ -82,6 +80,24 @@ class Gat(Operator):
         plain = 2 * passes * messages + 3 * scores + 3 * rows
         compiled = passes * (messages + 3 * scores) + 3 * rows
         return {"edge list": plain, "matrix": plain, "compiled": compiled}
+
+
+def _dot(rows: Tensor, vectors: Tensor) -> Tensor:
+    return (rows * vectors.double()).sum(-1)
+
+
+def _edge_features(layer: Any, inputs: Inputs, given: Tensor) -> Tensor:
+    """A listed loop's features go. An added loop gets a constant, or reduces its node's edges."""
+    if not layer.add_self_loops:
+        return given.double()
+    source, target = inputs.edge_index
+    proper, fill = given[source != target].double(), layer.fill_value
+    loops = proper.new_full((inputs.size[1], proper.shape[1]), 0 if isinstance(fill, str) else fill)
+    if isinstance(fill, str):
+        index = target[source != target, None].expand_as(proper)
+        how = {"mean": "mean", "max": "amax"}[fill]
+        loops = loops.scatter_reduce(0, index, proper, how, include_self=False)
+    return torch.cat([proper, loops[: min(inputs.size)]])
 
 
 OPERATOR = Gat()

@@ -7,19 +7,24 @@ from torch import Tensor
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from gnn_impls.backends import Problem
-from gnn_impls.backends.dispatch import Prepared
-from gnn_impls.suite.operators.base import Known, Operator
-from gnn_impls.suite.operators.reference import Expected, Inputs, gather, one_loop_each
+from gnn_impls.suite.operators.base import HALVES, Known, Operator, Setting, at_width
+from gnn_impls.suite.operators.pieces import Expected
+from gnn_impls.suite.operators.reference import Inputs, linear, one_loop_each, plus, weighted_sum
 
 _NO_LOOPS = {"add_self_loops": False}
-_SETTINGS: dict[str, dict[str, Any]] = {
-    "default": {"out_channels": 64},
-    "weighted": {"out_channels": 7},
-    "weighted-improved": {"out_channels": 7, "improved": True},
-    "weighted-no-loops": {"out_channels": 7, **_NO_LOOPS, "bias": False},
-    "weighted-sum": {"out_channels": 7, "normalize": False},
-    "weighted-row": {"out_channels": 7, "normalize": "row"},
-    "col": {"out_channels": 7, "normalize": "col", **_NO_LOOPS},
+_PLAIN_SUM = {"normalize": False}
+_ODD = {"out_channels": 7}
+_SETTINGS = {
+    "default": Setting({"out_channels": 64}),
+    "weighted": Setting(_ODD, weighted=True, gradcheck=("looped",)),
+    "weighted-improved": Setting({**_ODD, "improved": True}, weighted=True),
+    "weighted-no-loops": Setting({**_ODD, **_NO_LOOPS, "bias": False}, weighted=True),
+    "weighted-sum": Setting(_ODD | _PLAIN_SUM, weighted=True),
+    "weighted-row": Setting({**_ODD, "normalize": "row"}, weighted=True),
+    "col": Setting({**_ODD, "normalize": "col", **_NO_LOOPS}),
+    "unlisted": Setting(_ODD, ("all-pairs",)),
+    "weighted-half": Setting(_ODD, ("small-hubs",), HALVES, weighted=True),
+    **{f"width{n}": at_width({"out_channels": n}, weighted=n > 64) for n in (1, 47, 121, 130)},
 }
 # fmt: off
 _KNOWN_ANSWERS = (
@@ -30,16 +35,16 @@ _KNOWN_ANSWERS = (
     Known("normalisation is symmetric, not by row",
           [(0, 1), (1, 0), (1, 2), (2, 1)], [1, 2, 3], [1.316496581, 2.299659829, 2.316496581]),
     Known("a listed self-loop keeps its weight",
-          [(0, 0), (0, 1), (1, 0)], [1, 2], [1.457106781, 1.353553391], values=[3.0, 1.0, 1.0]),
+          [(0, 0), (0, 1), (1, 0)], [1, 2], [1.457106781, 1.353553391], weights=[3.0, 1.0, 1.0]),
     Known("of two listed self-loops the last counts",
           [(0, 0), (0, 0), (0, 1), (1, 0)], [1, 2], [1.410683603, 1.288675135],
-          values=[2.0, 5.0, 1.0, 1.0]),
+          weights=[2.0, 5.0, 1.0, 1.0]),
     Known("a repeated edge counts twice",
           [(0, 1), (0, 1)], [1, 2], [1, 1.821367205]),
     Known("no edges",
           [], [1, 2, 3, 4], [1, 2, 3, 4]),
     Known("degree zero gives zero, not NaN",
-          [(0, 1), (1, 2), (2, 2)], [1, 2, 3], [0, 0, 1], _NO_LOOPS, values=[0.0, 2.0, 1.0]),
+          [(0, 1), (1, 2), (2, 2)], [1, 2, 3], [0, 0, 1], _NO_LOOPS, weights=[0.0, 2.0, 1.0]),
     Known("normalize=False: a plain sum",
           [(0, 1), (0, 2), (1, 2)], [1, 2, 4], [1, 3, 7],
           {"add_self_loops": True, "normalize": False}),
@@ -56,39 +61,30 @@ class Gcn(Operator):
     name = "gcn"
     settings = _SETTINGS
     known_answers = _KNOWN_ANSWERS
-    prepared = {"normalize": False}  # noqa: RUF012
+    takes_bipartite = False
+    prepared = _PLAIN_SUM
 
-    def reference(self, layer: Any, inputs: Inputs, targets: Tensor) -> Expected:
-        x, edge_index, given = inputs
-        weight = torch.ones(edge_index.shape[1]).double() if given is None else given.double()
+    def reference(self, layer: Any, inputs: Inputs) -> Expected:
+        nodes, edge_index, given = len(inputs.x), inputs.edge_index, inputs.edge_weight
+        weight = (torch.ones_like(edge_index[0]) if given is None else given).double()
         if layer.add_self_loops:
             default = 2.0 if given is not None and layer.improved else 1.0
-            weight = _with_loop_weights(weight, edge_index, len(x), default)
-            edge_index = one_loop_each(edge_index, len(x))
-        weight = _normalised(layer.normalize, len(x), edge_index, weight)
-        wanted, row, own, sent = gather(x, layer.lin.weight, edge_index, targets)
-        out = torch.zeros_like(own).index_add(0, row, weight[wanted, None] * sent)
-        out = out if layer.bias is None else out + layer.bias.double()
-        return Expected(out, torch.ones(len(out), dtype=torch.bool))
-
-    def aggregate(self, layer: Any, prepared: Prepared, h: Tensor) -> Tensor:
-        return prepared.gcn(h, None)
+            weight = _with_loop_weights(weight, edge_index, nodes, default)
+            edge_index = one_loop_each(edge_index, nodes)
+        weight = _normalised(layer.normalize, nodes, edge_index, weight)
+        out = weighted_sum(linear(inputs.x, layer.lin), edge_index, weight, nodes)
+        return Expected(plus(out, layer.bias))
 
     def pyg_edges(self, layer: Any, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
         # In float32, PyG's running sum of a hub's weights drifts.
         exact = torch.float32 if inputs.x.is_mps else torch.float64
-        weight = None if inputs.values is None else inputs.values.to(exact)
+        weight = None if inputs.edge_weight is None else inputs.edge_weight.to(exact)
         edge_index, weight = gcn_norm(inputs.edge_index, weight, len(inputs.x), dtype=exact)
         return edge_index, weight.to(inputs.x.dtype)
 
     def pyg_peaks(self, problem: Problem) -> dict[str, float]:
-        messages, rows = problem.message_bytes, problem.node_bytes
-        sorting = 56 * problem.edges if problem.training else 0
-        return {
-            "edge list": 2 * messages + 2 * rows,
-            "matrix": 3 * rows + sorting,
-            "compiled": messages + 3 * rows,
-        }
+        weighted = 2 * problem.message_bytes + 2 * problem.node_bytes
+        return super().pyg_peaks(problem) | {"edge list": weighted}
 
 
 def _with_loop_weights(weight: Tensor, edge_index: Tensor, nodes: int, default: float) -> Tensor:

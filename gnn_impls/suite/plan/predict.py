@@ -11,7 +11,7 @@ import torch
 from gnn_impls.backends import Cost
 from gnn_impls.backends.registry import BUILT_IN
 from gnn_impls.graph import Graph
-from gnn_impls.suite import contenders
+from gnn_impls.suite import contenders, jobs
 from gnn_impls.suite.plan.cells import MODES, Cell, shapes_with
 
 # Below these, a call is quick on any machine, and probing would cost more than it tells.
@@ -28,9 +28,7 @@ def predict(cell: Cell, graph: Graph) -> Prediction | None:
     if cell.task != "layer" or (cost := contenders.find(cell.backend).cost(cell, graph)) is None:
         return None
     needed = cost.layout_bytes + cost.peak_bytes
-    return Prediction(
-        needed, 8 * contenders.problem_of(cell, graph).node_bytes, _seconds(cost, cell)
-    )
+    return Prediction(needed, jobs.check_bytes(cell, graph), _seconds(cost, cell))
 
 
 def memory_needs(

@@ -150,8 +150,8 @@ class Worker:
         on_tf32 = self.assignment.limits.tf32 and job.device.type == "cuda"
         # TF32 keeps float16's ten bits in a product.
         precision = torch.float16 if on_tf32 and job.dtype == torch.float32 else job.dtype
-        if check.error > TOLERANCE[precision]:
-            raise Refused("mismatch", f"{when}its {check.tensor} differs from the reference")
+        if complaint := check.complaint(TOLERANCE[precision]):
+            raise Refused("mismatch", when + complaint)
 
     def _measure_memory(self) -> None:
         job, times = self.job, []
