@@ -7,6 +7,7 @@ from torch import Tensor
 from gnn_impls.backends.fused import PairInputs, Settings
 from gnn_impls.backends.fused_gpu import schedule
 from gnn_impls.backends.fused_gpu.runtime import (
+    ALL_REGISTERS,
     ATTENTION_WARPS,
     contiguous,
     launch,
@@ -56,7 +57,7 @@ def backward(
         launch(
             "pair_attention.pair_gradients", tile.grid(way.num_pieces), tile,
             *known, grad_rows, grad_vector,
-            *way.arguments, settings.negative_slope, settings.dropout,
+            *way.arguments, settings.negative_slope, settings.dropout, maxnreg=ALL_REGISTERS,
         )
         return add_spare_rows(grad_rows, way)
 

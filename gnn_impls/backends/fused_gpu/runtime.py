@@ -19,6 +19,8 @@ MAX_COLUMNS = 128  # wider features are shared out between programs
 ATTENTION_WARPS = 1
 # The interpreter pays per operation and not per element, so it gets fewer and larger tiles.
 INTERPRETER_SCALE = 16
+# For the kernels where the assembler would pick a lower limit, and spill to keep to it.
+ALL_REGISTERS = 255
 
 
 class Tile(NamedTuple):
@@ -91,19 +93,20 @@ def _pitch(channels: int) -> int:
 def tile_for(features: Tensor, heads: int, channels: int, warps: int = 4) -> Tile:
     """The tile for rows of `features`, each read as [heads, channels]."""
     scale = INTERPRETER_SCALE if features.is_cpu else 1
-    per_thread = math.gcd(_pitch(channels), 2 if features.dtype == torch.float64 else 4)
-    return _tile(heads, channels, per_thread, warps, scale)
+    return _tile(heads, channels, features.dtype == torch.float64, warps, scale)
 
 
 @functools.cache
-def _tile(heads: int, channels: int, per_thread: int, warps: int, scale: int) -> Tile:
+def _tile(heads: int, channels: int, is_double: bool, warps: int, scale: int) -> Tile:
+    pitch = _pitch(channels)
     block_channels = min(1 << (channels - 1).bit_length(), MAX_COLUMNS)
     block_heads = min(1 << (heads - 1).bit_length(), MAX_COLUMNS // block_channels)
     # Rows are added until each thread has one load per edge, of up to 16 aligned bytes.
-    threads = 32 * warps
+    threads, per_thread = 32 * warps, math.gcd(pitch, 2 if is_double else 4)
     rows = max(threads * per_thread // (block_heads * block_channels), 1)
-    edges, rows = EDGES_PER_STEP * scale, min(rows * scale, threads)
-    return Tile(heads, channels, _pitch(channels), edges, rows, block_heads, block_channels, warps)
+    edges = EDGES_PER_STEP // 2 if is_double else EDGES_PER_STEP  # or the registers run out
+    shares = edges * scale, min(rows * scale, threads), block_heads, block_channels
+    return Tile(heads, channels, pitch, *shares, warps)
 
 
 def contiguous(inputs: Any) -> Any:
@@ -111,11 +114,12 @@ def contiguous(inputs: Any) -> Any:
     return inputs._make(tensor if tensor is None else tensor.contiguous() for tensor in inputs)
 
 
-def launch(name: str, grid: tuple[int, ...], tile: Tile, *arguments: Any) -> None:
+def launch(name: str, grid: tuple[int, ...], tile: Tile, *arguments: Any, **options: Any) -> None:
     """Run the kernel `module.function` on the device of its first argument."""
     if all(grid):
+        options |= {"num_warps": tile.warps, "enable_fp_fusion": True}
         with torch.cuda.device_of(arguments[0]):  # Triton launches on the current device
-            _kernel(name)[grid](*arguments, *tile[:-1], num_warps=tile.warps, enable_fp_fusion=True)
+            _kernel(name)[grid](*arguments, *tile[:-1], **options)
 
 
 @functools.cache

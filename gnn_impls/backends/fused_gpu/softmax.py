@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from gnn_impls.backends.fused_gpu.runtime import launch, tile_for
+from gnn_impls.backends.fused_gpu.runtime import ALL_REGISTERS, launch, tile_for
 from gnn_impls.backends.fused_gpu.schedule import Schedule
 
 
@@ -29,5 +29,5 @@ class Results(NamedTuple):
         """Complete the hubs' rows, and return `out` for the targets alone."""
         tile = tile_for(self.out, *self.out.shape[1:])
         grid = len(way.hubs), tile.head_blocks, tile.channel_blocks
-        launch("softmax.merge_hubs", grid, tile, *self, bias, way.hubs)
+        launch("softmax.merge_hubs", grid, tile, *self, bias, way.hubs, maxnreg=ALL_REGISTERS)
         return way.without_spare_rows(self.out)

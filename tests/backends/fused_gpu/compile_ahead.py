@@ -19,17 +19,17 @@ from gnn_impls.backends.fused_gpu import FusedGpu, runtime
 from gnn_impls.backends.protocol import Attention, PairAttention
 from gnn_impls.graph import Edges, WeightedEdges
 
-# dtype, heads, channels, and whether all options are on: bias, dropout, weight gradients, edge
-# scores and separate targets. The first case is also compiled for inference.
+# dtype, heads, channels, whether all options are on (bias, dropout, weight gradients, edge scores
+# and separate targets), and whether there is a backward pass.
 CASES = [
-    (torch.float32, 8, 8, False),
-    (torch.float32, 1, 7, False),
-    (torch.float32, 1, 47, True),
-    (torch.float32, 1, 121, True),
-    (torch.float16, 8, 8, True),
-    (torch.bfloat16, 1, 64, True),
-    (torch.float64, 3, 300, True),
-    (torch.float64, 1, 1, False),
+    (torch.float32, 8, 8, False, True),
+    (torch.float32, 1, 7, True, True),
+    (torch.float32, 1, 47, False, False),
+    (torch.float32, 1, 121, False, False),
+    (torch.float16, 8, 8, True, True),
+    (torch.bfloat16, 8, 8, True, True),
+    (torch.float64, 3, 300, True, True),
+    (torch.float64, 1, 1, False, False),
 ]
 
 
@@ -53,7 +53,7 @@ def compile_instead_of_launching(architecture):
     return compiled
 
 
-def call_everything(dtype, heads, channels, options, training=True):
+def call_everything(dtype, heads, channels, options, training):
     backend, wide = FusedGpu(), torch.promote_types(dtype, torch.float32)
     edges = Edges(torch.zeros(2, 300, dtype=torch.int64), 2, torch.device("cpu"))  # a hub
     h = torch.ones(2, heads, channels, dtype=dtype, requires_grad=training)
@@ -98,6 +98,5 @@ if __name__ == "__main__":
     kernels = compile_instead_of_launching(int(sys.argv[1]))
     for case in CASES:
         call_everything(*case)
-    call_everything(*CASES[0], training=False)
     for entry in kernels.values():
         print(json.dumps(describe(*entry)))

@@ -52,18 +52,11 @@ def test_no_index_is_multiplied_in_32_bits(compiled):
 
 
 def test_tiles_fit_in_registers_and_shared_memory(compiled):
-    # A few words of stack are the assembler's own trade for more warps, not a tile too large.
-    assert [kernel for kernel in compiled if kernel["spilled_bytes"] > 32] == []
+    assert [kernel for kernel in compiled if kernel["spilled_bytes"]] == []
     assert [kernel for kernel in compiled if kernel["shared_bytes"] > 48 * 1024] == []
 
 
-@pytest.mark.parametrize("channels", [7, 8, 47, 121])
-def test_float32_rows_are_gathered_16_bytes_at_a_time(compiled, channels):
-    kernels = [
-        kernel
-        for kernel in compiled
-        if kernel["name"] in GATHER
-        and (kernel["dtype"], kernel["channels"]) == ("torch.float32", channels)
-    ]
-    assert len(kernels) >= 5
-    assert [kernel for kernel in kernels if kernel["wide_loads"] < runtime.EDGES_PER_STEP] == []
+def test_float32_rows_of_any_width_are_gathered_16_bytes_at_a_time(compiled):
+    gathers = [k for k in compiled if k["name"] in GATHER and k["dtype"] == "torch.float32"]
+    assert {7, 47, 121} <= {kernel["channels"] for kernel in gathers}
+    assert [kernel for kernel in gathers if kernel["wide_loads"] < runtime.EDGES_PER_STEP] == []

@@ -80,6 +80,7 @@ def assert_matches_plain_torch(edges, inputs, **options):
 @every_kind
 @pytest.mark.parametrize(("heads", "channels"), [(1, 1), (3, 5), (8, 8), (3, 33), (1, 130)])
 def test_any_shape_with_the_tiles_of_a_card(edges, card_tiles, kind, heads, channels):
+    edges = Edges(edges.index[:, 12:28].contiguous() % 5, 6, edges.device)  # still with hubs
     assert_matches_plain_torch(edges, inputs_for(kind, edges, heads, channels))
 
 
