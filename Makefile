@@ -3,12 +3,13 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 WHEELS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gnn-impls/wheels
 GPU_OUT ?= results/runs/gpu
+GPU_DEVICE ?= cuda
 SPARSE := torch-scatter==2.1.2 torch-sparse==0.6.18
 
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup bench test lint sparse gpu gpu-check gpu-report
+.PHONY: setup bench test lint sparse gpu
 
 setup: .venv/.base
 
@@ -19,14 +20,14 @@ setup: .venv/.base
 	touch $@
 
 .venv/.gpu .venv/.dev: .venv/.%: .venv/.base
-	$(PIP) --no-build-isolation --editable ".[$*]"
+	$(PIP) --no-build-isolation --editable ".[$*]" pytest
 	touch $@
 
 bench: .venv/.base
 	$(BIN)/gnn-bench run $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -50,21 +51,14 @@ sparse: .venv/.base
 	install $(SPARSE)
 	$(BIN)/python -c "import torch_scatter, torch_sparse"
 
-# One part is one sweep for one model, such as `make gpu-race_10m-gat`.
-GPU_SWEEPS := race_1m race_10m race_50m bandwidth size density large batches epochs
-GPU_PARTS := $(foreach sweep,$(GPU_SWEEPS),gpu-$(sweep)-gcn gpu-$(sweep)-gat)
-.PHONY: $(GPU_PARTS)
+# With GPU_PYTHON, an interpreter that already has torch, nothing is installed or downloaded.
+GPU_SETUP := $(if $(GPU_PYTHON),,.venv/.gpu)
+GPU := $(or $(GPU_PYTHON),$(BIN)/python) scripts/gpu.py --device $(GPU_DEVICE) --out "$(GPU_OUT)"
 .NOTPARALLEL:
 
-gpu: gpu-check $(GPU_PARTS) gpu-report
+gpu: $(GPU_SETUP)
+	$(GPU) $(ARGS)
 
-gpu-check: .venv/.gpu
-	$(BIN)/gnn-bench check --device cuda
-
-$(GPU_PARTS): gpu-%: .venv/.gpu
-	$(BIN)/gnn-bench run --device cuda --sweep $(word 1,$(subst -, ,$*)) \
-	  --model $(word 2,$(subst -, ,$*)) --out "$(GPU_OUT)/$*" \
-	  $(if $(wildcard $(GPU_OUT)/$*/asv/*/*.cells),--resume) $(ARGS)
-
-gpu-report: .venv/.base
-	$(BIN)/gnn-bench report results "$(GPU_OUT)"/*-g??/ --out "$(GPU_OUT)/report" --overwrite
+# One part, such as `make gpu-first` or `make gpu-race_10m-gat`.
+gpu-%: $(GPU_SETUP)
+	$(GPU) --part $* $(ARGS)
