@@ -42,6 +42,13 @@ class Rows(HasCache):
         """[E, ...] in the order in which the entries were listed -> in that of the rows."""
         return listed.index_select(0, self.order)
 
+    def positions(self) -> Tensor:
+        """[E + 1] the numbers from 0 to E."""
+        like = self.row
+        return self.cached(
+            "positions", lambda: torch.arange(len(like) + 1, dtype=like.dtype, device=like.device)
+        )
+
     def transposed(self) -> "Rows":
         """Only a backward pass asks for it. It is then kept."""
         return self.cached("transposed", lambda: Rows(self.column, self.row, self.shape[::-1]))
@@ -80,27 +87,33 @@ def sampled_product(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
     return swap_axes(torch.stack([*map(one_head, swap_axes(left), swap_axes(right))]))
 
 
+def gather(rows: Rows, index: Tensor, table: Tensor) -> Tensor:
+    """`table[index]`, for an index with a number per entry."""
+    if table.dim() == 2 and _suits_bags(table) and _suits_kernels(rows, table):
+        return _sum_bags(rows.positions(), index, table)
+    return table.index_select(0, index)
+
+
 def sum_rows(rows: Rows, values: Tensor) -> Tensor:
     """The sum of each row's entries: [E, ...] -> [T, ...]."""
     if not _suits_kernels(rows, values):
         return values.new_zeros(rows.shape[0], *values.shape[1:]).index_add(0, rows.row, values)
     if not _suits_bags(values):
         return torch.segment_reduce(values, "sum", offsets=rows.offsets, unsafe=True)
-    every = rows.cached("positions", lambda: torch.arange(len(values), out=rows.row.clone()))
-    return _sum_bags(rows, every, values)
+    return _sum_bags(rows.offsets, rows.positions()[:-1], values)
 
 
 def sum_columns(rows: Rows, values: Tensor) -> Tensor:
     """The sum of each column's entries: [E, ...] -> [S, ...]."""
     columns = rows.transposed()
     if _suits_kernels(rows, values) and _suits_bags(values):
-        return _sum_bags(columns, columns.order, values)
+        return _sum_bags(columns.offsets, columns.order, values)
     return sum_rows(columns, columns.in_order(values))
 
 
 def _multiply(rows: Rows, values: Tensor, x: Tensor) -> Tensor:
     if _suits_bags(x):
-        return _sum_bags(rows, rows.column, x, values)
+        return _sum_bags(rows.offsets, rows.column, x, values)
     return torch.mm(_sparse(rows, values), x.contiguous())
 
 
@@ -109,11 +122,11 @@ def _sparse(rows: Rows, values: Tensor) -> Tensor:
     return torch.sparse_csr_tensor(*parts, rows.shape, device=values.device, check_invariants=False)
 
 
-def _sum_bags(rows: Rows, index: Tensor, table: Tensor, weights: Tensor | None = None) -> Tensor:
+def _sum_bags(offsets: Tensor, index: Tensor, table: Tensor, weights: Tensor | None = None) -> Tensor:
     """Each row's sum of `weights * table[index]`, which is the CSR product under another name."""
     flat = table.detach().flatten(1).contiguous()
     out = F.embedding_bag(
-        index, flat, rows.offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+        index, flat, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
     )
     return out if table.dim() == 2 else out.unflatten(1, table.shape[1:])
 

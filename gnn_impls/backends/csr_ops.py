@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.csr_kernels import Rows, multiply, sampled_product, sum_columns, sum_rows
+from gnn_impls.backends.csr_kernels import Rows, gather, multiply, sampled_product, sum_columns, sum_rows
+from gnn_impls.backends.softmax import swap_axes
 from gnn_impls.graph.cache import HasCache
 
 # In float32, the exponentials of scores within this bound neither vanish nor overflow in a sum.
@@ -28,7 +29,7 @@ class Matrix(HasCache):
 
     def __matmul__(self, x: Tensor) -> Tensor:
         if self.values.requires_grad:
-            return _LearnedProduct.apply(self.rows, self.values, x)
+            return _LearnedProduct.apply(self.rows, self.values, _head_major(x))
         return _linear(partial(multiply, self.rows, self.values), self._transposed_product, x)
 
     def _transposed_product(self, grad: Tensor) -> Tensor:
@@ -38,17 +39,22 @@ class Matrix(HasCache):
 
 def at_sources(rows: Rows, nodes: Tensor) -> Tensor:
     """What each edge's source holds: [S, ...] -> [E, ...]."""
-    return _linear(lambda x: x.index_select(0, rows.column), partial(sum_columns, rows), nodes)
+    return _linear(partial(gather, rows, rows.column), partial(sum_columns, rows), nodes)
 
 
 def at_targets(rows: Rows, nodes: Tensor) -> Tensor:
     """What each edge's target holds: [T, ...] -> [E, ...]."""
-    return _linear(lambda x: x.index_select(0, rows.row), partial(sum_rows, rows), nodes)
+    return _linear(partial(gather, rows, rows.row), partial(sum_rows, rows), nodes)
 
 
 def row_softmax(rows: Rows, scores: Tensor) -> Tensor:
     """Softmax of [E, H] scores over each row's segment."""
     return _RowSoftmax.apply(rows, scores)
+
+
+def _head_major(x: Tensor) -> Tensor:
+    """The same tensor with each head's rows together in memory, for all products that read it."""
+    return swap_axes(x).transpose(0, 1) if x.dim() == 3 else x
 
 
 def _linear(function: Map, transposed: Map, x: Tensor) -> Tensor:
@@ -77,10 +83,10 @@ class _LearnedProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor | None]:
-        (values, x), grad_x = ctx.saved_tensors, None
+        (values, x), grad, grad_x = ctx.saved_tensors, _head_major(grad), None
         if ctx.needs_input_grad[2]:
             columns = ctx.rows.transposed()
-            grad_x = multiply(columns, columns.in_order(values), grad)
+            grad_x = multiply(columns, gather(ctx.rows, columns.order, values), grad)
         return None, sampled_product(ctx.rows, grad, x), grad_x
 
 
@@ -101,7 +107,7 @@ class _RowSoftmax(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
         rows, (alpha,) = ctx.rows, ctx.saved_tensors
         weighted = alpha * grad
-        totals = sum_rows(rows, weighted).index_select(0, rows.row)
+        totals = gather(rows, rows.row, sum_rows(rows, weighted))
         return None, torch.addcmul(weighted, alpha, totals, value=-1)
 
 
