@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.softmax import segment_max
 from gnn_impls.graph import Edges
 
 
@@ -42,7 +41,8 @@ class Entries(NamedTuple):
         """[E, H] -> [nnz, H]. An entry scores the log of the sum of its edges' exponentials."""
         if self.log_count is None:
             return torch.empty_like(scores).index_copy(0, self.entry, scores)
-        highest = segment_max(scores, self.entry, len(self.log_count))
+        highest = scores.new_full((len(self.log_count), scores.shape[1]), -torch.inf)
+        highest.scatter_reduce_(0, self.entry[:, None].expand_as(scores), scores.detach(), "amax")
         weights = (scores - highest.index_select(0, self.entry)).exp()
         totals = torch.zeros_like(highest).index_add(0, self.entry, weights)
         return highest + totals.log()

@@ -1,59 +1,105 @@
-"""What one layer call costs on each back end in plain torch."""
+"""What one layer call costs on each back end in plain torch.
 
-from gnn_impls.backends.matrices import CPU_BAND_NUMBERS
+The counts of live tensors were fitted to `memory.peak_bytes` on a CPU. The bytes moved only have to
+tell a call of seconds from a call of minutes.
+"""
+
+from typing import NamedTuple
+
+from gnn_impls.backends.matrices import CPU_BAND_NUMBERS, NARROWEST_BAND
 from gnn_impls.backends.protocol import Cost, Problem
+
+
+class Live(NamedTuple):
+    """How many tensors of each size exist at a call's peak."""
+
+    features: float  # [N, H, C]
+    scores: float = 0  # [E, H]
+    messages: float = 0  # [E, H, C]
+    head_messages: float = 0  # [E, C]
+
+    def bytes(self, problem: Problem) -> float:
+        messages = self.messages + self.head_messages / problem.heads
+        per_edge = self.scores * problem.score_bytes + messages * problem.message_bytes
+        return self.features * problem.node_bytes + per_edge
+
+
+# For each aggregation: inference, then training.
+_COO = {
+    "gcn": (Live(3.5), Live(4.5)),
+    "gat": (Live(5, scores=4.5), Live(6, scores=9, head_messages=3)),
+    "pair": (Live(2, messages=3), Live(5.5, scores=10, messages=2.7, head_messages=1.2)),
+}
+_CSR = {
+    "gcn": (Live(2), Live(3.5)),
+    "gat": (Live(4, scores=4.5), Live(7, scores=9)),
+    "pair": (Live(2.5, scores=1.5, messages=2), Live(5, scores=11, messages=3)),
+}
+_TORCH_SPARSE = {
+    "gcn": (Live(3), Live(3.5, scores=3.5)),
+    "gat": (Live(3.5, scores=5), Live(6, scores=11)),
+    "pair": (Live(2, messages=3), Live(4, scores=6, messages=3)),
+}
+_EDGE_LIST = {
+    "gcn": (Live(2, scores=8, messages=1), Live(2, scores=8, messages=2)),
+    "gat": (Live(2.5, scores=4.5, messages=1.1), Live(2.5, scores=8, messages=4)),
+    "pair": (Live(2, messages=3), Live(2, scores=7, messages=5)),
+}
 
 
 def article(problem: Problem) -> Cost:
     matrix = problem.matrix_bytes
     if problem.model == "gcn":
         return Cost(matrix, 3 * matrix + problem.node_bytes, 8 * matrix, 4 * problem.nodes**3)
-    pairs = 2 * problem.channels * matrix
-    peak = pairs + 3 * matrix
-    if problem.training:
-        peak = problem.heads * (pairs + 2 * matrix) + pairs
+    pairs = 2 * problem.channels * matrix  # of one head
+    peak = pairs + matrix
+    if problem.training:  # every head's pairs wait for the backward pass
+        peak = problem.heads * (pairs + 2 * matrix) + pairs // (1 if problem.model == "gat" else 2)
     return Cost(matrix, peak, problem.heads * pairs * (4 if problem.training else 2))
 
 
 def dense(problem: Problem) -> Cost:
-    matrix, passes = problem.matrix_bytes, 3 if problem.training else 1
+    matrix, passes = problem.matrix_bytes, _passes(problem)
     flops = 2 * problem.nodes**2 * problem.heads * problem.channels * passes
     if problem.model == "gcn":
         return Cost(matrix, 3 * problem.node_bytes, matrix * passes, flops)
     scores = problem.heads * matrix
-    kept = 2 * scores if problem.training else 3 * min(scores, CPU_BAND_NUMBERS * 4)
-    return Cost(matrix, kept + 6 * problem.node_bytes, 2 * scores * passes, flops)
+    # For each score, pair attention first makes a row of C numbers.
+    row = 1 if problem.model == "gat" else problem.channels
+    narrowest = NARROWEST_BAND * row * scores / max(problem.nodes, 1)
+    band = min(row * scores, max(CPU_BAND_NUMBERS * problem.itemsize, narrowest))
+    peak = (row + 1) * scores + 2 * band if problem.training else band + 2 * band / row
+    return Cost(matrix, peak + 5 * problem.node_bytes, (row + 1) * scores * passes, flops)
 
 
 def coo(problem: Problem) -> Cost:
-    peak = 3.3 * problem.node_bytes
-    if problem.model == "gat":
-        peak += 4 * problem.score_bytes
-        if problem.training:  # the values' backward gathers one head's rows at a time
-            peak += problem.score_bytes + 3 * problem.message_bytes / problem.heads
-    moved = problem.edges * problem.heads * 500 * (3 if problem.training else 1)
-    return Cost(50 * problem.edges, peak, moved)
-
-
-def torch_sparse(problem: Problem) -> Cost:
-    peak: float = 3 * problem.node_bytes + (12 * problem.edges if problem.training else 0)
-    moved = 2 * problem.message_bytes
-    if problem.model == "gat":
-        peak += (7.5 if problem.training else 5) * problem.score_bytes
-        moved += 40 * problem.score_bytes
-    return Cost(36 * problem.edges, peak, moved * (3 if problem.training else 1))
-
-
-def edge_list(problem: Problem) -> Cost:
-    messages, scores = problem.message_bytes, problem.score_bytes
-    if problem.model == "gcn":
-        peak = (2 if problem.training else 1) * messages + 32 * problem.edges
-    else:
-        peak = 4 * messages + 3 * scores if problem.training else messages + 3 * scores
-    peak += 2 * problem.node_bytes
-    return Cost(20 * problem.edges, peak, moved_bytes=6 * peak)
+    moved = 500 * problem.edges * problem.heads  # torch makes a call for each entry
+    return _sparse(problem, _COO, 54, moved)
 
 
 def csr(problem: Problem) -> Cost:
-    peak = 3 * problem.node_bytes + (0 if problem.model == "gcn" else 4 * problem.score_bytes)
-    return Cost(16 * problem.edges, peak, moved_bytes=problem.message_bytes + 6 * peak)
+    moved = problem.message_bytes / 5 + (0 if problem.model == "gcn" else 10 * problem.score_bytes)
+    return _sparse(problem, _CSR, 32 if problem.training else 16, moved)
+
+
+def torch_sparse(problem: Problem) -> Cost:
+    moved = 2 * problem.message_bytes + (0 if problem.model == "gcn" else 40 * problem.score_bytes)
+    return _sparse(problem, _TORCH_SPARSE, 38, moved)
+
+
+def edge_list(problem: Problem) -> Cost:
+    return _sparse(problem, _EDGE_LIST, 26, 6 * problem.message_bytes)
+
+
+def _sparse(
+    problem: Problem, live: dict[str, tuple[Live, Live]], layout_per_edge: int, moved: float
+) -> Cost:
+    """`moved` counts one forward pass, without the rows that pair attention scores."""
+    if problem.model == "pair":
+        moved += 4 * problem.message_bytes
+    peak = live[problem.model][problem.training].bytes(problem)
+    return Cost(layout_per_edge * problem.edges, peak, moved * _passes(problem))
+
+
+def _passes(problem: Problem) -> int:
+    return 3 if problem.training else 1

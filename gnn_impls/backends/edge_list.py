@@ -40,7 +40,7 @@ class EdgeList(Backend):
 
     def gat(self, layout: Layout, h: Tensor, attention: Attention) -> Tensor:
         source, target = layout
-        targets = len(h if attention.targets is None else attention.targets)
+        targets = (h if attention.targets is None else attention.targets).shape[0]
         if attention.edge is not None:
             attention = reordered(attention, layout.order)
         scores = edge_scores(source, target, h, attention)  # [E, H]
@@ -63,7 +63,8 @@ def propagate(
     messages, scale = x.index_select(0, source), scale.unsqueeze(-1)
     # In place saves a row per edge, unless the gradient of `scale` needs the gathered rows.
     messages = messages * scale if scale.requires_grad else messages.mul_(scale)
-    out = messages.new_zeros(x.shape[0] if num_targets is None else num_targets, *x.shape[1:])
+    is_square = num_targets is None or num_targets == x.shape[0]
+    out = torch.zeros_like(x) if is_square else x.new_zeros(num_targets, *x.shape[1:])
     return out.index_add_(0, target, messages)
 
 

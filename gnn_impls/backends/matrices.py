@@ -4,6 +4,7 @@ In the shapes, T and S count the targets and the sources of one graph.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -41,8 +42,7 @@ Matrix = Tensor | Blocks | EqualRows
 
 def to_matrix(edges: Edges, values: Tensor) -> Tensor:
     """Values [E] -> [B, T, S]. Repeated edges add up."""
-    shape = edges.blocks, edges.num_targets // edges.blocks, edges.num_sources // edges.blocks
-    return _scattered(values, edges.index, shape)
+    return _scatter(edges.index, _shape(edges), values)
 
 
 def to_coefficients(weighted: WeightedEdges) -> Matrix:
@@ -61,7 +61,8 @@ class Mask(NamedTuple):
     log_count: Tensor
     # [B, T]. A row of only -inf would give NaN, so it is left open and its result zeroed.
     has_edge: Tensor
-    edge_index: Tensor | None  # None for a complete graph
+    # Puts a value per listed edge in its place: [..., E] -> [..., B, T, S].
+    place: Callable[[Tensor], Tensor]
 
     def by_head(self, rows: Tensor) -> Tensor:
         """[B * N, H, ...] -> [B, H, N, ...], for the sources or the targets."""
@@ -74,23 +75,23 @@ class Mask(NamedTuple):
 
     def by_pair(self, edge: Tensor) -> Tensor:
         """A score per edge and head, [E, H] -> [B, H, T, S]."""
-        if self.edge_index is None:
-            return edge.T.unflatten(1, self.log_count.shape[1:]).unsqueeze(0)
         if (self.log_count > 0).any():
             raise BackendUnavailable(
                 "a dense back end has one score for each pair of nodes, so it cannot take repeated "
                 "edges that have features: use a sparse one, such as 'csr'"
             )
-        return _scattered(edge.T, self.edge_index, self.log_count.shape).transpose(0, 1)
+        return self.place(edge.T).transpose(0, 1)
 
 
 def to_mask(edges: Edges, dtype: torch.dtype) -> Mask:
     if edges.complete:
-        zero, size = torch.zeros((), dtype=dtype, device=edges.device), edges.num_nodes
-        return Mask(zero.expand(1, size, size), (zero + 1).expand(1, size), None)
+        zero, shape = torch.zeros((), dtype=dtype, device=edges.device), _shape(edges)
+        place = partial(torch.unflatten, dim=-1, sizes=shape)  # its edges are listed row by row
+        return Mask(zero.expand(shape), (zero + 1).expand(shape[:2]), place)
     count = to_matrix(edges, torch.ones(edges.count, dtype=dtype, device=edges.device))
     has_edge = count.sum(-1) > 0
-    return Mask(count.log_().masked_fill_(~has_edge[..., None], 0), has_edge.to(dtype), edges.index)
+    log_count = count.log_().masked_fill_(~has_edge[..., None], 0)
+    return Mask(log_count, has_edge.to(dtype), partial(_scatter, edges.index, count.shape))
 
 
 def in_bands(
@@ -129,7 +130,11 @@ def head_by_head(
     return mask.by_node(torch.stack([attend(*head) for head in zip(*parts, strict=True)], dim=1))
 
 
-def _scattered(values: Tensor, edge_index: Tensor, shape: tuple[int, ...]) -> Tensor:
+def _shape(edges: Edges) -> tuple[int, int, int]:
+    return edges.blocks, edges.num_targets // edges.blocks, edges.num_sources // edges.blocks
+
+
+def _scatter(edge_index: Tensor, shape: tuple[int, ...], values: Tensor) -> Tensor:
     """[..., E] -> [..., B, T, S]."""
     (source, target), (graphs, targets, sources) = edge_index, shape
     flat = values.new_zeros(*values.shape[:-1], graphs * targets * sources)

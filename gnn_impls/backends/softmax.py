@@ -28,16 +28,12 @@ def pair_scores(source: Tensor, target: Tensor, h: Tensor, attention: PairAttent
 
 def segment_softmax(scores: Tensor, target: Tensor, num_nodes: int) -> Tensor:
     """Softmax of [E, H] scores over each target's edges, shifted by that target's maximum."""
-    highest = segment_max(scores, target, num_nodes)
+    segment = target[:, None].expand_as(scores)
+    highest = scores.new_full((num_nodes, scores.shape[1]), -torch.inf)
+    highest = highest.scatter_reduce(0, segment, scores.detach(), "amax")
     weights = (scores - highest.index_select(0, target)).exp()
-    totals = torch.zeros_like(highest).scatter_add(0, target[:, None].expand_as(scores), weights)
+    totals = torch.zeros_like(highest).scatter_add(0, segment, weights)
     return weights / totals.index_select(0, target)
-
-
-def segment_max(scores: Tensor, segment: Tensor, count: int) -> Tensor:
-    """[E, H] -> [count, H], without a gradient."""
-    highest = scores.new_full((count, scores.shape[1]), -torch.inf)
-    return highest.scatter_reduce(0, segment[:, None].expand_as(scores), scores.detach(), "amax")
 
 
 def leaky_relu_(scores: Tensor, negative_slope: float) -> Tensor:
