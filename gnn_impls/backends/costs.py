@@ -1,7 +1,7 @@
 """What one layer call costs on each back end in plain torch.
 
-The counts of live tensors were fitted to `memory.peak_bytes` on a CPU. The bytes moved only have to
-tell a call of seconds from a call of minutes.
+The counts of live tensors were fitted to torch's allocations on a CPU, and a test holds them to
+within a quarter. The bytes moved only have to tell a call of seconds from a call of minutes.
 """
 
 from typing import NamedTuple
@@ -26,24 +26,24 @@ class Live(NamedTuple):
 
 # For each aggregation: inference, then training.
 _COO = {
-    "gcn": (Live(3.5), Live(4.5)),
-    "gat": (Live(5, scores=4.5), Live(6, scores=9, head_messages=3)),
-    "pair": (Live(2, messages=3), Live(5.5, scores=10, messages=2.7, head_messages=1.2)),
+    "gcn": (Live(3), Live(3, scores=1)),
+    "gat": (Live(3.2, scores=3.3), Live(3.7, scores=4.5, head_messages=3)),
+    "pair": (Live(2, messages=3), Live(2, scores=3, messages=2.6, head_messages=1.4)),
 }
 _CSR = {
-    "gcn": (Live(2), Live(3.5)),
-    "gat": (Live(4, scores=4.5), Live(7, scores=9)),
-    "pair": (Live(2.5, scores=1.5, messages=2), Live(5, scores=11, messages=3)),
+    "gcn": (Live(2), Live(3, scores=0.5)),
+    "gat": (Live(3.3, scores=3.3), Live(4.7, scores=6.2)),
+    "pair": (Live(2.3, scores=1.5, messages=2), Live(2, scores=1, messages=3)),
 }
 _TORCH_SPARSE = {
-    "gcn": (Live(3), Live(3.5, scores=3.5)),
-    "gat": (Live(3.5, scores=5), Live(6, scores=11)),
-    "pair": (Live(2, messages=3), Live(4, scores=6, messages=3)),
+    "gcn": (Live(3), Live(3, scores=3)),
+    "gat": (Live(3, scores=4.2), Live(4, scores=7.5)),
+    "pair": (Live(2, messages=3), Live(2, scores=1, messages=3)),
 }
-_EDGE_LIST = {
-    "gcn": (Live(2, scores=8, messages=1), Live(2, scores=8, messages=2)),
-    "gat": (Live(2.5, scores=4.5, messages=1.1), Live(2.5, scores=8, messages=4)),
-    "pair": (Live(2, messages=3), Live(2, scores=7, messages=5)),
+_EDGE_LIST = {  # on the CPU, `index_add` also sorts the targets, in 32 bytes per edge
+    "gcn": (Live(2, scores=8, messages=1), Live(1, scores=8, messages=2)),
+    "gat": (Live(2, scores=3, messages=1), Live(2, scores=5, messages=4)),
+    "pair": (Live(2, messages=3), Live(1, scores=4, messages=5)),
 }
 
 

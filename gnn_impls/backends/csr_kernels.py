@@ -122,7 +122,9 @@ def _sparse(rows: Rows, values: Tensor) -> Tensor:
     return torch.sparse_csr_tensor(*parts, rows.shape, device=values.device, check_invariants=False)
 
 
-def _sum_bags(offsets: Tensor, index: Tensor, table: Tensor, weights: Tensor | None = None) -> Tensor:
+def _sum_bags(
+    offsets: Tensor, index: Tensor, table: Tensor, weights: Tensor | None = None
+) -> Tensor:
     """Each row's sum of `weights * table[index]`, which is the CSR product under another name."""
     flat = table.detach().flatten(1).contiguous()
     out = F.embedding_bag(

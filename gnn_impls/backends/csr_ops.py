@@ -10,7 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.csr_kernels import Rows, gather, multiply, sampled_product, sum_columns, sum_rows
+from gnn_impls.backends.csr_kernels import (
+    Rows,
+    gather,
+    multiply,
+    sampled_product,
+    sum_columns,
+    sum_rows,
+)
 from gnn_impls.backends.softmax import swap_axes
 from gnn_impls.graph.cache import HasCache
 

@@ -1,12 +1,20 @@
 """The back ends in plain torch, through their own methods, against each formula written out."""
 
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from gnn_impls.backends import Attention, BackendUnavailable, PairAttention, csr_kernels, matrices
+from gnn_impls.backends import (
+    Attention,
+    BackendUnavailable,
+    PairAttention,
+    Problem,
+    csr_kernels,
+    matrices,
+)
 from gnn_impls.backends.article import Article
 from gnn_impls.backends.coo import Coo
 from gnn_impls.backends.csr import Csr
@@ -221,3 +229,43 @@ def test_a_subclass_of_edge_list_may_make_bare_tuples(kind):
 
 def test_an_inherited_pair_has_its_own_layout():
     Call("pair", GRAPHS["more sources"]()).check(OtherLayout())
+
+
+def allocated_peak(call):
+    """By torch's own count of its allocations, which is exact even for a small call."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        call()
+    events = [
+        each for each in profile.profiler.kineto_results.events() if each.name() == "[memory]"
+    ]
+    return max(accumulate(each.nbytes() for each in sorted(events, key=lambda e: e.start_ns())))
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("model", ["gcn", "gat", "pair"])
+def test_the_predicted_memory_is_close(plain, model, training):
+    nodes, heads, channels = 100, *((1, 64) if model == "gcn" else (8, 8))
+    edges = random_edges(nodes, nodes, 12 * nodes)
+    x, weight, bias = torch.randn(nodes, 64), torch.randn(64, 64), torch.randn(heads, channels)
+    wanted = [each.requires_grad_(training) for each in (x, weight, bias)]
+    upstream = torch.randn(nodes, 64)
+    if model == "gcn":
+        layout = plain.prepare_gcn(WeightedEdges(edges, None, True, torch.float32))
+    else:
+        layout = plain.prepare_gat(edges, torch.float32)
+
+    def layer():
+        if model == "gcn":
+            return plain.gcn_with_linear(layout, x, weight, bias[0])
+        if model == "gat":
+            return plain.gat_with_linear(layout, x, weight, Attention(bias, bias, SLOPE, 0), bias)
+        h, targets = ((x @ weight).view(nodes, heads, channels) for _ in range(2))
+        return plain.pair_with_bias(layout, h, PairAttention(targets, bias, SLOPE, 0), bias)
+
+    def call():
+        out = layer().flatten(1)
+        return torch.autograd.grad(out, wanted, upstream) if training else out
+
+    call()
+    cost = plain.cost(Problem(model, training, nodes, edges.count, heads, channels, 4))
+    assert cost.peak_bytes == pytest.approx(allocated_peak(call), rel=0.25)
