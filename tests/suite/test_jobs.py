@@ -9,7 +9,7 @@ from gnn_impls.backends.edge_list import EdgeList
 from gnn_impls.catalog import MODELS
 from gnn_impls.data.generators import uniform
 from gnn_impls.suite import contenders
-from gnn_impls.suite.jobs import JOBS, batches, checked, epoch, new_job
+from gnn_impls.suite.jobs import JOBS, batches, checked, epoch, layer, new_job
 from gnn_impls.suite.plan.cells import MODES, Cell
 from tests.suite import wrong_backends as wrong
 
@@ -44,8 +44,8 @@ def cell_of(task, model, mode, backend, variant=""):
     return Cell(task=task, graph="tiny", model=model, mode=mode, variant=variant, **shape, **setup)
 
 
-def run(cell):
-    job = new_job(cell, GRAPH)
+def run(cell, shared=None):
+    job = new_job(cell, GRAPH, shared)
     job.prepare()
     assert job.check().error < 1e-4, cell
     job.timed_call()
@@ -86,7 +86,9 @@ def prepared(backend, model="gcn", graph=GRAPH, task="layer", variant="", shared
 
 @pytest.mark.parametrize("backend", [wrong.StaleBuffer, wrong.Cached])
 @pytest.mark.parametrize("task", ["layer", "kernel"])
-def test_a_back_end_that_is_right_only_once_fails_the_second_check(backend, task):
+@pytest.mark.parametrize("mirrored_edges", [0, 10**6])
+def test_what_is_right_only_once_fails_the_second_check(backend, task, mirrored_edges, monkeypatch):
+    monkeypatch.setattr(layer, "MIRRORED_EDGES", mirrored_edges)
     job = prepared(backend, task=task)
     assert job.check().complaint(1e-4) is None
     job.timed_call()
@@ -108,13 +110,17 @@ def test_one_wrong_row_of_a_large_graph_is_found(tmp_path):
     assert prepared(wrong.OneRow, graph=graph, shared=tmp_path).check().error > 1e-2
 
 
-def test_the_cells_of_a_workload_share_one_reference_for_each_check(tmp_path, monkeypatch):
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("mirrored_edges", "references"), [(10**6, 2), (0, 1)])
+def test_the_cells_of_a_workload_share_their_references(
+    model, mirrored_edges, references, tmp_path, monkeypatch
+):
     computed, compute = [], checked.expected_tensors
     monkeypatch.setattr(checked, "expected_tensors", lambda *a: computed.append(1) or compute(*a))
+    monkeypatch.setattr(layer, "MIRRORED_EDGES", mirrored_edges)
     for name in ("edge_list", "pyg", "dense"):
-        job = prepared(name, "gat", shared=tmp_path)
-        assert max(job.check().error, job.check().error) < 1e-4
-    assert len(computed) == 2
+        run(cell_of("layer", model, "training", name), tmp_path)
+    assert len(computed) == references
 
 
 @pytest.mark.parametrize("variant", JOBS["batches"])

@@ -53,11 +53,8 @@ class Seal:
     """Checksums of tensors, which show any later write, even one that torch does not count."""
 
     def __init__(self, tensors: Tensors) -> None:
-        self.tensors = dict(tensors)
+        self.tensors = tensors
         self.sums = {name: _checksum(tensor) for name, tensor in tensors.items()}
-
-    def add(self, name: str, tensor: Tensor) -> None:
-        self.tensors[name], self.sums[name] = tensor, _checksum(tensor)
 
     def broken(self) -> Check | None:
         for name, tensor in self.tensors.items():

@@ -61,3 +61,12 @@ def redraw(layer: nn.Module, inputs: Inputs, seed: int) -> None:
     for _, parameter in sorted(layer.named_parameters()):
         bound = (6 / sum(parameter.shape[-2:])) ** 0.5  # Glorot's
         parameter.detach().uniform_(-bound, bound, generator=generator)
+
+
+def mirrored(name: str, tensor: Tensor) -> Tensor:
+    """The tensor with its channels reversed, which in a parameter are all its axes.
+
+    Do that to a layer's features and parameters, and it happens to its output and gradients too.
+    """
+    has_node_rows = name.removeprefix("gradient of ") in ("x", "x_target", "output")
+    return tensor.flip(list(range(has_node_rows, tensor.dim())))

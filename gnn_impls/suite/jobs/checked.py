@@ -15,6 +15,7 @@ from gnn_impls.suite.equivalence.errors import Check, Seal, Tensors, worst, wors
 from gnn_impls.suite.equivalence.tensors import (
     differentiated,
     expected_tensors,
+    mirrored,
     redraw,
     results,
     tensors_of,
@@ -47,10 +48,17 @@ class LayerCall:
         redraw(self.layer, self.inputs, seed)
         self.module.load_state_dict(self.layer.state_dict())
 
+    def mirror(self) -> None:
+        for name, tensor in tensors_of(self.layer, self.inputs).items():
+            if not name.startswith("edge_"):
+                tensor.detach().copy_(mirrored(name, tensor.detach()))
+        self.module.load_state_dict(self.layer.state_dict())
+
 
 class CheckedJob(Job):
     calls: list[LayerCall]  # `prepare` sets them
     trains = False  # its own call updates the parameters
+    mirrors = False  # every second check takes the last one's inputs and reference, mirrored
 
     def __init__(self, cell: Cell, graph: Graph, shared: Path | None = None) -> None:
         self.operator = find_operator(cell.model)
@@ -63,10 +71,11 @@ class CheckedJob(Job):
     def check(self) -> Check:
         """Every row of every call, on inputs and weights that no earlier call has met."""
         checks = [None if self.trains else self.seal.broken()]
-        for call in self.calls:
-            self.checks_made += 1
-            call.redraw(self.checks_made)
-            checks.append(self._check_call(call))
+        draw, mirror = divmod(self.checks_made, 2) if self.mirrors else (self.checks_made, 0)
+        self.checks_made += 1
+        for number, call in enumerate(self.calls):
+            call.redraw(draw * len(self.calls) + number)
+            checks.append(self._check_call(call, bool(mirror)))
         return worst_of(*checks)
 
     def new_layer(self, **options: Any) -> Any:
@@ -83,11 +92,15 @@ class CheckedJob(Job):
         width = width or self.cell.heads * self.cell.out_channels
         return self.random(rows, width) if self.training else None
 
-    def _check_call(self, call: LayerCall) -> Check:
-        self.seal = Seal(tensors_of(call.module, call.inputs))
+    def _check_call(self, call: LayerCall, mirror: bool) -> Check:
         expected, upstream = self._expected(call)
+        if mirror:
+            call.mirror()
+            expected = {name: mirrored(name, tensor) for name, tensor in expected.items()}
+        given = tensors_of(call.module, call.inputs)
         if call.upstream is not None and upstream is not None:
-            self.seal.add("output gradient", call.upstream.copy_(upstream))
+            given["output gradient"] = call.upstream.copy_(upstream.flip(1) if mirror else upstream)
+        self.seal = Seal(given)
         actual = call()
         return self.seal.broken() or worst(actual, {name: expected[name] for name in actual})
 
@@ -96,15 +109,14 @@ class CheckedJob(Job):
         arguments = self.operator, call.layer, call.inputs, self.training
         if self.shared is None:
             return expected_tensors(*arguments)
-        identity = self.cell.model, self.training, call.inputs.size, sorted(self.seal.sums.items())
+        sums = Seal(tensors_of(call.layer, call.inputs)).sums
+        identity = self.cell.model, self.training, call.inputs.size, sums
         path = self.shared / f"reference-{hashlib.sha256(repr(identity).encode()).hexdigest()}"
         with FileLock(path.with_suffix(".lock")):
-            if path.exists():
-                return torch.load(path, "cpu", mmap=True, weights_only=True)
-            expected, upstream = expected_tensors(*arguments)
-            expected["output"] = expected["output"].to(
-                torch.promote_types(self.dtype, torch.float32)
-            )
-            torch.save((expected, upstream), partial := path.with_suffix(".partial"))
-            partial.rename(path)
-        return expected, upstream
+            if not path.exists():
+                expected, upstream = expected_tensors(*arguments)
+                if self.dtype != torch.float64:
+                    expected["output"] = expected["output"].float()
+                torch.save((expected, upstream), unfinished := path.with_suffix(".unfinished"))
+                unfinished.rename(path)
+        return torch.load(path, "cpu", mmap=True, weights_only=True)

@@ -16,6 +16,7 @@ from gnn_impls.suite.operators.reference import Inputs
 
 SOURCES_PER_TARGET = 4  # in the bipartite variant
 EDGE_FEATURES = 8
+MIRRORED_EDGES = 100_000  # from here on, a second reference would take noticeable time
 
 
 class LayerJob(CheckedJob):
@@ -35,6 +36,7 @@ class LayerJob(CheckedJob):
             lambda: forms.update(self._forms(self.inputs, self.graph))
         )
         self.keep_fastest(forms, self._use)
+        self.mirrors = self.graph.num_edges >= MIRRORED_EDGES and self._looks_new_in_a_mirror()
 
     def call(self) -> object:
         return self.calls[0]()
@@ -46,6 +48,11 @@ class LayerJob(CheckedJob):
 
     def _forward(self) -> Tensor:
         return self.module(self.x, *self.form.arguments)
+
+    def _looks_new_in_a_mirror(self) -> bool:
+        """One channel or head is its own mirror image, and a peer keeps its own edge features."""
+        sizes = self.cell.in_channels, self.cell.out_channels, getattr(self.layer, "heads", 2)
+        return min(sizes) > 1 and self.inputs.edge_attr is None
 
     def _options(self) -> dict[str, Any]:
         return {}

@@ -8,6 +8,8 @@ from torch import Tensor
 
 # float32 may put a value this close to zero on the other side of a ReLU's kink.
 KINK_MARGIN = 1e-5
+# The values in one piece. A CPU's stay in its cache, and a card's are worth a launch.
+CPU_PIECE, GPU_PIECE = 2**18, 2**25
 
 
 class Expected(NamedTuple):
@@ -45,12 +47,13 @@ def by_target(
     """
     tensors, indices = zip(*operands.values(), strict=True)
     width = max(tensor.shape[1:].numel() for tensor in tensors)
-    step = max((2**18 if target.is_cpu else 2**25) // width, 1)  # edges that fit a CPU's cache
+    step = max((CPU_PIECE if target.is_cpu else GPU_PIECE) // width, 1)
     target, order = target.sort()
+    indices = tuple(None if index is None else index.index_select(0, order) for index in indices)
     firsts = sorted({0, *target[::step].tolist()})
     ends = torch.searchsorted(target, target.new_tensor([*firsts, targets])).tolist()
     pieces = [
-        (slice(first, last), Incoming(target[start:end] - first, last - first), order[start:end])
+        (slice(first, last), Incoming(target[start:end] - first, last - first), slice(start, end))
         for first, last, start, end in zip(
             firsts, [*firsts[1:], targets], ends[:-1], ends[1:], strict=True
         )
@@ -92,7 +95,7 @@ class _InPieces(torch.autograd.Function):
         return None, None, None, *map(totals.get, range(len(tensors)))
 
 
-def _parts(tensors: Any, indices: Any, edges: Tensor) -> list[Tensor]:
+def _parts(tensors: Any, indices: Any, edges: slice) -> list[Tensor]:
     return [
         tensor.detach() if index is None else tensor.detach().index_select(0, index[edges])
         for tensor, index in zip(tensors, indices, strict=True)
