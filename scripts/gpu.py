@@ -73,11 +73,14 @@ class Sequence:
     def _report(self) -> None:
         from gnn_impls.store.records import record_paths
 
-        folders = [ROOT / "results", *sorted(self.out.glob("*"))]
-        runs = [str(folder) for folder in folders if record_paths(folder)]
-        self._step(
-            "report", *GNN_BENCH, "report", *runs, "--out", str(self.out / "report"), "--overwrite"
-        )
+        runs = [str(folder) for folder in sorted(self.out.glob("*")) if record_paths(folder)]
+        if not runs:
+            self.failed.append(f"report (nothing has been timed in {self.out})")
+            return
+        report = *GNN_BENCH, "report", "--out", str(self.out / "report"), "--overwrite", *runs
+        if not self._step("report", *report, str(ROOT / "results")):
+            self.failed.pop()
+            self._step("report without the published run", *report)
 
     def _step(self, name: str, *arguments: str) -> bool:
         print(f"\n== {name}", flush=True)

@@ -55,7 +55,7 @@ def test_the_whole_sequence(run, tmp_path):
     assert first == f"run --device cuda --sweep race_first --out {tmp_path / 'first'} --tf32"
     assert tests.startswith(f"pytest -q {ROOT / 'tests' / 'backends' / 'fused_gpu'}")
     assert sum("--sweep race_" in part and "--model gat " in part for part in timed) == 3
-    assert report.startswith(f"report {ROOT / 'results'} ")
+    assert report.endswith(f" {ROOT / 'results'}")
     assert all(part.split("--out ")[1].split()[0] in report.split() for part in [first, *timed])
 
 
@@ -65,6 +65,12 @@ def test_a_failure_stops_nothing(run, failing):
     assert status == 1
     assert commands[-1].startswith("report")
     assert len(commands) == len(run()[1])
+
+
+def test_a_clash_with_the_published_run_does_not_cost_the_report(run, tmp_path):
+    status, commands = run("--part", "first", failing=str(ROOT / "results"))
+    assert status == 0
+    assert commands[-1] == f"report --out {tmp_path / 'report'} --overwrite {tmp_path / 'first'}"
 
 
 def test_a_second_run_goes_on_with_what_was_started(run):
