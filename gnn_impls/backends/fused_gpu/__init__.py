@@ -58,7 +58,7 @@ class FusedGpu(Fused):
         scores = rows * problem.heads * itemsize
         sums = scores * problem.channels
         schedules = 2 if problem.training else 1
-        layout = schedules * (12 * problem.edges + 40 * rows)
+        layout = 16 * problem.edges + schedules * (12 * problem.edges + 40 * rows)
         # Each count of arrays is for inference, then for training.
         if problem.model == "gcn":
             gathers, sum_arrays, score_arrays = (1, 2), (1, 2), (0, 0)
