@@ -68,7 +68,7 @@ def index_edges(
 ) -> Edges:
     """As in PyG, ids [2, E] are positions: a number that no edge uses is an isolated node."""
     if nodes is None:
-        nodes = int(np.nan_to_num(ids.max()).item() + 1) if ids.size else 0
+        nodes = int(np.nan_to_num(ids.max(), posinf=0).item() + 1) if ids.size else 0
         if nodes > MAX_NODES:
             raise ValueError(
                 f"the index {nodes - 1:.15g} puts the nodes over the limit of {MAX_NODES:,}; "

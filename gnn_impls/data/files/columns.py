@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from .comments import Comments
+from .fit import FEW_COLUMNS
 from .layout import Layout, role_of
 from .options import ReadOptions
 from .rows import FRACTION, OTHER_FORMATS, decimal_mark, is_number
@@ -104,6 +105,12 @@ def _ends_by_position(
         raise ValueError(f"no column is left for the {missing[-1]}; {_NAME_THE_ENDS}")
     if len(spare) > 2 and not layout.has_names and not (options.source or options.target):
         advice = f"{_NAME_THE_ENDS}; {OTHER_FORMATS}"
+        if _is_wider_than_long(layout):
+            raise ValueError(
+                f"with {layout.width:,} columns, this looks like a matrix or an edge_index that "
+                "is cut or damaged: --format matrix or edge_index says where. If each row is one "
+                f"edge, {_NAME_THE_ENDS}"
+            )
         if _counts_rows(layout):
             raise ValueError(f"column 1 may be row numbers or nodes; {advice}")
         if any(FRACTION.fullmatch(value) for value in layout.values(0) + layout.values(1)):
@@ -116,6 +123,11 @@ def _starts_with_a_pair(layout: Layout, spare: list[int], missing: list[str]) ->
     names = [layout.name(i) for i in spare]
     is_pair = len(missing) == 2 and _PAIRED_NAMES.fullmatch("\n".join(names[:2])) is not None
     return is_pair and not any(name[:-1] == names[0][:-1] for name in names[2:])
+
+
+def _is_wider_than_long(layout: Layout) -> bool:
+    numbers = sum(map(is_number, layout.sample[-1].cells))
+    return numbers > FEW_COLUMNS and len(layout.sample) <= layout.width + 1
 
 
 def _counts_rows(layout: Layout) -> bool:

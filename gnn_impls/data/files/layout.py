@@ -7,9 +7,8 @@ from itertools import islice, takewhile
 
 from .comments import Comments
 from .options import ReadOptions
-from .rows import HEADER_OR_EDGE, MAX_TITLE_ROWS, SEPARATORS, Row, is_number, read_rows
+from .rows import HEADER_OR_EDGE, MAX_TITLE_ROWS, SAMPLE_ROWS, SEPARATORS, Row, is_number, read_rows
 
-_SAMPLE_ROWS = 1000
 _ROLES = {
     **dict.fromkeys(["source", "src", "from", "origin", "sender", "node1", "id1"], "source"),
     **dict.fromkeys(["target", "dst", "to", "dest", "destination", "tgt", "trg"], "target"),
@@ -47,7 +46,7 @@ def role_of(name: str) -> str | None:
 
 
 def find_layout(text: bytes, comments: Comments, options: ReadOptions) -> Layout:
-    samples = {mark: list(islice(read_rows(text, mark), _SAMPLE_ROWS)) for mark in SEPARATORS}
+    samples = {mark: list(islice(read_rows(text, mark), SAMPLE_ROWS)) for mark in SEPARATORS}
     if not all(samples.values()):
         raise ValueError("the file has no edges, only comments or empty rows")
     separator = max(samples, key=lambda mark: _fitness(samples[mark], mark, options))

@@ -97,7 +97,12 @@ def dense_edges(
 ) -> Edges:
     """An edge for each entry that is not zero. A matrix of zeros and ones has no weights."""
     targets, values, ends = [np.empty(0, np.int64)], [np.empty(0)], [0]
-    for row in rows:
+    for label, row in zip(labels, rows, strict=True):
+        if not np.isfinite(row).all():  # It could mean no edge, so --ignore-weights is no cure.
+            raise ValueError(
+                f"the entry {label} -> {labels[np.isfinite(row).argmin()]} is not a finite "
+                "number; write 0 where there is no edge"
+            )
         targets.append(np.flatnonzero(row))
         values.append(row[targets[-1]])
         ends.append(ends[-1] + len(targets[-1]))

@@ -5,7 +5,7 @@ NetworkX's reader of adjacency lists knows no quotes, and takes a blank cell for
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .options import ReadOptions
 from .rows import (
     FRACTION,
     HEADER_OR_EDGE,
+    SAMPLE_ROWS,
     SEPARATORS,
     Row,
     filled_lines,
@@ -35,7 +36,7 @@ def read_adjacency_list(text: bytes, options: ReadOptions) -> Edges:
     if not rows.translate(None, b"0123456789 \n:->" + _PUNCTUATION):  # No name can be cut in two.
         rows = rows.replace(b":", b": ").replace(b"->", b"-> ")
         rows = rows.translate(bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION)))
-    separator = separator_in(rows)
+    separator = separator_in(*islice(filled_lines(rows), SAMPLE_ROWS))
     if all(map(_AFTER_SOURCE.match, filled_lines(rows))):  # as in `a: b, c` or `a -> b c`
         rows = _AFTER_SOURCE.sub(rb"\1" + separator.encode(), rows)
     listed = _listed(comments.leading + rows, separator, options)
@@ -104,7 +105,10 @@ def _edges(
         check_hidden_rows(text, labels)
         _check_targets(labels, set(sources))
     index = np.stack([np.repeat(nodes[: len(sources)], counts), nodes[len(sources) :]])
-    return Edges(index, None, labels, [f"{kind} separated by {SEPARATORS[separator]}"])
+    notes = [f"{kind} separated by {SEPARATORS[separator]}"]
+    if options.header is None and not (index == nodes[0]).any():
+        notes.append(f"{sources[0][:40]!r} is read as a node: if it is a title, pass --header")
+    return Edges(index, None, labels, notes)
 
 
 def _check_targets(labels: np.ndarray, sources: set[str]) -> None:
@@ -121,6 +125,6 @@ def _check_targets(labels: np.ndarray, sources: set[str]) -> None:
                 f"{name[:40]!r} looks like a weight, which this format does not have; if each row "
                 "is one edge, pass --format edge_list with --source, --target and --weight"
             )
-        parts = re.split(r"[,;| ]+", name.strip("[]"))
+        parts = re.split(r"[,;| ]+", name.strip("[],;"))
         if parts != [name] and known.issuperset(parts):
             raise ValueError(f"{name[:40]!r} holds other nodes; use one separator, and no brackets")

@@ -63,7 +63,7 @@ def read_graph(path: str | Path, options: ReadOptions = ReadOptions()) -> GraphF
         if options.undirected and not np.all(edges.undirected):
             edges = add_missing_reverses(edges)
         return GraphFile(_build_graph(edges), edges.labels, "; ".join(edges.notes))
-    except (EOFError, zlib.error, zipfile.BadZipFile) as error:
+    except (EOFError, NotImplementedError, zlib.error, zipfile.BadZipFile) as error:
         raise ValueError(f"{path}: the packed file is cut or damaged ({error})") from error
     except OSError as error:
         raise ValueError(f"{path}: {error.strerror or error}") from error

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .comments import COMMENT_LINE
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "white space"}
+SAMPLE_ROWS = 1000
 MAX_TITLE_ROWS = 20
 HEADER_OR_EDGE = "may be a header or an edge; pass --header or --no-header"
 OTHER_FORMATS = (
@@ -60,10 +61,11 @@ def filled_lines(text: bytes) -> Iterator[bytes]:
     return (line[0] for line in _FILLED_LINE.finditer(text))
 
 
-def separator_in(text: bytes) -> str:
-    """The first of SEPARATORS that occurs outside quotes."""
-    unquoted = re.sub(rb'"[^"\n]*"', b"", text)
-    return next((mark for mark in SEPARATORS if mark.encode() in unquoted), " ")
+def separator_in(*lines: bytes) -> str:
+    """The first of SEPARATORS that, outside quotes, is in half as many lines as any other."""
+    unquoted = [re.sub(rb'"[^"]*"', b"", line).strip(b" ") for line in lines]
+    counts = {mark: sum(mark.encode() in line for line in unquoted) for mark in SEPARATORS}
+    return next((mark for mark in counts if 2 * counts[mark] >= max(1, *counts.values())), " ")
 
 
 def read_rows(text: bytes, separator: str) -> Iterator[Row]:

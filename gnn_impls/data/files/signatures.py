@@ -6,7 +6,7 @@ from itertools import islice
 from .dimacs import PROBLEM_LINE
 from .layout import names_the_ends
 from .options import ReadOptions
-from .rows import filled_lines, read_rows, separator_in
+from .rows import SAMPLE_ROWS, filled_lines, read_rows, separator_in
 
 _HEAD_BYTES = 2**16
 _XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|graphml|gexf)")
@@ -55,7 +55,9 @@ def text_format(text: bytes, suffix: str, options: ReadOptions) -> str | None:
 
 
 def _starts_with_counts(text: bytes) -> bool:
-    """Edge lists are named .graph too. METIS has no more rows than the nodes that it declares."""
-    lines = filled_lines(text)
-    counts = re.fullmatch(rb"\s*(\d{1,18})(\s+\d+){1,3}\s*", next(lines, b""))
-    return counts is not None and not any(islice(lines, int(counts[1]), None))
+    """Edge lists are named .graph too. Their rows have one length, as only rings do in METIS."""
+    rows = [line.split() for line in islice(filled_lines(text), SAMPLE_ROWS)]
+    if not rows or len(rows[0]) < 2 or not all(map(bytes.isdigit, rows[0])):
+        return False
+    is_ring = int(rows[0][0]) == int(rows[0][1]) >= len(rows) - 1 > 2
+    return is_ring or len(set(map(len, rows))) > 1

@@ -73,6 +73,6 @@ def _two_rows(text: bytes, options: ReadOptions) -> tuple[np.ndarray, list[str]]
 def _numbers(line: bytes, separator: str, role: str) -> np.ndarray:
     if (label := _LABEL.match(line)) and role_of(label[1].decode()) == role:
         line = line[label.end() :]
-    cells = line.rstrip(b" " + separator.encode()).decode() or "none"
+    cells = line.rstrip(b" " + separator.encode()).decode().strip() or "none"
     delimiter = None if separator in " \t" else separator
     return np.loadtxt([cells], delimiter=delimiter, quotechar='"', comments=None, ndmin=1)

@@ -56,22 +56,25 @@ def read_text_matrix(text: bytes, options: ReadOptions) -> Edges:
 def fit_matrix(text: bytes, options: ReadOptions) -> Fit | None:
     try:
         square = _find_square(text, options)
-        values = np.array(list(islice(_values(square, options), FEW_COLUMNS)))
+        has_names_twice = _has_names_twice(square)
+        values = list(islice(_values(square, options), 0 if has_names_twice else FEW_COLUMNS))
     except ValueError:
         return None
-    has_names_twice = _has_names_twice(square)
     has_roles = square.header is not None and any(map(role_of, square.header.cells))
     if (square.size < 3 or has_roles) and not has_names_twice:
         return None
-    is_likely = has_names_twice or square.size > FEW_COLUMNS or _is_typical(values)
+    is_likely = has_names_twice or square.size > FEW_COLUMNS or _is_typical(np.array(values))
     read = partial(read_text_matrix, text, options)
     return Fit("matrix", square.size + square.margin, is_likely, read)
 
 
 def _has_names_twice(square: _Square) -> bool:
+    """Whether the names beside the rows stand above the columns too, with numbers between."""
     names = {row.cell(0) for row in square.sample}
-    above = square.header.cells if square.header else []
-    return square.size > 1 and names <= set(above) and not any(map(is_number, names))
+    if not (square.header and square.margin) or not len(names) == len(square.sample) > 1:
+        return False
+    has_numbers = is_number(square.sample[-1].cell(1) or "0")
+    return has_numbers and names <= set(square.header.cells) and not any(map(is_number, names))
 
 
 def _is_typical(matrix: np.ndarray) -> bool:
@@ -82,7 +85,7 @@ def _is_typical(matrix: np.ndarray) -> bool:
 
 def _find_square(text: bytes, options: ReadOptions) -> _Square:
     lines = list(islice(filled_lines(text), _SAMPLE_ROWS))
-    separator = separator_in(lines[-1]) if lines else " "
+    separator = separator_in(*lines[-3:])
     rows = list(islice(read_rows(text, separator), _SAMPLE_ROWS))
     if not rows:
         raise ValueError("the file has no matrix, only comments or empty rows")

@@ -39,11 +39,14 @@ COSTS = '<attvalues><attvalue for="0" value="2"/></attvalues>'
         ("adjlist", "1\t2,3\n2\t3\n", 3, "1>2 1>3 2>3"),
         ("adjlist", "a b -> c, d\nc -> a b\n", 3, "a b>c a b>d c>a b"),
         ("adjlist", 'a,"b, c",\n"b, c",,a\nalone,,\n', 3, "a>b, c b, c>a"),
+        ("adjlist", "a,x;y\nb,a\nc,a\n", 4, "a>x;y b>a c>a"),
         ("graph", "% note\n4 2\n2\n% more\n1 3\n2\n\n\n", 4, PATH),
         ("graph", "4 1\n\n4\n\n2\n", 4, "2>4 4>2"),
         ("graph", "3 2 1\n2 5\n1 5 3 .5\n2 .5", 3, WEIGHTED_PATH),
         ("metis", "3 2 111 2\n9 8 7 2 5\n9 8 7 1 5 3 .5\n9 8 7 2 .5", 3, WEIGHTED_PATH),
         ("graph", "1 2\n2 3\n3 1\n", 3, "1>2 2>3 3>1"),
+        ("graph", "50 13\n7 35\n", 4, "50>13 7>35"),
+        ("graph", "3 3\n2 3\n1 3\n1 2\n", 3, "1>2 1>3 2>1 2>3 3>1 3>2"),
         ("graph", "a b\nb a\n", 2, "a>b b>a"),
         ("clq", "c one\nc\n\np col 4 2\nn 1 7\ne 1 2\nc two\n\ne\t2  3", 4, PATH),
         ("txt", "p edge 3 2\ne 1 2 5\ne 2 3 .5\n", 3, WEIGHTED_PATH),
@@ -114,6 +117,11 @@ def test_an_adjacency_list_as_networkx_writes_it(edges, tmp_path):
 
 def test_flags_that_name_columns_make_a_table_an_edge_list(edges):
     assert edges("a pp b 2\n", name="g.sif", source="1", target="3", weight="4") == "a>b:2"
+
+
+def test_a_first_node_that_could_be_a_title_is_pointed_out(load):
+    assert "'Title' is read as a node" in load("Title\na pp b\n", "g.sif").description
+    assert load("Title\na pp b\n", "g.sif", header=True).graph.num_nodes == 2
 
 
 def test_a_header_above_an_adjacency_list(edges):

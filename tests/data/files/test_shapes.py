@@ -89,6 +89,8 @@ def test_a_shape_that_fits_two_formats_needs_the_flag(edges, text, format, expec
     ("text", "options", "expected"),
     [
         ("0 1\n1 1\n", {}, "0>1 1>1"),
+        ("a b\nb c\na d\n", {}, "a>b a>d b>c"),
+        ("a b 1\nb a 2\na a 3\n", {}, "a>a:3 a>b:1 b>a:2"),
         ("0 1 2\n1 2 0\n", {}, "0>1:2 1>2:0"),
         ("1 2 3\n2 3 1\n3 1 2\n", {}, "1>2:3 2>3:1 3>1:2"),
         ("0 1 5\n1 0 5\n1 2 0\n", {"format": "edge_list"}, "0>1:5 1>0:5 1>2:0"),
@@ -128,7 +130,21 @@ def test_a_shape_that_could_be_another_format_is_pointed_out(load):
 )
 def test_refusals(load, text, format, message):
     with pytest.raises(ValueError, match=message):
-        load(text, format=format)
+        load(text, format=format, ignore_weights=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        savetxt(np.eye(12)[:9]),
+        savetxt(np.eye(12), fmt="%d").replace("0 0 1", "0 0 x", 1),
+        "0 1 " * 9 + "\n" + "1 " * 17,
+    ],
+    ids=["a cut matrix", "a damaged cell", "a cut edge_index"],
+)
+def test_a_damaged_array_is_no_edge_list(load, text):
+    with pytest.raises(ValueError, match="--format matrix or edge_index says where"):
+        load(text, ignore_weights=True)
 
 
 @pytest.mark.parametrize(
