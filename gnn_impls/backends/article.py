@@ -1,4 +1,9 @@
-"""Dense matrices as tutorials write them: their method and cost, without their mistakes."""
+"""Dense matrices as tutorials write them: their method and cost, without their mistakes.
+
+    out = alpha @ h    GCN: alpha = D^-1/2 A D^-1/2    GAT: alpha = softmax(scores), row by row
+
+Shapes: B graphs of T targets and S sources each, and F features or H heads of C channels.
+"""
 
 import torch
 import torch.nn.functional as F

@@ -1,4 +1,9 @@
-"""Sparse COO matrices in plain torch: a softmax over the stored entries, then a sparse product."""
+"""Sparse COO matrices in plain torch: a softmax over the stored entries, then a sparse product.
+
+    out = alpha @ h    where alpha stores a value only for the pairs that are edges
+
+Shapes: T targets, S sources, nnz stored entries, and F features or H heads of C channels.
+"""
 
 import torch
 import torch.nn.functional as F

@@ -29,9 +29,10 @@ class Entries(NamedTuple):
     entry: Tensor  # [E] the entry of each listed edge
     log_count: Tensor | None  # [nnz, 1], or None if no edge repeats
 
-    def listed(self) -> tuple[Tensor, ...]:
+    def listed(self) -> tuple[Tensor, Tensor]:
         """The source and the target of each listed edge."""
-        return self.pattern.indices.index_select(1, self.entry).unbind()[::-1]
+        target, source = self.pattern.indices.index_select(1, self.entry)
+        return source, target
 
     def counted(self, scores: Tensor) -> Tensor:
         """[nnz, H] -> [nnz, H]. An edge listed k times weighs k times as much."""

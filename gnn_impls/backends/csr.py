@@ -1,4 +1,9 @@
-"""Sparse matrices in compressed rows (CSR): each target's edges are one unbroken segment."""
+"""Sparse matrices in compressed rows (CSR): each target's edges are one unbroken segment.
+
+    out[i] = sum of alpha[e] * h[source[e]], for e from offsets[i] up to offsets[i + 1]
+
+Shapes: T targets, S sources, E edges, and F features or H heads of C channels.
+"""
 
 import torch
 import torch.nn.functional as F

@@ -7,7 +7,6 @@ derivative, or a batch of gradients, gathers and adds as `edge_list` does.
 import warnings
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.backends.edge_list import propagate
@@ -17,6 +16,7 @@ from gnn_impls.graph import Edges
 from gnn_impls.graph.cache import HasCache
 
 LARGEST_INT32 = 2**31 - 1
+_SUM = 0  # the mode of `torch.embedding_bag`
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", module=__name__)
 
@@ -126,11 +126,13 @@ def _sum_bags(
     offsets: Tensor, index: Tensor, table: Tensor, weights: Tensor | None = None
 ) -> Tensor:
     """Each row's sum of `weights * table[index]`, which is the CSR product under another name."""
-    flat = table.detach().flatten(1).contiguous()
-    out = F.embedding_bag(
-        index, flat, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
-    )
-    return out if table.dim() == 2 else out.unflatten(1, table.shape[1:])
+    if table.dim() == 3:
+        return _sum_bags(offsets, index, table.flatten(1), weights).unflatten(1, table.shape[1:])
+    # F.embedding_bag checks its arguments in Python, which shows on a small graph.
+    table = table.detach().contiguous()
+    return torch.embedding_bag(
+        table, index, offsets, mode=_SUM, per_sample_weights=weights, include_last_offset=True
+    )[0]
 
 
 def _suits_bags(table: Tensor) -> bool:

@@ -1,4 +1,9 @@
-"""Dense matrices, tuned: normalise once, and build scores by broadcasting."""
+"""Dense matrices, tuned: normalise once, and build scores by broadcasting.
+
+    out = alpha @ h    GCN: alpha is fixed    GAT: alpha = softmax(scores), row by row
+
+Shapes: B graphs of T targets and S sources each, and F features or H heads of C channels.
+"""
 
 import torch
 import torch.nn.functional as F

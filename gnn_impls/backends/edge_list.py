@@ -1,4 +1,9 @@
-"""Message passing: gather a row per edge, scale it, and add it to the edge's target."""
+"""Message passing: gather a row per edge, scale it, and add it to the edge's target.
+
+    out[target[e]] += alpha[e] * h[source[e]]    for every edge e
+
+Shapes: T targets, S sources, E edges, and F features or H heads of C channels.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -63,8 +68,8 @@ def propagate(
     messages, scale = x.index_select(0, source), scale.unsqueeze(-1)
     # In place saves a row per edge, unless the gradient of `scale` needs the gathered rows.
     messages = messages * scale if scale.requires_grad else messages.mul_(scale)
-    is_square = num_targets is None or num_targets == x.shape[0]
-    out = torch.zeros_like(x) if is_square else x.new_zeros(num_targets, *x.shape[1:])
+    rows = x.shape[0] if num_targets is None else num_targets
+    out = torch.zeros_like(x) if rows == x.shape[0] else x.new_zeros(rows, *x.shape[1:])
     return out.index_add_(0, target, messages)
 
 

@@ -1,4 +1,9 @@
-"""torch-scatter's softmax and torch-sparse's CSR product."""
+"""torch-scatter's softmax and torch-sparse's CSR product.
+
+    out = alpha @ h    where alpha is a `SparseTensor` with a row per target
+
+Shapes: T targets, S sources, E edges, and F features or H heads of C channels.
+"""
 
 import functools
 from typing import Any
