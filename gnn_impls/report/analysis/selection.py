@@ -59,7 +59,8 @@ def headline(cells: pd.DataFrame) -> pd.DataFrame:
 def showcase(cells: pd.DataFrame) -> pd.DataFrame:
     """Of the headline's cells, one mode on one graph: the largest on which most methods ran."""
     cells = preferring(cells[cells["mode"] == "training"], cells)
-    cells = preferring(in_sweeps(cells, "size"), cells).sort_values("edges", ascending=False)
+    cells = preferring(in_sweeps(cells, "size"), cells)
+    cells = cells.sort_values(["nodes", "edges"], ascending=[False, True])
     graphs = [own for _, own in cells.groupby("graph", sort=False)]
     return ordered(max(graphs, key=lambda own: timed(own).backend.nunique()), "model")
 

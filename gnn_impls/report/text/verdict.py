@@ -59,7 +59,7 @@ def _answer(cells: pd.DataFrame) -> Answer:
     same_mode = main[main["mode"] == shown["mode"].iloc[0]]
     sentences = [
         _by_density(same_mode) or _on_one_graph(shown),
-        _dense_memory(shown, same_mode),
+        _dense_memory(shown, main),
         _recommendation(main),
     ]
     setup = words.setup(cells.iloc[0])
