@@ -137,7 +137,8 @@ def _dense_memory(shown: pd.DataFrame, cells: pd.DataFrame) -> str:
         factors = factors.replace("×", "× the memory of sparse", 1)
         clauses.append(f"needs {factors} on the graph below")
     if len(too_large) and cells.graph.nunique() > 1:
-        clauses.append(f"no longer fits at {words.counted(too_large.nodes.min(), 'node')}")
+        limits = _per_model(too_large, lambda own: f"at {words.counted(own.nodes.min(), 'node')}")
+        clauses.append(f"no longer fits {limits}")
     return f"Dense {', and '.join(clauses)}." if clauses else ""
 
 
