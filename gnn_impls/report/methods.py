@@ -29,6 +29,14 @@ _DESCRIPTIONS = {
     "pyg_compiled": "PyG under torch.compile",
 }
 
+# What a path of PyG's needs beyond the layer, in the lines to paste.
+PEER_CODE = {
+    "pyg_compiled": "torch.compile({})",
+    "pyg_sparse": "{}  # on a sparse adj_t, built once",
+}
+
 
 def description(cell: Any) -> str:
+    if (cell.task, cell.group) == ("model", "peer"):
+        return "the model as it came"
     return _DESCRIPTIONS.get(cell.backend, GROUPS[cell.group].description)

@@ -30,3 +30,11 @@ def test_a_run_is_redrawn_in_place(gnn_bench, stored):
     (stored / "results.csv").write_text("stale")
     assert gnn_bench("report", stored, "--out", stored).status == 0
     assert "edge_list" in (stored / "results.csv").read_text()
+
+
+def test_the_terminal_gets_the_answer_and_says_what_each_method_is(gnn_bench, stored):
+    lines = gnn_bench("report", stored, "--out", stored).out.splitlines()
+    (row,) = (line for line in lines if line.startswith("edge_list "))
+    assert "gather, then scatter" in row
+    assert len(lines) < 24
+    assert lines[-1].startswith("Report: ")

@@ -8,6 +8,7 @@ from gnn_impls.catalog import MODELS
 from gnn_impls.report import words
 from gnn_impls.report.analysis.ranking import against_pyg, winners
 from gnn_impls.report.analysis.selection import ordered, plain_calls
+from gnn_impls.report.methods import PEER_CODE
 from gnn_impls.report.text.verdict import dense_or_sparse
 from gnn_impls.store.schema import WORKLOAD
 
@@ -26,11 +27,6 @@ _RENAMED = {
     "speedup": "pyg_ratio",
     "tie": "pyg_tie",
     "rival_memory": "pyg_bytes",
-}
-# What a path of PyG's needs beyond the layer.
-_PEER_CODE = {
-    "pyg_compiled": "torch.compile({})",
-    "pyg_sparse": "{}  # on a sparse adj_t, built once",
 }
 
 
@@ -72,7 +68,7 @@ def _code(entry: Entry) -> list[str]:
         if entry["dtype"] != "float32":
             layer += f".to(torch.{entry['dtype']})"
         imports = f"from {'torch_geometric.nn' if is_peer else 'gnn_impls'} import {model.layer}"
-        line = "layer = " + _PEER_CODE.get(entry["winner"], "{}").format(layer)
+        line = "layer = " + PEER_CODE.get(entry["winner"], "{}").format(layer)
     if entry["group"] == "plugin":
         line += "  # once your plug-in is registered"
     return ["import torch"] * ("torch." in line) + [imports, line]
