@@ -4,6 +4,7 @@ It imports once what all of them need, and then forks them. The process that a u
 do that: once it has used a thread pool or a GPU, its forks hang.
 """
 
+import gc
 import os
 import pickle
 import subprocess
@@ -91,6 +92,7 @@ def serve(driver: int, requests: IO[bytes], answers: IO[bytes]) -> None:
             assignments, subject_file = pickle.load(requests)
             if FORKS:
                 preload([each.cell for each in assignments])
+                gc.freeze()  # a worker's collector would otherwise copy every page that it shares
             contest = Contest(assignments, partial(subjects.load, subject_file))
             _send(contest.run(partial(_send, _CELL_STARTED, answers)), answers)
 

@@ -27,7 +27,7 @@ def _plan() -> Plan:
 # asv imports this once, and then forks a process for each cell.
 os.environ.update(isolation.FORK_SAFE_VARIABLES)
 PLAN = _plan()
-preload([])
+preload(PLAN.cells)
 
 
 class Timing:

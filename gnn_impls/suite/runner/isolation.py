@@ -1,12 +1,15 @@
-"""Keep a benchmark process from outliving its run or taking the machine's memory."""
+"""Keep a benchmark process from outliving its run, taking all memory or being favoured."""
 
 import ctypes
 import os
 import signal
 import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import torch
 
 # Asking CUDA's runtime for devices spoils a later fork.
 FORK_SAFE_VARIABLES = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
@@ -37,6 +40,24 @@ def cap_memory(budget: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, ceiling))
 
 
+def current_core() -> int:
+    return psutil.Process().cpu_num() if sys.platform == "linux" else 0
+
+
+def move_to(core: int) -> None:
+    """Put this thread on `core`, and the process's other threads elsewhere. None is kept there.
+
+    A process tends to stay on its core, and a shared machine's cores differ in speed for seconds.
+    """
+    if sys.platform != "linux" or not (others := (allowed := os.sched_getaffinity(0)) - {core}):
+        return
+    threads = set(map(int, os.listdir("/proc/self/task"))) - {threading.get_native_id()}
+    moves = [*((thread, others) for thread in threads), (0, {core})]
+    for thread, cores in [*moves, *((thread, allowed) for thread, _ in moves)]:
+        with suppress(OSError):  # the thread has ended
+            os.sched_setaffinity(thread, cores)
+
+
 def release_freed_memory() -> None:
     """Have glibc return every freed tensor at once, so that a peak counts live ones only."""
     if sys.platform == "linux":
@@ -52,3 +73,11 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux":
         for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_MXFAST, 0)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def return_freed_memory(device: torch.device) -> None:
+    """Give back, this once, what the allocators hold for reuse."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)
+    if device.type == "cuda":
+        torch.cuda.empty_cache()

@@ -10,14 +10,19 @@ from statistics import median
 
 from gnn_impls.store.schema import TIE_MARGIN
 from gnn_impls.suite.plan.subjects import Subject
+from gnn_impls.suite.runner import isolation
 from gnn_impls.suite.runner.pairing import LOOKS, Ratio, over_fastest
 from gnn_impls.suite.runner.process import WorkerProcess
 from gnn_impls.suite.runner.worker import Assignment, Outcome, Worker
 
-# The turns of a cell that may or may not tie with the fastest can take this long in all.
-OPEN_SECONDS = 5.0
-# The turns of any other cell can take this long in all, but for the first look's.
-SETTLED_SECONDS = 0.5
+# An interval is wide if it reaches further than this from its ratio.
+WIDE = 1.1
+# The time for all turns of a cell that may tie with the fastest, or lose by far.
+WIDE_OPEN_SECONDS = 5.0
+# The time for all turns of a cell that may tie with the fastest, or lose by a little.
+OPEN_SECONDS = 1.0
+# The time for all turns of any other cell. The rounds of the first look are always taken.
+SETTLED_SECONDS = 0.4
 # Within that time, a cell gets at least this many rounds, since its own quartiles need them too.
 MIN_ROUNDS = 16
 
@@ -35,17 +40,19 @@ class Contest:
             for assignment in self._assignments:
                 self._start(replace(assignment, leaves_room=True))
                 on_start()
-            self._take_turns()
+            self._time_group()
+            # The fastest so far stays on, so that ratios lead from one group to the next.
             for assignment in self._too_large():
-                self._time_beside_fastest(assignment)
+                self._dismiss(keep=_fastest(self._ratios()))
+                reserved = sum(self._processes[name].outcome.peak_bytes for name in self._live)
+                if self._start(replace(assignment, reserved_bytes=reserved)):
+                    self._time_group()
             for assignment in self._too_large():
-                self._dismiss(self._live)
+                self._dismiss()
                 self._start(assignment)
-                self._take_turns()
-            self._dismiss(self._live)
+                self._time_group()
         finally:
-            for name in self._live:
-                self._processes[name].close()
+            self._dismiss()
         return {name: process.outcome for name, process in self._processes.items()}
 
     def _too_large(self) -> list[Assignment]:
@@ -54,13 +61,12 @@ class Contest:
         )
         return [each for each, outcome in outcomes if outcome.status == "too_large"]
 
-    def _time_beside_fastest(self, assignment: Assignment) -> None:
-        """The fastest so far stays on, so that ratios lead from one group to the next."""
-        fastest = _fastest(self._ratios())
-        self._dismiss([name for name in self._live if name != fastest])
-        reserved = sum(self._processes[name].outcome.peak_bytes for name in self._live)
-        if self._start(replace(assignment, reserved_bytes=reserved)):
-            self._take_turns()
+    def _time_group(self) -> None:
+        newcomers = [name for name in self._live if not self._processes[name].outcome.samples]
+        self._take_turns()
+        for name in newcomers:
+            if name in self._live:
+                self._do(name, Worker.check_again)
 
     def _start(self, assignment: Assignment) -> bool:
         name = assignment.cell.backend
@@ -68,11 +74,10 @@ class Contest:
         self._live.append(name)
         return self._do(name, Worker.get_ready, self._load_subject)
 
-    def _dismiss(self, names: list[str]) -> None:
-        for name in list(names):
-            if self._do(name, Worker.check_again):
-                self._processes[name].close()
-                self._live.remove(name)
+    def _dismiss(self, keep: str = "") -> None:
+        for name in set(self._live) - {keep}:
+            self._processes[name].close()
+            self._live.remove(name)
 
     def _do(self, name: str, step: Callable[..., Outcome], *arguments: object) -> bool:
         if not (is_ok := self._processes[name].do(step, *arguments)):
@@ -95,9 +100,10 @@ class Contest:
                 playing.add(_fastest(ratios))
             for round_ in itertools.islice(self._rounds, look - done):
                 names = [name for name in self._live if name in playing]
+                core = isolation.current_core()
                 for name in self._dice.sample(names, len(names)):  # none always follows one other
                     start = time.perf_counter()
-                    self._do(name, Worker.take_turn, round_)
+                    self._do(name, Worker.take_turn, round_, core)
                     turn_seconds[name].append(time.perf_counter() - start)
 
     def _ratios(self) -> dict[str, Ratio]:
@@ -106,10 +112,11 @@ class Contest:
 
 def needs_more(ratio: Ratio, rounds: int, seconds_to_next_look: float) -> bool:
     """Whether a cell goes on after `rounds`. The seconds count from its first turn."""
+    reach = ratio.high / ratio.value
     if ratio.low < TIE_MARGIN < ratio.high:
-        return seconds_to_next_look <= OPEN_SECONDS or rounds == LOOKS[0]
-    is_rough = rounds < MIN_ROUNDS or ratio.high / ratio.value > TIE_MARGIN
-    return is_rough and seconds_to_next_look <= SETTLED_SECONDS
+        allowed = WIDE_OPEN_SECONDS if reach > WIDE else OPEN_SECONDS
+        return seconds_to_next_look <= allowed or rounds == LOOKS[0]
+    return (rounds < MIN_ROUNDS or reach > TIE_MARGIN) and seconds_to_next_look <= SETTLED_SECONDS
 
 
 def _fastest(ratios: dict[str, Ratio]) -> str:

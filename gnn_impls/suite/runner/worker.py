@@ -94,22 +94,25 @@ class Worker:
             self.job = subject.new_job(self.cell, self.assignment.shared)
             self.job.prepare()
             self.outcome.facts = self.job.facts
-            self._check()
             self._measure_memory()
+            if HEAP_SLACK * self.outcome.peak_bytes <= self.budget:
+                isolation.keep_freed_memory()
+            self._check()
             self._set_timer(self._warm_up())
         return self.outcome
 
-    def take_turn(self, round_: int) -> Outcome:
+    def take_turn(self, round_: int, core: int) -> Outcome:
         with self._recording_failure():
+            isolation.move_to(core)
             for _ in range(self.lead_in_calls):
                 self.job.timed_call()
             (self.outcome.samples[round_],) = self.timer.run()["samples"]
         return self.outcome
 
     def check_again(self) -> Outcome:
-        """On new inputs, which shows up a cached result or a buffer that is never cleared."""
+        """On new inputs, since a back end may have gone wrong over many calls."""
         with self._recording_failure():
-            self._check("after repeated calls, ")
+            self._check("after it was timed, ")
         return self.outcome
 
     @contextmanager
@@ -145,6 +148,7 @@ class Worker:
 
     def _check(self, when: str = "") -> None:
         job, outcome, check = self.job, self.outcome, self.job.check()
+        isolation.return_freed_memory(job.device)  # the reference's, which other cells may need
         outcome.checked = "full"
         outcome.error = min(max(check.error, outcome.error or 0), 1e300)  # JSON has no infinity
         on_tf32 = self.assignment.limits.tf32 and job.device.type == "cuda"
@@ -155,6 +159,7 @@ class Worker:
 
     def _measure_memory(self) -> None:
         job, times = self.job, []
+        job.timed_call()  # the first call also compiles, and builds what it keeps
         peak = memory.peak_bytes(lambda: times.append(job.seconds(job.call)), job.device)
         self.outcome.peak_bytes = peak
         self._check_speed(times[0], "took")
@@ -163,8 +168,6 @@ class Worker:
     def _warm_up(self) -> float:
         """Call until the process has stopped growing, and return the time of the quickest call."""
         peak = self.outcome.peak_bytes
-        if HEAP_SLACK * peak <= self.budget:
-            isolation.keep_freed_memory()
         process, start, times = psutil.Process(), time.perf_counter(), []
         while True:
             before = process.memory_info().rss
@@ -196,6 +199,8 @@ def failure(message: str, cell: Cell) -> tuple[str, str]:
     message = message.strip().splitlines()[0][:400]
     if any(sign in message for sign in _OUT_OF_MEMORY):
         return "too_large", f"it ran out of memory ({message})"
+    if "busy or unavailable" in message:  # a card in exclusive mode, so it is tried again alone
+        return "too_large", f"the card takes no further process ({message})"
     if cell.device == "mps" and message.startswith("NotImplementedError"):
         return "unavailable", message
     return "failed", message
