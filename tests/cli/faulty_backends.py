@@ -3,10 +3,12 @@
 import os
 import signal
 import time
+import traceback
 from pathlib import Path
 
 import torch
 
+from gnn_impls import memory
 from gnn_impls.backends import Backend, Cost
 
 
@@ -82,6 +84,69 @@ class Slow(Raises):
 
     def cost(self, problem):
         return Cost(0, 0, 0, flops=1e18)
+
+
+class Roomy(Chatty):
+    """It fits in memory beside one other cell, but not beside all."""
+
+    name = "roomy"
+
+    def cost(self, problem):
+        return Cost(0.4 * memory.available_bytes(), 0, 0)
+
+
+def is_timed_by_asv():
+    return any("asv_runner" in frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+
+
+class DiesInTurn(Chatty):
+    name = "dies_in_turn"
+
+    def gcn(self, layout, x):
+        if is_timed_by_asv():
+            os.kill(os.getpid(), signal.SIGABRT)
+        return super().gcn(layout, x)
+
+
+class StopsWorking(Chatty):
+    """From its first timed call on, it returns that call's answer."""
+
+    name = "stops_working"
+    kept = None
+
+    def gcn(self, layout, x):
+        if self.kept is None and is_timed_by_asv():
+            self.kept = super().gcn(layout, x)
+        return super().gcn(layout, x) if self.kept is None else self.kept
+
+
+class Cached(Chatty):
+    name = "cached"
+    kept = None
+
+    def gcn(self, layout, x):
+        if self.kept is None:
+            self.kept = super().gcn(layout, x)
+        return self.kept
+
+
+class StaleBuffer(Cached):
+    name = "stale_buffer"
+
+    def gcn(self, layout, x):
+        if self.kept is None:
+            self.kept = torch.zeros_like(x)
+        return self.kept.add_(Chatty.gcn(self, layout, x))
+
+
+class Sleepy(Chatty):
+    """It takes 20 ms longer than the rest."""
+
+    name = "sleepy"
+
+    def gcn(self, layout, x):
+        time.sleep(0.02)
+        return super().gcn(layout, x)
 
 
 class Gated(Chatty):

@@ -1,9 +1,11 @@
+import os
+
 import pytest
 import torch
 from torch_geometric.data import Data
 
 import gnn_impls
-from tests.cli.commands import EXAMPLE
+from tests.cli.commands import EXAMPLE, json_from_process, linux_only
 
 EDGES = torch.tensor([[0, 1, 2], [1, 2, 0]])
 
@@ -46,6 +48,12 @@ def test_from_python_on_a_data_object(tmp_path, monkeypatch, capsys):
     ("graph", "options", "cause"),
     [
         (EDGES, {"heads": 0}, "heads"),
+        (EDGES, {"heads": 1025}, "heads .* at most 1,024"),
+        (EDGES, {"in_channels": 10**9}, "in_channels .* at most 65,536"),
+        (EDGES, {"heads": 512, "out_channels": 512}, "heads times out_channels"),
+        (EDGES, {"threads": 10**5}, "threads .* at most"),
+        (EDGES, {"threads": 0}, "threads"),
+        (EDGES, {"models": "transformer"}, "not a known model"),
         (EDGES, {"max_seconds": 0}, "max_seconds"),
         (EDGES, {"max_seconds": "2"}, "max_seconds"),
         (EDGES, {"backends": "nope"}, "nope"),
@@ -64,3 +72,31 @@ def test_a_back_end_that_workers_cannot_load_is_refused():
     gnn_impls.register_backend(type("Local", (gnn_impls.Backend,), {"name": "local"}))
     with pytest.raises(ValueError, match="only in this process"):
         gnn_impls.compare(EDGES, backends=["local"])
+
+
+@pytest.mark.parametrize("flag", ["--threads", "--heads", "--in-channels", "--out-channels"])
+def test_a_senseless_count_is_refused_before_the_graph_is_read(refusal, flag):
+    assert "at most" in refusal("compare", "no such file.csv", flag, 10**6)
+
+
+@linux_only
+def test_without_numba_on_a_latin_1_name_the_leanest_peer_is_timed_past_the_limit(
+    tmp_path, monkeypatch
+):
+    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs another NumPy')")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(EXAMPLE.parents[1])]))
+    graph = tmp_path / os.fsdecode(b"caf\xe9.csv")
+    graph.write_text("".join(f"{a},{b}\n" for a in range(20) for b in range(a)))
+    flags = ["--model", "gcn", "--mode", "inference", "--device", "cpu", "--max-seconds", 1e-9]
+    backends = ["--backend", "fused_cpu", "auto", "pyg", "pyg_sparse"]
+    status, document = json_from_process(
+        "compare", graph, *flags, *backends, "--out", tmp_path / "o"
+    )
+    assert status == 0
+    assert {cell["backend"]: cell["status"] for cell in document["results"]} == {
+        "fused_cpu": "unavailable",
+        "auto": "too_slow",
+        "pyg": "too_slow",
+        "pyg_sparse": "ok",
+    }
+    assert "caf" in (tmp_path / "o" / "report.html").read_text()

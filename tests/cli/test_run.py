@@ -10,10 +10,13 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
+from asv.results import Results
 
 from gnn_impls.store import table
-from gnn_impls.store.records import record_paths
+from gnn_impls.store.records import Record, record_paths
 from gnn_impls.suite.plan import graphs, subjects
+from gnn_impls.suite.plan.cells import Cell
+from gnn_impls.suite.runner.worker import failure
 from tests.cli.commands import FAULTY, PROGRAM, TINY, contents, json_from_process, linux_only
 
 RUN = ["run", "--graph", TINY, "--model", "gcn", "--device", "cpu", "--threads", "1"]
@@ -24,6 +27,10 @@ FAULTS = {
     "segfaults": ("failed", "SIGSEGV"),
     "exits": ("failed", "fatal: no licence"),
     "transposed": ("mismatch", "differs from the reference"),
+    "cached": ("mismatch", "differs from the reference"),
+    "stale_buffer": ("mismatch", "differs from the reference"),
+    "stops_working": ("mismatch", "after it was timed, its output differs"),
+    "dies_in_turn": ("failed", "SIGABRT"),
     "greedy": ("too_large", "ran out of memory"),
     "huge": ("too_large", "predicted to need"),
     "slow": ("too_slow", "predicted to take"),
@@ -34,7 +41,8 @@ FAULTS = {
 def faulty_run(tmp_path_factory):
     out = tmp_path_factory.mktemp("a run")
     flags = ["--mode", "inference", "--plugin", FAULTY, "--timeout", 10, "--out", out]
-    status, document = json_from_process(*RUN, *flags, "--backend", "chatty", *FAULTS, "edge_list")
+    backends = ["chatty", "roomy", *FAULTS, "sleepy", "edge_list"]
+    status, document = json_from_process(*RUN, *flags, "--backend", *backends)
     return status, {cell["backend"]: cell for cell in document["results"]}, out
 
 
@@ -48,12 +56,32 @@ class TestFaultyBackends:
         assert cause in cells[name]["reason"]
         assert cause in (out / "report.html").read_text()
 
-    @pytest.mark.parametrize("name", ["chatty", "edge_list"])
+    @pytest.mark.parametrize("name", ["chatty", "roomy", "sleepy", "edge_list"])
     def test_cells_before_and_after_are_timed(self, faulty_run, name):
         cell = faulty_run[1][name]
         assert (cell["status"], cell["checked"]) == ("ok", "full")
         assert (cell["nodes"], cell["edges"]) == (16, 40)
         assert cell["seconds_q25"] <= cell["seconds"] <= cell["seconds_q75"]
+        assert cell["ratio_low"] <= cell["ratio"] <= cell["ratio_high"]
+
+    def test_the_fastest_that_is_right_has_the_ratio_1(self, faulty_run):
+        cells = faulty_run[1]
+        assert min(cell["ratio"] for cell in cells.values() if cell["status"] == "ok") == 1
+        assert cells["sleepy"]["ratio"] > 1 and cells["stops_working"]["ratio"] is None
+
+    def test_a_cell_that_needs_room_takes_turns_with_one_other(self, faulty_run):
+        (path,) = record_paths(faulty_run[2])
+        rounds = {cell["backend"]: set(cell["rounds"]) for cell in Record.read(path).cells.values()}
+        timed = [name for name, cell in faulty_run[1].items() if cell["status"] == "ok"]
+        assert rounds["sleepy"] & rounds["chatty"] & rounds["edge_list"]
+        assert sum(bool(rounds["roomy"] & rounds[name]) for name in timed if name != "roomy") == 1
+
+    def test_asv_stores_every_sample(self, faulty_run):
+        (path,) = record_paths(faulty_run[2])
+        results, name = Results.load(str(path.with_suffix(".json"))), "timings.Layer.time_call"
+        samples = results.get_result_samples(name, results.get_result_params(name))
+        rounds = [c["rounds"] for c in Record.read(path).cells.values() if c["status"] == "ok"]
+        assert [len(each) for each in samples if each] == list(map(len, rounds))
 
     def test_the_exit_status_is_1(self, faulty_run):
         assert faulty_run[0] == 1
@@ -140,6 +168,51 @@ def test_a_run_survives_ctrl_c_a_second_run_and_kill_9(tmp_path, tmp_path_factor
     assert status == 0
     assert [(c["mode"], c["status"]) for c in cells] == [("inference", "ok"), ("training", "ok")]
     assert cells[0]["seconds"] == kept.seconds  # not timed again
+
+
+FLAKY = """
+from pathlib import Path
+from gnn_impls.backends.edge_list import EdgeList
+
+class Flaky(EdgeList):
+    name = "flaky"
+
+    def gcn(self, layout, x):
+        from beside import kernel
+
+        assert not (x.requires_grad and Path("broken").exists())
+        return kernel.scale * super().gcn(layout, x)
+"""
+
+
+def test_a_resumed_sweep_tries_failed_cells_again_unless_a_helper_was_edited(gnn_bench, refusal):
+    Path("flaky.py").write_text(FLAKY)
+    Path("beside").mkdir()
+    Path("beside/kernel.py").write_text("from factor import scale")
+    Path("factor.py").write_text("scale = 1")
+    Path("broken").touch()
+    flags = ["--sweep", "smoke", "--model", "gcn", "--device", "cpu", "--threads", 1]
+    assert (
+        gnn_bench("run", *flags, "--plugin", "flaky.py", "--backend", "flaky", "--out", "o")[0] == 1
+    )
+    before = table.load(record_paths(Path("o")))[0]
+    assert list(before.status) == ["ok", "failed"] and set(before.graph) == {"uniform-n64-e256"}
+
+    Path("factor.py").write_text("scale = 1.0")
+    assert "other code" in refusal("run", "--resume", "--out", "o")
+
+    Path("factor.py").write_text("scale = 1")
+    Path("unrelated.py").touch()
+    Path("broken").unlink()
+    assert gnn_bench("run", "--resume", "--out", "o").status == 0
+    after = table.load(record_paths(Path("o")))[0]
+    assert list(after.status) == ["ok", "ok"] and after.seconds[0] == before.seconds[0]
+
+
+@pytest.mark.parametrize("sign", ["CUBLAS_STATUS_ALLOC_FAILED", "out of memory"])
+def test_a_full_card_is_too_large(sign):
+    cell = Cell("layer", TINY, "gcn", "training", 1, 1, 1, "float32", 1, "dense", "cuda")
+    assert failure(f"RuntimeError: CUDA error: {sign}", cell)[0] == "too_large"
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,23 @@ def test_format_1_opens_with_its_values():
     assert (machine["cores"], machine["versions"]["asv"]) == (2, "0.6.6")
 
 
+def test_format_1_gets_groups_by_name_and_ratios_without_intervals():
+    results = table.load(table.latest_runs(FORMAT_1))[0]
+    assert list(results.group) == ["sparse", "dense", "tutorial"] and set(results.variant) == {""}
+    assert list(results.ratio) == pytest.approx([2.398766, 1.000964, 1])
+    assert results.ratio_low.isna().all() and results.ratio_high.isna().all()
+
+
+def test_a_new_column_gets_its_default(monkeypatch):
+    monkeypatch.setitem(table.COLUMNS, "layers", 1)
+    assert list(table.load(table.latest_runs(FORMAT_1))[0].layers) == [1, 1, 1]
+
+
+def test_a_stored_name_that_is_not_utf_8_can_be_written_out(path):
+    results = table.load([later_run(path, graph="caf\udce9.csv")])[0]
+    assert rb"caf\udce9.csv" in results.to_csv().encode()
+
+
 def test_the_newest_of_a_cell_counts_and_a_mismatch_has_no_time(path):
     later = later_run(path, status="mismatch", reason="differs")
     assert table.latest_runs(path.parents[1]) == [later]
