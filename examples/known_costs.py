@@ -1,4 +1,4 @@
-"""Back ends whose cost is known, for testing the benchmarks themselves. See docs/method.md."""
+"""Back ends whose cost is known, for testing the benchmarks themselves. See bench/instrument.py."""
 
 from typing import Any
 
@@ -6,12 +6,19 @@ import torch
 from torch import Tensor
 
 from gnn_impls.backends.edge_list import EdgeList
+from gnn_impls.backends.fused_cpu import FusedCpu
 
 
 class Twin(EdgeList):
     """`edge_list` under another name, so the two must tie."""
 
     name = "twin"
+
+
+class FusedTwin(FusedCpu):
+    """`fused_cpu` under another name."""
+
+    name = "fused_twin"
 
 
 class Twice(EdgeList):
