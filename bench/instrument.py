@@ -19,9 +19,10 @@ from gnn_impls.suite.runner.run import run_plan
 
 PLUGINS = (str(Path(__file__).resolve().parents[1] / "examples" / "known_costs.py"),)
 # With two models and two modes, each of these graphs gives four pairs of twins.
-GRAPHS = tuple(f"uniform-n{n}-e{4 * n}" for n in (round(32 * 1.68**step) for step in range(13)))
-# On these, the Python around a call, which `twice` does not repeat, is too short to count.
-LARGE_GRAPHS = tuple(f"uniform-n{n}-e{16 * n}" for n in range(4000, 14_000, 1000))
+GRAPHS = tuple(f"uniform-n{n}-e{4 * n}" for n in (round(32 * 1.5**step) for step in range(13)))
+# On these a second pass costs as much as the first: the messages outgrow the cache, and the
+# Python around a call, which `twice` does not repeat, is too short to count.
+LARGE_GRAPHS = tuple(f"uniform-n{n}-e{16 * n}" for n in range(10_000, 15_000, 500))
 
 
 def twins(one: str, other: str) -> str:

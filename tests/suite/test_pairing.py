@@ -57,6 +57,7 @@ def test_a_cell_that_met_no_other_gets_no_ratio():
     [
         (Ratio(1.04, 0.98, 1.1), 32, 0.8, True),  # it may tie or lose
         (Ratio(1.04, 0.98, 1.1), 32, 2, False),
+        (Ratio(1.01, 0.96, 1.06), 32, 0.8, False),
         (Ratio(1.1, 0.9, 1.34), 8, 2, True),
         (Ratio(1.5, 0.9, 2.5), 4, 99, True),
         (Ratio(1.01, 0.99, 1.03), 16, 0.1, False),  # a tie
@@ -66,4 +67,4 @@ def test_a_cell_that_met_no_other_gets_no_ratio():
     ],
 )
 def test_sampling_goes_on_where_the_winner_is_open(ratio, rounds, seconds, goes_on):
-    assert needs_more(ratio, rounds, seconds) == goes_on
+    assert needs_more(ratio, rounds, seconds, cells=10) == goes_on

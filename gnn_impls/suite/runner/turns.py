@@ -21,10 +21,15 @@ WIDE = 1.1
 WIDE_OPEN_SECONDS = 5.0
 # The time for all turns of a cell that may tie with the fastest, or lose by a little.
 OPEN_SECONDS = 1.0
-# The time for all turns of any other cell. The rounds of the first look are always taken.
-SETTLED_SECONDS = 0.4
-# Within that time, a cell gets at least this many rounds, since its own quartiles need them too.
+# A cell that is this close to the fastest after that many rounds would tie after more, too.
+EQUAL = 1.025
+EQUAL_ROUNDS = 32
+# The time for the turns of the other cells, of which each in the workload gets an equal share.
+SETTLED_SECONDS = 4.0
+# Within its share, a cell gets at least this many rounds, since its own quartiles need them too.
 MIN_ROUNDS = 16
+# The groups whose cells may be started once more, from the quickest.
+QUICK_TO_START = ("fused", "auto", "csr", "sparse")
 
 
 class Contest:
@@ -37,6 +42,7 @@ class Contest:
     def run(self, on_start: Callable[[], object]) -> dict[str, Outcome]:
         """Each back end's outcome. `on_start` is called once for each."""
         try:
+            self._store_reference()
             for assignment in self._assignments:
                 self._start(replace(assignment, leaves_room=True))
                 on_start()
@@ -54,6 +60,13 @@ class Contest:
         finally:
             self._dismiss()
         return {name: process.outcome for name, process in self._processes.items()}
+
+    def _store_reference(self) -> None:
+        """In a process that is not timed, since the heap that it leaves moves a time by 10%."""
+        candidates = [each for each in self._assignments if each.cell.group in QUICK_TO_START]
+        candidates.sort(key=lambda each: QUICK_TO_START.index(each.cell.group))
+        if len(self._assignments) > 1 and any(map(self._start, candidates)):
+            self._dismiss()
 
     def _too_large(self) -> list[Assignment]:
         outcomes = (
@@ -85,7 +98,7 @@ class Contest:
         return is_ok
 
     def _take_turns(self) -> None:
-        playing = set(self._live)
+        playing, cells = set(self._live), len(self._assignments)
         turn_seconds: dict[str, list[float]] = defaultdict(list)
         for done, look in itertools.pairwise((0, *LOOKS)):
             if done:
@@ -93,7 +106,7 @@ class Contest:
                 playing = {
                     name
                     for name, ratio in ratios.items()
-                    if needs_more(ratio, done, look * median(turn_seconds[name]))
+                    if needs_more(ratio, done, look * median(turn_seconds[name]), cells)
                 }
                 if not playing:
                     return
@@ -110,13 +123,16 @@ class Contest:
         return over_fastest({name: self._processes[name].outcome.samples for name in self._live})
 
 
-def needs_more(ratio: Ratio, rounds: int, seconds_to_next_look: float) -> bool:
+def needs_more(ratio: Ratio, rounds: int, seconds_to_next_look: float, cells: int) -> bool:
     """Whether a cell goes on after `rounds`. The seconds count from its first turn."""
     reach = ratio.high / ratio.value
     if ratio.low < TIE_MARGIN < ratio.high:
-        allowed = WIDE_OPEN_SECONDS if reach > WIDE else OPEN_SECONDS
-        return seconds_to_next_look <= allowed or rounds == LOOKS[0]
-    return (rounds < MIN_ROUNDS or reach > TIE_MARGIN) and seconds_to_next_look <= SETTLED_SECONDS
+        if reach > WIDE:
+            return seconds_to_next_look <= WIDE_OPEN_SECONDS or rounds == LOOKS[0]
+        looks_equal = rounds >= EQUAL_ROUNDS and ratio.value < EQUAL
+        return not looks_equal and seconds_to_next_look <= OPEN_SECONDS
+    is_rough = rounds < MIN_ROUNDS or reach > TIE_MARGIN
+    return is_rough and seconds_to_next_look <= SETTLED_SECONDS / cells
 
 
 def _fastest(ratios: dict[str, Ratio]) -> str:
