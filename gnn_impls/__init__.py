@@ -10,8 +10,12 @@ if TYPE_CHECKING:
     from gnn_impls.export import export_onnx as export_onnx
     from gnn_impls.graph import Graph as Graph
     from gnn_impls.layers import GATConv as GATConv
+    from gnn_impls.layers import GATv2Conv as GATv2Conv
     from gnn_impls.layers import GCNConv as GCNConv
+    from gnn_impls.layers import GINConv as GINConv
+    from gnn_impls.layers import SAGEConv as SAGEConv
     from gnn_impls.layers import set_backend as set_backend
+    from gnn_impls.layers.accelerated import accelerate as accelerate
     from gnn_impls.models import GAT as GAT
     from gnn_impls.models import GCN as GCN
     from gnn_impls.models import DeepGAT as DeepGAT
@@ -28,7 +32,11 @@ _HOMES = {
     "Graph": "graph",
     "GATConv": "layers",
     "GCNConv": "layers",
+    "GATv2Conv": "layers",
+    "SAGEConv": "layers",
+    "GINConv": "layers",
     "set_backend": "layers",
+    "accelerate": "layers.accelerated",
     "GAT": "models",
     "GCN": "models",
     "DeepGAT": "models",

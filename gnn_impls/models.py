@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import GATConv, GCNConv
-from gnn_impls.layers.linear import dropout
+from gnn_impls.layers.sparse_features import dropout
 
 
 class Network(nn.Module):

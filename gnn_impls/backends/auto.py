@@ -1,25 +1,60 @@
 """The rule behind `backend="auto"`."""
 
-from gnn_impls.backends.fused_gpu import proof
+import functools
+import warnings
+
+import torch
+
 from gnn_impls.backends.protocol import Backend
 from gnn_impls.backends.registry import get_backend, why_unavailable
 from gnn_impls.graph import Edges
 
-# From the measured crossover of the two GCN layers, in units of the fused kernel's time per edge.
-DENSE_COST_PER_PAIR = 0.65
-FUSED_COST_PER_CALL = 5_000
+# The share of all pairs above which a CPU's dense product is ahead of each sparse weighted sum.
+DENSE_BEATS = {"fused_cpu": 0.65, "csr": 0.3}
 
 
-def choose(model: str, edges: Edges) -> Backend:
-    dense_cost = DENSE_COST_PER_PAIR * edges.num_nodes**2 / edges.blocks
-    if model == "gcn" and dense_cost < edges.count + FUSED_COST_PER_CALL:
+def choose(aggregation: str, edges: Edges) -> Backend:
+    if edges.complete and aggregation == "gcn":  # one row serves every node
         return get_backend("dense")
-    if edges.device.type == "cpu" and why_unavailable("fused_cpu", edges.device) is None:
-        return get_backend("fused_cpu")
-    if proof.has_passed(edges.device):
-        return get_backend("fused_gpu")
-    return in_plain_torch(edges)
+    name = _fused(edges.device) or ("dense" if edges.complete else _plain(edges.device))
+    if aggregation == "gcn" and edges.device.type == "cpu":
+        pairs = edges.num_sources * edges.num_targets / edges.blocks
+        name = "dense" if edges.count > DENSE_BEATS[name] * pairs else name
+    return get_backend(name)
 
 
-def in_plain_torch(edges: Edges) -> Backend:
+def under_transforms(edges: Edges) -> Backend:
+    """A back end that `torch.func` and forward-mode derivatives see through."""
     return get_backend("dense" if edges.complete else "edge_list")
+
+
+def is_small_for_a_gpu(num_edges: int, width: int) -> bool:
+    """Whether sorting a new graph would take a card longer than message passing on it."""
+    from gnn_impls.backends.fused_gpu.schedule import repays_a_schedule
+
+    return not repays_a_schedule(num_edges, width)
+
+
+def _fused(device: torch.device) -> str | None:
+    """The fused back end to use on `device`, if there is one."""
+    name = {"cpu": "fused_cpu", "cuda": "fused_gpu"}.get(device.type)
+    if name is None:
+        return None
+    reason = why_unavailable(name, device)
+    if reason is None and device.type == "cuda":
+        from gnn_impls.backends.fused_gpu import proof
+
+        if not proof.has_passed(device):
+            reason = "it has not been checked on this card: run `gnn-bench check --device cuda`"
+    if reason is not None:
+        _warn_once(f"gnn-impls goes on with the slower back end csr, not with {name}: {reason}")
+    return None if reason else name
+
+
+def _plain(device: torch.device) -> str:
+    return "edge_list" if why_unavailable("csr", device) else "csr"
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, stacklevel=2)

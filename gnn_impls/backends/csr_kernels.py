@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from gnn_impls.backends.edge_list import propagate
-from gnn_impls.backends.fused import _has_memory
 from gnn_impls.backends.softmax import each_head, swap_axes
+from gnn_impls.compat.torch import has_memory
 from gnn_impls.graph import Edges
 from gnn_impls.graph.cache import HasCache
 
@@ -143,4 +143,4 @@ def _suits_bags(table: Tensor) -> bool:
 def _suits_kernels(rows: Rows, *tensors: Tensor) -> bool:
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return False
-    return rows.is_regular and all(tensor.numel() and _has_memory(tensor) for tensor in tensors)
+    return rows.is_regular and all(tensor.numel() and has_memory(tensor) for tensor in tensors)

@@ -1,123 +1,133 @@
-"""Run one aggregation: pick the back end, fetch its layout from the graph, settle the precision."""
+"""Run one aggregation: find the graph, settle the precision, and call the back end."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from gnn_impls.backends import auto
-from gnn_impls.backends.protocol import Attention, Backend, BackendUnavailable
-from gnn_impls.backends.registry import get_backend
-from gnn_impls.graph import Edges, Graph, Normalize, WeightedEdges
-from gnn_impls.graph.transforms import is_transformed
+from gnn_impls.backends import registry
+from gnn_impls.backends.layouts import Prepared, prepare
+from gnn_impls.backends.layouts import resolve as resolve
+from gnn_impls.backends.protocol import BackendUnavailable
+from gnn_impls.backends.request import Links, Operands, Request, cast
+from gnn_impls.compat.torch import is_transformed
+from gnn_impls.graph import Graph, adj_t
+from gnn_impls.graph.recent import as_graph, reweighted
+
+THREADED_COMPARISON = 2**16  # indices from which comparing them on one thread would show
 
 
-class Request(NamedTuple):
-    """Everything about a call that decides its layout."""
-
-    model: str
-    backend: str
-    dtype: torch.dtype  # float32 or float64, the type that sums are kept in
-    self_loops: bool
-    copies: int = 1  # how many feature matrices share the graph
-    normalize: Normalize = False
-    loop_weight: float = 1.0
-
-
-def accumulation_dtype(dtype: torch.dtype) -> torch.dtype:
-    return torch.float64 if dtype == torch.float64 else torch.float32
+def aggregate(links: Links, request: Request, operands: Operands) -> tuple[Tensor, str]:
+    """The result, in the dtype of `request` or of the features, and the back end's name."""
+    graph = graph_of(links, request)
+    if operands.edge_score is not None:
+        graph, operands = with_edge_scores(graph, request, operands)
+    prepared = prepare(graph, request)
+    out = run(prepared, request, operands)
+    if request.backend == "auto" and _may_have_spread_a_nan(prepared, graph, out):
+        return aggregate(links, request._replace(backend="edge_list"), operands)
+    return out, prepared.backend.name
 
 
-class Prepared(NamedTuple):
-    """A back end with its layout for one graph."""
-
-    backend: Backend
-    layout: Any
-    dtype: torch.dtype
-
-    def gcn(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        """[N, F] -> [N, F], in the dtype of `x` or in a wider one."""
-        x, bias = self._widened(x, bias)
-        with _without_autocast(x):
-            return self.backend.gcn_with_bias(self.layout, x, bias)
-
-    def gat(self, h: Tensor, attention: Attention, bias: Tensor | None) -> Tensor:
-        """[N, H, C] -> [N, H, C], in the dtype of `h` or in a wider one."""
-        h, bias = self._widened(h, bias)
-        with _without_autocast(h):
-            return self.backend.gat_with_bias(self.layout, h, attention, bias)
-
-    def _widened(self, features: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        features = features if self.backend.takes_half else cast(features, self.dtype)
-        return features, None if bias is None else cast(bias, self.dtype)
+def graph_of(links: Links, request: Request) -> Graph:
+    graph, weight = links.value, links.weight
+    if not isinstance(graph, Graph):
+        name = request.backend
+        equal = _equal_on_all_threads if name in ("auto", "fused_cpu") else torch.equal
+        dense = name != "auto" and registry.get_backend(name).group in ("dense", "tutorial")
+        if request.weighted and adj_t.is_adj_t(graph):
+            weight = _weights_of(graph, request)
+        graph = as_graph(graph, (links.sources, links.targets), equal, dense)
+    return graph if weight is None else reweighted(graph, weight)
 
 
-def prepare(graph: Graph, request: Request) -> Prepared:
-    """The back end that serves `request`, and its layout for `graph`."""
-    if request.model == "gat" or graph._weight is None:
-        owner: Graph | Edges = graph._edges  # shared by every weighting of these edges
-    else:
-        owner = graph
-    fixed = owner is not graph or not graph._learned
-    if torch.compiler.is_dynamo_compiling():
-        from gnn_impls.backends import tracing
-
-        tracing.build_layouts(graph._edges, *request)
-        fixed = owner is not graph or (fixed and tracing.build_weighted(graph, *request))
-    backend = resolve(graph._edges, request)
-    if not fixed:
-        return Prepared(backend, _build(backend, graph, request), request.dtype)
-    layout = owner.cached((backend, *request), lambda: _build(backend, graph, request))
-    return Prepared(backend, layout, request.dtype)
-
-
-def resolve(edges: Edges, request: Request) -> Backend:
-    if request.backend == "auto":
-        backend = edges.cached(("auto", request.model), lambda: auto.choose(request.model, edges))
-        return auto.in_plain_torch(edges) if _is_blind(backend) else backend
-    backend = get_backend(request.backend)
-    reason = edges.cached(
-        (backend, request.model), lambda: backend.refusal(request.model, edges.device)
-    )
-    if reason is None and _is_blind(backend):
-        reason = "it supports neither torch.func nor forward-mode derivatives: use 'edge_list'"
-    if reason is not None:
-        raise BackendUnavailable(f"back end {request.backend!r} cannot run: {reason}")
-    return backend
+def run(prepared: Prepared, request: Request, operands: Operands) -> Tensor:
+    x = operands.x
+    device = "cpu" if x.is_cpu else x.device.type
+    if torch.is_autocast_enabled(device):
+        with torch.autocast(device, enabled=False):
+            return run(prepared, request, operands)
+    (backend, layout), linear, bias = prepared, operands.linear, operands.bias
+    if linear is None:
+        if x.dim() > (2 if request.aggregation == "gcn" else 3):
+            return torch.cat(list(_batch_parts(prepared, request, operands)))
+        x = x if backend.takes_half else cast(x, request.dtype)
+    if request.aggregation == "gcn":
+        if linear is None:
+            return backend.gcn_with_bias(layout, x, bias)
+        return backend.gcn_with_linear(layout, x, linear, bias)
+    if operands.targets is not None:
+        operands = operands._replace(targets=cast(operands.targets, x.dtype))
+    if request.aggregation == "pair":
+        return backend.pair_with_bias(layout, x, operands.pair_attention(), bias)
+    if linear is None:
+        return backend.gat_with_bias(layout, x, operands.attention(), bias)
+    return backend.gat_with_linear(layout, x, linear, operands.attention(), bias)
 
 
-def _is_blind(backend: Backend) -> bool:
-    """Whether a transform is active that `backend` would fail under, or silently drop."""
-    return not backend.takes_transforms and is_transformed()
+def _batch_parts(prepared: Prepared, request: Request, operands: Operands) -> Iterator[Tensor]:
+    """A batch on one graph goes through as more columns, or as more heads, of one call.
+
+    A fused back end compiles for each width, so it gets the batch in powers of two.
+    """
+    first, size = 0, len(operands.x)
+    while first < size:
+        count = size - first
+        if prepared.backend.group == "fused":
+            count = 1 << count.bit_length() - 1
+        folded = {}
+        for name, tensor in operands._asdict().items():
+            if name in ("x", "targets") and tensor is not None:
+                folded[name] = tensor[first : first + count].transpose(0, 1).flatten(1, 2)
+            elif isinstance(tensor, Tensor):
+                folded[name] = torch.cat([tensor] * count, dim=int(name == "edge_score"))
+        out = run(prepared, request, operands._replace(**folded))  # type: ignore[arg-type]
+        yield out.unflatten(1, (count, -1)).transpose(0, 1).contiguous()
+        first += count
 
 
-def layer_edges(graph: Graph, self_loops: bool, copies: int) -> Edges:
-    return (graph._edges.with_self_loops() if self_loops else graph._edges).repeated(copies)
+def with_edge_scores(graph: Graph, request: Request, operands: Operands) -> tuple[Graph, Operands]:
+    """A score for each edge that the layout will hold."""
+    name, scores = request.backend, operands.edge_score
+    assert scores is not None
+    if name != "auto" and not registry.get_backend(name).takes_edge_scores:
+        raise BackendUnavailable(f"back end {name!r} cannot run: it takes no edge features")
+    graph = graph._listed()
+    if operands.loop_score is not None:
+        edges = graph._edges
+        proper = edges.cached("proper", lambda: (edges.source != edges.target).nonzero()[:, 0])
+        scores = scores if len(proper) == len(scores) else scores.index_select(0, proper)
+        scores = torch.cat([scores, operands.loop_score])
+    return graph, operands._replace(edge_score=scores, loop_score=None)
 
 
-def _build(backend: Backend, graph: Graph, request: Request) -> Any:
-    copies = 1 if backend.broadcasts else request.copies
-    edges = layer_edges(graph, request.self_loops, copies)
-    if request.model == "gat":
-        return backend.prepare_gat(edges, request.dtype)
-    weight = graph._current_weight()
-    if weight is not None:
-        weight = weight.to(request.dtype)
-        if request.self_loops:
-            weight = graph._edges.weights_with_self_loops(weight, request.loop_weight)
-        weight = weight.repeat(copies)
-    return backend.prepare_gcn(WeightedEdges(edges, weight, request.normalize, request.dtype))
+def _weights_of(matrix: object, request: Request) -> Tensor | None:
+    values = adj_t.values(matrix)
+    if values is None and request.loop_weight != 1:  # only weights make a loop's weight count
+        columns = adj_t.pattern(matrix)[1][-1]
+        return torch.ones_like(columns, dtype=request.dtype)
+    if values is None or values.is_floating_point():
+        return values
+    return None if values.dtype == torch.bool else values.to(request.dtype)
 
 
-def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """`Tensor.to`, without its microsecond where there is nothing to do."""
-    return tensor if tensor.dtype == dtype else tensor.to(dtype)
+def _may_have_spread_a_nan(prepared: Prepared, graph: Graph, out: Tensor) -> bool:
+    """A matrix multiplies every row by its zeros too, so one NaN would reach every node."""
+    if prepared.backend.group != "dense" or graph._edges.complete or is_transformed():
+        return False
+    return not out.detach().sum().isfinite()
 
 
-def _without_autocast(features: Tensor) -> AbstractContextManager[Any]:
-    device = "cpu" if features.is_cpu else features.device.type
-    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else _PLAIN
+def _equal_on_all_threads(given: Tensor, kept: Tensor) -> bool:
+    if (
+        given.numel() > THREADED_COMPARISON
+        and given.is_cpu
+        and given.dtype == kept.dtype == torch.int64
+        and type(given) is Tensor
+        and not is_transformed()
+        and registry.why_unavailable("fused_cpu", given.device) is None
+    ):
+        from gnn_impls.backends.fused_cpu.equal import equal
 
-
-_PLAIN = nullcontext()
+        return equal(given.contiguous(), kept.contiguous())
+    return torch.equal(given, kept)

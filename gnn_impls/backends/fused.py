@@ -15,6 +15,7 @@ from torch import Tensor
 
 from gnn_impls.backends.protocol import Attention, Backend, PairAttention
 from gnn_impls.backends.softmax import segment_softmax
+from gnn_impls.compat.torch import has_memory
 from gnn_impls.graph import Edges, WeightedEdges
 
 
@@ -212,18 +213,10 @@ class _Aggregate(torch.autograd.Function):
         call, tensors = ctx.call, ctx.saved_tensors
         wanted = call.form(*ctx.needs_input_grad[1:])
         inputs, saved = call.form(*tensors[: len(wanted)]), tensors[len(wanted) :]
-        if torch.is_grad_enabled() or not _has_memory(grad):
+        if torch.is_grad_enabled() or not has_memory(grad):
             return None, *_plain_backward(call, inputs, grad, wanted)
         own, grad = call.layout.own, grad.contiguous()
         return None, *call.kernels.backward(own, inputs, call.settings, saved, grad, wanted)
-
-
-def _has_memory(tensor: Tensor) -> bool:
-    """False for the batched gradients of a vectorised Jacobian, and for torch's lazy zeros."""
-    try:
-        return bool(tensor.data_ptr()) or not tensor.numel()
-    except RuntimeError:
-        return False
 
 
 def _plain_backward(call: _Call, inputs: Any, grad: Tensor, wanted: Any) -> list[Tensor | None]:

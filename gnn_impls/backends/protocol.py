@@ -104,8 +104,6 @@ class Backend:
     takes_bipartite: ClassVar[bool] = False
     # True if `gat` adds `Attention.edge` to the scores.
     takes_edge_scores: ClassVar[bool] = False
-    # True if one layout serves a whole batch, whose features come stacked as [B * N, ...].
-    broadcasts: ClassVar[bool] = False
     # True if float16 and bfloat16 features are taken as they are and accumulated in float32.
     takes_half: ClassVar[bool] = False
     # False if `torch.func` and forward-mode derivatives cannot see through it.

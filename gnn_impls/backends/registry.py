@@ -13,6 +13,7 @@ BUILT_IN = {
     "article": "gnn_impls.backends.article:Article",
     "dense": "gnn_impls.backends.dense:Dense",
     "coo": "gnn_impls.backends.coo:Coo",
+    "csr": "gnn_impls.backends.csr:Csr",
     "torch_sparse": "gnn_impls.backends.torch_sparse:TorchSparse",
     "edge_list": "gnn_impls.backends.edge_list:EdgeList",
     "fused_cpu": "gnn_impls.backends.fused_cpu:FusedCpu",
@@ -48,7 +49,7 @@ def backend_names() -> list[str]:
 
 
 def check_backend_name(name: str) -> None:
-    if name != "auto" and name not in backend_names():
+    if name != "auto" and name not in _loaded and name not in _entry_points():
         raise ValueError(f"unknown back end {name!r}: choose auto, {', '.join(backend_names())}")
 
 

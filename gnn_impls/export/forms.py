@@ -1,4 +1,4 @@
-"""The graph as an ONNX model receives it, with both aggregations in operators that ONNX has.
+"""The graph as an ONNX model receives it, with the aggregations in operators that ONNX has.
 
 A `Graph` prepares self-loops and normalisation ahead of the call. Here they must be part of the
 call, and no shape may depend on the data.
@@ -10,9 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends import Attention
-from gnn_impls.backends.softmax import edge_scores, segment_softmax
-from gnn_impls.graph import Graph, Normalize
+from gnn_impls.backends import Attention, PairAttention
+from gnn_impls.backends.request import Request
+from gnn_impls.backends.softmax import edge_scores, pair_scores, segment_softmax
+from gnn_impls.graph import Graph
 from gnn_impls.graph.weights import inverse_power
 
 
@@ -24,27 +25,33 @@ class EdgeListForm:
     def to_graph(self, num_nodes: int) -> Graph:
         return Graph.from_edge_index(self.index, num_nodes, self.weight)
 
-    def gcn(self, x: Tensor, self_loops: bool, loop_weight: float, normalize: Normalize) -> Tensor:
-        nodes = x.shape[0]
-        source, target = self._ends(nodes, self_loops)
+    def weighted_sum(self, x: Tensor, request: Request) -> Tensor:
+        if self.weight is not None and not request.weighted:
+            return EdgeListForm(self.index).weighted_sum(x, request)
+        nodes, normalize = x.shape[0], request.normalize
+        source, target = self._ends(nodes, request.self_loops)
         weight = x.new_ones(self.index.shape[1]) if self.weight is None else self.weight
-        if self_loops:
-            loops = self._loop_weights(nodes, loop_weight)
+        if request.self_loops:
+            loops = self._loop_weights(nodes, request.loop_weight)
             weight = torch.cat([weight.masked_fill(self._is_loop(), 0), loops])
         if normalize:
             end = source if normalize == "col" else target
-            degree = x.new_zeros(nodes).scatter_add(0, end, weight)
+            counted = torch.ones_like(weight) if normalize == "mean" else weight
+            degree = x.new_zeros(nodes).scatter_add(0, end, counted)
             scale = inverse_power(degree, -0.5 if normalize is True else -1)
-            if normalize != "row":
+            if normalize in (True, "col"):
                 weight = weight * scale.index_select(0, source)
             if normalize != "col":
                 weight = weight * scale.index_select(0, target)
         return _propagate(source, target, weight, x)
 
-    def gat(self, h: Tensor, self_loops: bool, attention: Attention) -> Tensor:
+    def attend(self, h: Tensor, self_loops: bool, attention: Attention | PairAttention) -> Tensor:
         nodes = h.shape[0]
         source, target = self._ends(nodes, self_loops)
-        scores = edge_scores(source, target, h, attention)
+        if isinstance(attention, PairAttention):
+            scores = pair_scores(source, target, h, attention)
+        else:
+            scores = edge_scores(source, target, h, attention)
         if self_loops:
             replaced = torch.cat([self._is_loop(), torch.zeros(nodes, dtype=torch.bool)])
             scores = scores.masked_fill(replaced[:, None], -torch.inf)
@@ -77,19 +84,25 @@ class DenseForm:
     def to_graph(self, num_nodes: int) -> Graph:
         return Graph.from_dense(self.adj)
 
-    def gcn(self, x: Tensor, self_loops: bool, loop_weight: float, normalize: Normalize) -> Tensor:
-        matrix = self._by_target(loop_weight if self_loops else None)
+    def weighted_sum(self, x: Tensor, request: Request) -> Tensor:
+        matrix = self._by_target(request.loop_weight if request.self_loops else None)
+        matrix, normalize = matrix if request.weighted else (matrix != 0).to(x), request.normalize
         if not normalize:
             return matrix @ x
         degree = matrix.sum(0 if normalize == "col" else 1)
         scale = inverse_power(degree, -0.5 if normalize is True else -1)[:, None]
-        out = matrix @ (x if normalize == "row" else scale * x)
+        out = matrix @ (scale * x if normalize in (True, "col") else x)
         return out if normalize == "col" else scale * out
 
-    def gat(self, h: Tensor, self_loops: bool, attention: Attention) -> Tensor:
+    def attend(self, h: Tensor, self_loops: bool, attention: Attention | PairAttention) -> Tensor:
         is_edge = self._by_target(1.0 if self_loops else None) != 0
-        as_source, as_target = (score.T for score in attention.scores(h))  # [H, N]
-        scores = F.leaky_relu(as_target[:, :, None] + as_source[:, None], attention.negative_slope)
+        if isinstance(attention, PairAttention):
+            scores = attention.score(h[None], attention.targets[:, None]).permute(2, 0, 1)
+        else:
+            as_source, as_target = (score.T for score in attention.scores(h))  # [H, N]
+            scores = F.leaky_relu(
+                as_target[:, :, None] + as_source[:, None], attention.negative_slope
+            )
         alpha = torch.softmax(scores.masked_fill(~is_edge, -torch.inf), dim=-1)
         alpha = alpha.masked_fill(~is_edge, 0)  # a row without an edge has turned into NaN
         return (alpha @ h.transpose(0, 1)).transpose(0, 1)

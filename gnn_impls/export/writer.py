@@ -12,12 +12,12 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
+from torch_geometric.nn import Linear
 
 from gnn_impls.export.extra import require
 from gnn_impls.export.forms import DenseForm, EdgeListForm, Form
 from gnn_impls.export.traceable import Traceable, is_bare
 from gnn_impls.layers import set_backend
-from gnn_impls.layers.linear import Linear
 
 OPSET = 18  # the first whose scatter can take a maximum
 _FORMS: dict[str, type[Form]] = {"edge_list": EdgeListForm, "dense": DenseForm}

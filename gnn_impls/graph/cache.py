@@ -8,7 +8,21 @@ import torch
 T = TypeVar("T")
 
 
-def made_to_last(build: Callable[[], T]) -> T:
+class HasCache:
+    def __init__(self) -> None:
+        self._cache: dict[Hashable, Any] = {}
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return what `build` gave the first time `key` was asked for."""
+        if key not in self._cache:
+            self._cache[key] = _outside_autograd(build)
+        return self._cache[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_cache": {}}
+
+
+def _outside_autograd(build: Callable[[], T]) -> T:
     """Build tensors that hold no autograd graph and, unlike inference tensors, can join one."""
     if not (torch.is_grad_enabled() or torch.is_inference_mode_enabled()):
         return build()
@@ -17,24 +31,4 @@ def made_to_last(build: Callable[[], T]) -> T:
 
 
 class _Attributes:
-    """Cache entries again, as attributes, where `torch.compile` sees one added while it traces."""
-
-
-class HasCache:
-    def __init__(self) -> None:
-        self._cache: dict[Hashable, Any] = {}
-        self._traced = _Attributes()
-
-    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
-        """Return what `build` gave the first time `key` was asked for."""
-        if torch.compiler.is_dynamo_compiling():
-            from gnn_impls.graph.tracing import expose
-
-            name = expose(self, isinstance(key, tuple), *(key if isinstance(key, tuple) else [key]))
-            return getattr(self._traced, name) if name else build()
-        if key not in self._cache:
-            self._cache[key] = made_to_last(build)
-        return self._cache[key]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_cache": {}, "_traced": _Attributes()}
+    """Graphs that version 0.1.0 pickled name this class."""

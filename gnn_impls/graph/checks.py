@@ -9,6 +9,14 @@ from torch import Tensor
 MAX_NODES = 2**31 - 1  # the fused kernels store node ids in 32 bits
 
 
+class OutOfRange(ValueError, IndexError):
+    """An edge names a node that is not there. PyG raises an IndexError for that."""
+
+
+class BadWeights(ValueError):
+    """Weights that no back end takes, and from which PyG computes NaN."""
+
+
 def describe(value: Any) -> str:
     if isinstance(value, Tensor):
         layout = "" if value.layout == torch.strided else "sparse "
@@ -22,8 +30,8 @@ def check_num_nodes(num_nodes: Any) -> int:
     return operator.index(num_nodes)
 
 
-def check_edge_index(edge_index: Any, num_nodes: int | None) -> int:
-    """Return the number of nodes, which is the largest index plus one if not given."""
+def check_edge_index(edge_index: Any, num_nodes: Any) -> tuple[int, int]:
+    """Return the numbers of sources and targets: the largest index plus one, if not given."""
     if (
         not isinstance(edge_index, Tensor)
         or edge_index.layout != torch.strided
@@ -36,14 +44,26 @@ def check_edge_index(edge_index: Any, num_nodes: int | None) -> int:
             f"{describe(edge_index)}. For an adjacency matrix, use Graph.from_dense, "
             "Graph.from_sparse or Graph.from_scipy"
         )
-    lowest, highest = map(int, edge_index.aminmax()) if edge_index.numel() else (0, -1)
-    num_nodes = check_num_nodes(max(highest + 1, 0) if num_nodes is None else num_nodes)
-    if lowest < 0 or highest >= num_nodes:
-        raise ValueError(
+    if isinstance(num_nodes, tuple | list) and len(num_nodes) == 2:
+        sources, targets = map(check_num_nodes, num_nodes)
+        if sources != targets:
+            _check_range(edge_index[0], sources, "sources")
+            _check_range(edge_index[1], targets, "targets")
+            return sources, targets
+        num_nodes = sources
+    num_nodes = _check_range(edge_index, num_nodes, "nodes")
+    return num_nodes, num_nodes
+
+
+def _check_range(indices: Tensor, count: int | None, noun: str) -> int:
+    lowest, highest = map(int, indices.aminmax()) if indices.numel() else (0, -1)
+    count = check_num_nodes(max(highest + 1, 0) if count is None else count)
+    if lowest < 0 or highest >= count:
+        raise OutOfRange(
             f"edge_index holds the index {lowest if lowest < 0 else highest}, which is out of "
-            f"range for {num_nodes} nodes"
+            f"range for {count} {noun}"
         )
-    return num_nodes
+    return count
 
 
 def check_edge_weight(weight: Any, num_edges: int, device: torch.device) -> None:
@@ -63,11 +83,9 @@ def check_edge_weight(weight: Any, num_edges: int, device: torch.device) -> None
 
 
 def check_finite(weight: Tensor) -> None:
-    if torch.compiler.is_dynamo_compiling():
-        torch._assert_async(weight.isfinite().all(), "an edge weight is not finite")
-    elif not weight.isfinite().all():
+    if not weight.isfinite().all():
         edge = int((~weight.isfinite()).nonzero()[0])
-        raise ValueError(f"the weight of edge {edge} is {weight[edge].item()}, which is not finite")
+        raise BadWeights(f"the weight of edge {edge} is {weight[edge].item()}, which is not finite")
 
 
 def check_matrix(shape: tuple[int, ...], dims: tuple[int, ...], is_complex: bool) -> None:

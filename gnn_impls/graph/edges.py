@@ -26,7 +26,7 @@ class Edges(HasCache):
     With `num_targets`, the graph is bipartite, and `num_nodes` counts its sources.
     """
 
-    _num_targets: int | None = None
+    _num_targets: int | None = None  # absent from graphs that version 0.1.0 pickled
 
     def __init__(
         self,
@@ -78,10 +78,6 @@ class Edges(HasCache):
         origin = self.cached("loop origins", self._loop_origins)
         return torch.cat([weight, weight.new_full((1,), fill)]).index_select(0, origin)
 
-    def repeated(self, copies: int) -> Edges:
-        """`copies` of this graph side by side, as one block-diagonal graph."""
-        return self if copies == 1 else self.cached(("copies", copies), lambda: self._tiled(copies))
-
     def by_target(self) -> Compressed:
         return self.cached(
             "by target", lambda: _compress(self.target, self.source, self.num_targets)
@@ -104,11 +100,6 @@ class Edges(HasCache):
         )
         last.scatter_reduce_(0, self.source[listed], listed, "amax", include_self=False)
         return torch.cat([(~is_loop).nonzero().squeeze(1), last])
-
-    def _tiled(self, copies: int) -> Edges:
-        shifts = torch.arange(copies, device=self.device) * self.num_nodes
-        index = (self.index[:, None, :] + shifts[:, None]).flatten(1)
-        return Edges(index, copies * self.num_nodes, self.device, copies * self.blocks)
 
 
 class LoopedEdges(Edges):

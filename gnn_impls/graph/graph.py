@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gnn_impls.compat.torch import is_transformed, stored_entries
 from gnn_impls.graph import checks
 from gnn_impls.graph.cache import HasCache
 from gnn_impls.graph.edges import Edges
-from gnn_impls.graph.transforms import is_learned
+from gnn_impls.graph.weights import is_learned
 
 Rows = Literal["source", "target"]
+
+# Compiled code passes on a graph's index alone. Its address leads back to the graph.
+_by_address: weakref.WeakValueDictionary[int, Graph] = weakref.WeakValueDictionary()
 
 
 class Graph(HasCache):
@@ -35,14 +40,23 @@ class Graph(HasCache):
         self._learned = weight is not None and is_learned(weight)
         self._weight = weight
         self._entries = entries  # where each edge's weight stands in a learned dense matrix
+        if not (edges.complete or is_transformed()):
+            _by_address.setdefault(edges.index.data_ptr(), self)
 
     @classmethod
     def from_edge_index(
-        cls, edge_index: Tensor, num_nodes: int | None = None, edge_weight: Tensor | None = None
+        cls,
+        edge_index: Tensor,
+        num_nodes: int | tuple[int, int] | None = None,
+        edge_weight: Tensor | None = None,
     ) -> Graph:
-        """`edge_index[0]` sends to `edge_index[1]`. Shapes: [2, E], and [E] for the weights."""
-        num_nodes = checks.check_edge_index(edge_index, num_nodes)
-        graph = cls(Edges(_private_copy(edge_index, torch.int64), num_nodes, edge_index.device))
+        """`edge_index[0]` sends to `edge_index[1]`. Shapes: [2, E], and [E] for the weights.
+
+        With `num_nodes=(sources, targets)`, the graph is bipartite.
+        """
+        sources, targets = checks.check_edge_index(edge_index, num_nodes)
+        index = _private_copy(edge_index, torch.int64)
+        graph = cls(Edges(index, sources, index.device, num_targets=targets))
         return graph if edge_weight is None else graph._with_weight(edge_weight)
 
     @classmethod
@@ -71,10 +85,7 @@ class Graph(HasCache):
         if not isinstance(adj, Tensor) or adj.layout == torch.strided or adj.dense_dim():
             raise ValueError(f"adj must be a sparse [N, N] tensor, got {checks.describe(adj)}")
         checks.check_matrix(adj.shape, (2,), adj.is_complex())
-        coo = adj.to_sparse_coo()
-        # Coalescing would merge repeated edges, but only a coalesced tensor passes gradients on.
-        values = (coo := coo.coalesce()).values() if adj.requires_grad else coo._values()
-        row, column = coo._indices()
+        (row, column), values = stored_entries(adj.to_sparse_coo())
         return cls.from_edge_index(_oriented(row, column, rows), len(adj))._with_values(values)
 
     @classmethod
@@ -95,7 +106,16 @@ class Graph(HasCache):
 
     @property
     def num_nodes(self) -> int:
+        """Of a bipartite graph, the sources."""
         return self._edges.num_nodes
+
+    @property
+    def num_sources(self) -> int:
+        return self._edges.num_sources
+
+    @property
+    def num_targets(self) -> int:
+        return self._edges.num_targets
 
     @property
     def num_edges(self) -> int:
@@ -104,8 +124,9 @@ class Graph(HasCache):
 
     @property
     def density(self) -> float:
-        """Directed edges / (N x (N - 1))."""
-        pairs = self.num_nodes * (self.num_nodes - 1)
+        """Directed edges / (N x (N - 1)), or / (sources x targets) in a bipartite graph."""
+        sources, targets = self.num_sources, self.num_targets
+        pairs = sources * (targets - (sources == targets))
         return 1.0 if self._edges.complete else self.num_edges / pairs if pairs else 0.0
 
     @property
@@ -133,30 +154,49 @@ class Graph(HasCache):
             index = None if edges.complete else edges.index.to(device)
             if weight is not None and not self._learned:
                 weight = weight.to(device, torch.float32 if device.type == "mps" else None)
-        return Graph(Edges(index, edges.num_nodes, device, edges.blocks), weight, self._entries)
+        moved = Edges(index, edges.num_sources, device, edges.blocks, edges.num_targets)
+        return Graph(moved, weight, self._entries)
 
     def __repr__(self) -> str:
+        size = self.num_sources, self.num_targets
         return (
-            f"Graph(num_nodes={self.num_nodes}, num_edges={self.num_edges}, "
+            f"Graph(num_nodes={size[0] if size[0] == size[1] else size}, num_edges={self.num_edges}, "
             f"weighted={self._weight is not None}, device='{self.device}')"
         )
 
+    @staticmethod
+    def _owning(index: Tensor) -> Graph | None:
+        """A live graph whose own index is this very memory."""
+        return _by_address.get(index.data_ptr()) if index.numel() else None
+
     def _current_weight(self) -> Tensor | None:
-        if self._weight is None or not self._learned:
-            return self._weight
+        weight = self._unchecked_weight()
+        if weight is not None and self._learned:
+            checks.check_finite(weight)
+        return weight
+
+    def _unchecked_weight(self) -> Tensor | None:
         weight = self._weight
+        if weight is None or not self._learned:
+            return weight
         if self._entries is not None:
             weight = weight.flatten().index_select(0, self._entries)
-        checks.check_finite(weight)
         return weight.to(self.device)
 
-    def _with_weight(self, weight: Tensor) -> Graph:
-        """The same structure, whose layouts stay shared, with other weights."""
-        checks.check_edge_weight(weight, self.num_edges, self.device)
+    def _listed(self) -> Graph:
+        """This graph with its edges listed. Back ends take `complete` to mean that all are alike."""
         edges = self._edges
-        if edges.complete:  # back ends take `complete` to mean equal weights too
-            edges = edges.cached("listed", lambda: Edges(edges.index, edges.num_nodes, self.device))
-        return Graph(edges, weight if is_learned(weight) else _private_copy(weight, weight.dtype))
+        if not edges.complete:
+            return self
+        return self.cached(
+            "listed", lambda: Graph(Edges(edges.index, edges.num_nodes, self.device))
+        )
+
+    def _with_weight(self, weight: Tensor) -> Graph:
+        """The same structure, whose orderings stay shared, with other weights."""
+        checks.check_edge_weight(weight, self.num_edges, self.device)
+        kept = weight if is_learned(weight) else _private_copy(weight, weight.dtype)
+        return Graph(self._listed()._edges, kept)
 
     def _with_values(self, values: Tensor) -> Graph:
         if values.dtype == torch.bool:

@@ -6,13 +6,14 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from gnn_impls.compat.torch import is_transformed
+from gnn_impls.graph.checks import BadWeights
 from gnn_impls.graph.edges import Edges
-from gnn_impls.graph.transforms import is_transformed
 
 Normalize = bool | Literal["row", "col"]
 
 
-class NegativeDegree(ValueError):
+class NegativeDegree(BadWeights):
     def __init__(self, node: int, degree: float) -> None:
         super().__init__(node, degree)
         self.node, self.degree = node, degree
@@ -65,17 +66,20 @@ class WeightedEdges:
         # A float32 running sum loses the small weights of a hub.
         weight = self.weight if edges.device.type == "mps" else self.weight.double()
         degree = weight.new_zeros(nodes).index_add(0, node, weight)
-        if torch.compiler.is_dynamo_compiling():
-            torch._assert_async((degree >= 0).all(), "a node has a negative weighted degree")
-        elif (degree < 0).any():
+        if (degree < 0).any():
             first = int((degree < 0).nonzero()[0])
             raise NegativeDegree(first, degree[first].item())
         return degree
 
 
+def is_learned(weight: Tensor) -> bool:
+    """Whether `weight` must be read on every call, because a kept copy could not stand for it."""
+    return weight.requires_grad or is_transformed()
+
+
 def inverse_power(degree: Tensor, power: float) -> Tensor:
     """`degree ** power`, where zero gives zero and a finite gradient."""
-    if not (degree.requires_grad or is_transformed()):
+    if not is_learned(degree):
         return degree.pow(power).nan_to_num_(posinf=0)
     positive = degree > 0
     return torch.where(positive, degree, 1).pow(power) * positive

@@ -1,31 +1,58 @@
 """The graph attention layer of Veličković et al. (2018)."""
 
-import math
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from torch import Tensor
+from torch_geometric.utils import scatter
 
-from gnn_impls.backends import Attention, dispatch
-from gnn_impls.backends.softmax import edge_scores, segment_softmax
-from gnn_impls.graph import Graph
-from gnn_impls.layers.base import Conv, check_parameter, is_traceable
-from gnn_impls.layers.linear import glorot_, make_linear
+from gnn_impls.backends.request import Links, Operands, Request, accumulation_dtype
+from gnn_impls.graph import Graph, adj_t
+from gnn_impls.graph.checks import describe
+from gnn_impls.layers import inputs, legacy
+from gnn_impls.layers.attention import Attending, attention_weights, check_shape, for_each_in_batch
+from gnn_impls.layers.linear import fusable_weight, plain_weight
 
 
-class GATConv(Conv):
-    """`out[i] = sum over j -> i of alpha[i, j] W x[j]`, with the arguments of PyG's `GATConv`.
+class GATConv(Attending, pyg.GATConv):
+    """`out[i] = sum over j -> i of alpha[i, j] W x[j]`: PyG's `GATConv`, on a faster back end.
 
-    `alpha` is a softmax over each target's incoming edges. Heads are joined, or averaged with
-    `concat=False`. Edge weights are ignored; edge features and bipartite input are refused.
+    `alpha` is the softmax, over the edges into i, of
+    `LeakyReLU(att_src · W x[j] + att_dst · W x[i] + att_edge · W_e edge_attr[j -> i])`.
+
+    Args:
+        in_channels: The width of `x`, or a pair for sources and targets. -1 takes it from the
+            first call.
+        out_channels: The width of one head.
+        heads: The number of attention heads.
+        concat: Join the heads. If False, they are averaged.
+        negative_slope: LeakyReLU's slope below zero.
+        dropout: The share of attention weights that training drops.
+        add_self_loops: Give each node one loop.
+        edge_dim: The width of `edge_attr`, if edges have features.
+        fill_value: The features of an added loop: a number, a tensor, or a reduction such as
+            "mean" over the node's incoming edges.
+        bias: Learn a bias.
+        residual: Add a linear map of the target's own features.
+        backend: The back end that aggregates. "auto" chooses, and runs PyG's own code for a
+            call that none can serve. The attribute `road` then says why.
+        **kwargs: The arguments of PyG's `MessagePassing`.
 
     >>> GATConv(16, 8, heads=4)(torch.randn(3, 16), torch.tensor([[0, 1], [1, 2]])).shape
     torch.Size([3, 32])
     """
 
+    # PyG reads these comments from the class's own source, to generate its message passing.
+    # propagate_type: (x: OptPairTensor, alpha: Tensor)
+    # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
+
+    _as_pyg = False
+
     def __init__(
         self,
-        in_channels: int,
+        in_channels: int | tuple[int, int],
         out_channels: int,
         heads: int = 1,
         concat: bool = True,
@@ -33,99 +60,127 @@ class GATConv(Conv):
         dropout: float = 0.0,
         add_self_loops: bool = True,
         edge_dim: int | None = None,
-        fill_value: Any = "mean",
+        fill_value: float | Tensor | str = "mean",
         bias: bool = True,
         residual: bool = False,
         *,
         backend: str = "auto",
         **kwargs: Any,
     ) -> None:
-        super().__init__(in_channels, out_channels, heads, backend, kwargs)
-        if edge_dim is not None:
-            raise ValueError("edge_dim is not supported: this layer takes no edge features")
-        if not isinstance(fill_value, str) or fill_value != "mean":
-            raise ValueError("fill_value is not supported: it only fills in edge features")
-        if not 0 <= dropout <= 1:
-            raise ValueError(f"dropout must be from 0 to 1, got {dropout!r}")
-        if not math.isfinite(negative_slope):
-            raise ValueError(f"negative_slope must be finite, got {negative_slope!r}")
-        self.heads, self.concat, self.residual = heads, concat, residual
-        self.negative_slope, self.dropout = negative_slope, dropout
-        self.add_self_loops = bool(add_self_loops)
-        width = out_channels * (heads if concat else 1)
-        self.att_src = nn.Parameter(torch.empty(1, heads, out_channels))
-        self.att_dst = nn.Parameter(torch.empty(1, heads, out_channels))
-        self.res = make_linear(in_channels, width) if residual else None
-        self.bias: Tensor | None
-        self.register_parameter("bias", nn.Parameter(torch.empty(width)) if bias else None)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        self.lin.reset_parameters()
-        if self.res is not None:
-            self.res.reset_parameters()
-        glorot_(self.att_src)
-        glorot_(self.att_dst)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+        if kwargs.get("node_dim") == -2:  # which is what this layer does anyway
+            del kwargs["node_dim"]
+        in_channels = check_shape(in_channels, out_channels, heads, dropout)
+        settings = concat, negative_slope, dropout, add_self_loops, edge_dim, fill_value
+        super().__init__(in_channels, out_channels, heads, *settings, bias, residual, **kwargs)
+        self.backend = backend
 
     def forward(
         self,
-        x: Tensor,
-        edge_index: Graph | Tensor,
+        x: Any,
+        edge_index: Any,
         edge_attr: Tensor | None = None,
         size: tuple[int, int] | None = None,
         return_attention_weights: bool | None = None,
     ) -> Any:
-        """[N, in_channels] -> [N, heads * out_channels], with an optional batch dimension.
+        """[..., N, in_channels] -> [..., N, heads * out_channels].
 
-        With `return_attention_weights`, returns `(out, (edge_index, alpha))`: the edges with
-        self-loops, [2, E], and their attention before dropout, [E, heads].
+        `x` may be a pair, for sources and targets. `edge_index` is [2, E], a `Graph` or an
+        `adj_t`, and `edge_attr` is [E, edge_dim]. With `return_attention_weights`, the result is
+        `(out, (edge_index, alpha))`: the edges with self-loops, and their attention, [E, heads].
         """
-        if torch.compiler.is_dynamo_compiling() and not is_traceable(edge_index):
-            return self._untraced(x, edge_index, edge_attr, size, return_attention_weights)
-        if edge_attr is not None:
-            raise ValueError("edge_attr is not supported: GAT takes no edge features or weights")
-        graph, copies = self._read_input(x, edge_index)
-        if size is not None and tuple(size) != (x.shape[-2], x.shape[-2]):
-            raise ValueError(f"size={size} is not [N, N]: bipartite input is not supported")
+        return self._route(
+            self._on_backend, self._on_pyg, x, edge_index, edge_attr, size, return_attention_weights
+        )
 
-        prepared = dispatch.prepare(graph, self._request(copies))
-        shape = self.heads, self.out_channels
-        h = self._project(x, prepared.backend).view(x.shape[:-1].numel(), *shape)
-        attention, bias = self._attention(prepared.dtype), self.bias
-        check_parameter("att_src[0]", attention.src, shape, x)
-        check_parameter("att_dst[0]", attention.dst, shape, x)
-        if bias is not None:  # when heads are averaged, each gets it, which comes to the same
-            check_parameter("bias", bias, (shape[0] * shape[1],) if self.concat else shape[1:], x)
-            bias = bias.view(shape) if self.concat else bias.expand(shape)
-        out = prepared.gat(h, attention, bias)
-        out = out.flatten(1) if self.concat else out.mean(dim=1)
-        if x.dim() == 3:
-            out = out.unflatten(0, x.shape[:2])
-        if self.res is not None:
-            out = out + self.res(x)
-        out = dispatch.cast(out, self.att_src.dtype)
-        if not return_attention_weights:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(legacy.completed(self, state))
+
+    def _request(self, dtype: torch.dtype = torch.float32, own_targets: bool = False) -> Request:
+        loops = bool(self.add_self_loops)
+        return Request("gat", self._backend, dtype, loops, False, 1.0, False, own_targets)
+
+    def _on_backend(
+        self, x: Any, edge_index: Any, edge_attr: Any, size: Any, wants_weights: Any
+    ) -> Any:
+        x_source, x_target = inputs.read_pair(x, -2, self._backend)
+        links = self._links(edge_index, x_source, x_target, size)
+        self._check_attention(links, wants_weights)
+        own_dtype = self.att_src.dtype
+        dtype = accumulation_dtype(own_dtype)
+        att_src = self._vector("att_src", x_source, dtype)
+        att_dst = self._vector("att_dst", x_source, dtype)
+        bias = self._head_bias(x_source, dtype)
+
+        # In PyG's order, in which lazy weights are drawn.
+        residual = self._residual(x_target)
+        lin = self.lin
+        to_source, to_target = (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
+        weight = fusable_weight(to_source, x_source)
+        if weight is not None and (
+            wants_weights or to_source.bias is not None or len(weight) != att_src.numel()
+        ):
+            weight = None
+        h = self._heads(to_source, x_source) if weight is None else x_source
+        if x_target is None:  # PyG then scores an edge by its source alone
+            targets = att_dst.new_zeros(*x_source.shape[:-2], links.targets, *att_dst.shape)
+            att_dst = att_dst.detach()
+        elif x_target is x_source and to_target is to_source:
+            targets = None
+        else:
+            targets = self._heads(to_target, x_target)
+        edge_scores = self._edge_scores(links, edge_attr, x_source, dtype)
+
+        request = self._request(dtype, targets is not None)
+        operands = Operands(
+            h, weight, bias, att_src, att_dst, targets, *edge_scores, *self._rates()
+        )
+        out = self._joined(self._aggregate(links, request, operands), residual, x, own_dtype)
+        if not wants_weights:
             return out
-        edges = dispatch.layer_edges(graph, self.add_self_loops, copies)
-        scores = edge_scores(edges.source, edges.target, h.to(prepared.dtype), attention)
-        alpha = segment_softmax(scores, edges.target, len(h))
-        return out, (edges.index.clone(), alpha.to(out.dtype))
+        index, alpha = attention_weights(links, request, operands)
+        return out, (index, alpha.to(own_dtype))
 
-    def extra_repr(self) -> str:
-        return (
-            f"{self.in_channels}, {self.out_channels}, heads={self.heads}, backend={self.backend!r}"
-        )
+    def _on_pyg(
+        self, x: Any, edge_index: Any, edge_attr: Any, size: Any, wants_weights: Any
+    ) -> Any:
+        index, size = inputs.unwrapped(edge_index, size)
+        if not self._as_pyg and self.lin_edge is None and adj_t.has_repeated_entries(index):
+            index, size = adj_t.edge_index(*adj_t.pattern(index)), index.shape[::-1]
+        rest = index, edge_attr, size, wants_weights
+        return for_each_in_batch(lambda one: pyg.GATConv.forward(self, one, *rest), x)
 
-    def _request(self, copies: int = 1) -> dispatch.Request:
-        dtype = dispatch.accumulation_dtype(self.att_src.dtype)
-        return dispatch.Request("gat", self.backend, dtype, self.add_self_loops, copies)
+    def _edge_scores(
+        self, links: Links, edge_attr: Any, x: Tensor, dtype: torch.dtype
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """What the features add to the score of each listed edge, and of each added loop."""
+        if edge_attr is None or self.lin_edge is None:
+            return None, None
+        if not isinstance(edge_attr, Tensor) or edge_attr.layout != torch.strided:
+            raise inputs.Detour(f"edge_attr is {describe(edge_attr)}")
+        features = edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr
+        if features.dim() != 2 or features.shape[0] != inputs.count_edges(links):
+            raise inputs.Detour(f"edge_attr is {describe(edge_attr)}, and not a row per edge")
+        weight = plain_weight(self.lin_edge, features, "edge_attr")
+        if weight is None or self.lin_edge.bias is not None:
+            raise inputs.Detour("lin_edge is more than a plain linear map")
+        # att_edge · (W e) = (att_edge W) · e, so an edge costs a number per head and not a row.
+        vector = self._vector("att_edge", x, dtype)
+        folded = (vector[:, :, None] * weight.view(*vector.shape, -1)).sum(1)
+        features = features.to(dtype)
+        scores = F.linear(features, folded).to(dtype)
+        if not self.add_self_loops:
+            return scores, None
+        return scores, F.linear(self._loop_features(links, features), folded).to(dtype)
 
-    def _attention(self, dtype: torch.dtype) -> Attention:
-        return Attention(
-            dispatch.cast(self.att_src.squeeze(0), dtype),
-            dispatch.cast(self.att_dst.squeeze(0), dtype),
-            float(self.negative_slope),
-            float(self.dropout) if self.training else 0.0,
-        )
+    def _loop_features(self, links: Links, features: Tensor) -> Tensor:
+        fill, shape = self.fill_value, (min(links.sources, links.targets), features.shape[1])
+        if isinstance(fill, Tensor):
+            return fill.to(features).expand(shape)
+        if not isinstance(fill, str):
+            return features.new_full(shape, 1 if fill is None else fill)
+        value = links.value
+        source, target = value._edges.index if isinstance(value, Graph) else value.long()
+        # Listed loops are replaced, so they go to a spare row. So does a bad index, refused later.
+        is_spare = (source == target) | (target < 0) | (target >= shape[0])
+        rows = torch.where(is_spare, shape[0], target)
+        return scatter(features, rows, 0, shape[0] + 1, fill)[:-1]

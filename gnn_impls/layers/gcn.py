@@ -4,23 +4,41 @@ import warnings
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+import torch_geometric.nn as pyg
+from torch import Tensor
 
-from gnn_impls.backends import dispatch
-from gnn_impls.graph import Graph, Normalize
-from gnn_impls.layers.base import Conv, check_parameter, is_traceable
+from gnn_impls.backends.layouts import weighted_edges
+from gnn_impls.backends.request import Links, Operands, Request, accumulation_dtype, cast
+from gnn_impls.graph import Graph, Normalize, adj_t
+from gnn_impls.layers import inputs, legacy
+from gnn_impls.layers.linear import fusable_weight, project
+from gnn_impls.layers.road import TwoRoads
 
 
-class GCNConv(Conv):
-    """`out = D^-1/2 (A + I) D^-1/2 x W + bias`, with the arguments of PyG's `GCNConv`.
+class GCNConv(TwoRoads, pyg.GCNConv):
+    """`out = D^-1/2 (A + I) D^-1/2 x W + bias`: PyG's `GCNConv`, on a faster back end.
 
-    `normalize` is True (symmetric), False, "row" (by the target's in-degree) or "col" (by the
-    source's out-degree). Self-loops are added unless it is False. `cached` changes nothing,
-    because layouts live on the `Graph`.
+    Args:
+        in_channels: The width of `x`, or -1 to take it from the first call.
+        out_channels: The width of the output.
+        improved: Give added self-loops a weight of two, if the edges have weights.
+        cached: Changes nothing. The normalised graph is always kept, and never goes stale.
+        add_self_loops: Give each node one loop. By default, unless `normalize` is False.
+        normalize: True (symmetric), False, "row" (by the target's in-degree) or "col" (by the
+            source's out-degree).
+        bias: Learn a bias.
+        backend: The back end that aggregates. "auto" chooses, and runs PyG's own code for a
+            call that none can serve. The attribute `road` then says why.
+        **kwargs: The arguments of PyG's `MessagePassing`.
 
     >>> GCNConv(16, 8)(torch.randn(3, 16), torch.tensor([[0, 1], [1, 2]])).shape
     torch.Size([3, 8])
     """
+
+    # PyG reads this comment from the class's own source, to generate its message passing.
+    # propagate_type: (x: Tensor, edge_weight: OptTensor)
+
+    _as_pyg = False
 
     def __init__(
         self,
@@ -35,51 +53,97 @@ class GCNConv(Conv):
         backend: str = "auto",
         **kwargs: Any,
     ) -> None:
-        super().__init__(in_channels, out_channels, 1, backend, kwargs)
-        if normalize not in (True, False, "row", "col"):
+        if isinstance(in_channels, tuple | list):
+            raise ValueError("GCNConv takes no bipartite input: use SAGEConv or GATConv")
+        if isinstance(normalize, str) and normalize not in ("row", "col"):
             raise ValueError(f"normalize must be True, False, 'row' or 'col', got {normalize!r}")
-        self.improved, self.cached = improved, cached
-        self.normalize: Normalize = normalize if isinstance(normalize, str) else bool(normalize)
+        super().__init__(in_channels, out_channels, improved, cached, None, True, bias, **kwargs)
+        self.normalize = normalize if isinstance(normalize, str) else bool(normalize)
         self.add_self_loops = bool(normalize if add_self_loops is None else add_self_loops)
-        self.bias: Tensor | None
-        self.register_parameter("bias", nn.Parameter(torch.empty(out_channels)) if bias else None)
-        self.reset_parameters()
+        self.backend = backend
 
-    def reset_parameters(self) -> None:
-        self.lin.reset_parameters()
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
+        """[..., N, in_channels] -> [..., N, out_channels].
 
-    def forward(
-        self, x: Tensor, edge_index: Graph | Tensor, edge_weight: Tensor | None = None
-    ) -> Tensor:
-        """[N, in_channels] -> [N, out_channels], with an optional leading batch dimension."""
-        if torch.compiler.is_dynamo_compiling() and not is_traceable(edge_index):
-            return self._untraced(x, edge_index, edge_weight)
-        graph, copies = self._read_input(x, edge_index, edge_weight)
-        if self.improved and not torch.compiler.is_dynamo_compiling():
-            self._warn_if_improved_is_idle(graph)
-        prepared = dispatch.prepare(graph, self._request(copies))
-        h, bias = self._project(x, prepared.backend), self.bias
-        if bias is not None:
-            check_parameter("bias", bias, (h.shape[-1],), x)
-        out = prepared.gcn(h.flatten(0, -2), bias)
-        return dispatch.cast(out.view_as(h) if h.dim() == 3 else out, self.lin.weight.dtype)
+        `edge_index` is [2, E], a `Graph` or an `adj_t`, and `edge_weight` is [E].
+        """
+        return self._route(self._on_backend, self._on_pyg, x, edge_index, edge_weight)
 
-    def extra_repr(self) -> str:
-        return f"{self.in_channels}, {self.out_channels}, backend={self.backend!r}"
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(legacy.completed(self, state))
 
-    def _request(self, copies: int = 1) -> dispatch.Request:
-        dtype = dispatch.accumulation_dtype(self.lin.weight.dtype)
-        loop_weight = 2.0 if self.improved else 1.0
-        return dispatch.Request(
-            "gcn", self.backend, dtype, self.add_self_loops, copies, self.normalize, loop_weight
+    def _request(self, dtype: torch.dtype = torch.float32) -> Request:
+        loop_weight, loops = 2.0 if self.improved else 1.0, bool(self.add_self_loops)
+        if self._as_pyg and not self.normalize:
+            loops = False
+        return Request("gcn", self._backend, dtype, loops, self.normalize, loop_weight, True)
+
+    def _message_width(self, x: Tensor) -> int:
+        return self.out_channels
+
+    def _on_backend(self, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
+        features = inputs.read_features(x, self.node_dim, self._backend)
+        lin = self.lin
+        weight = fusable_weight(lin, features)
+        own_dtype = getattr(lin, "weight", features).dtype if weight is None else weight.dtype
+        dtype = accumulation_dtype(own_dtype)
+        links = inputs.read_weights(self._links(edge_index, features, features), edge_weight, dtype)
+        if self.improved and not (self._as_pyg or torch.compiler.is_compiling()):
+            self._warn_if_improved_is_idle(links)
+        if weight is None or lin.bias is not None:
+            features, weight = project(lin, features), None
+        width = features.shape[-1] if weight is None else len(weight)
+        if not width:
+            raise inputs.Detour("the layer has no output channels")
+        bias = inputs.read_parameter("bias", self.bias, (width,), features, dtype)
+        out = self._aggregate(links, self._request(dtype), Operands(features, weight, bias))
+        return cast(inputs.with_leading_axes(out, x), own_dtype)
+
+    def _on_pyg(self, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
+        if self._as_pyg:
+            return pyg.GCNConv.forward(self, x, *self._listed(x, edge_index, edge_weight))
+        self._cached_edge_index = self._cached_adj_t = None  # PyG's own cache would go stale
+        is_pygs_rule = self.normalize is True or not (self.normalize or self.add_self_loops)
+        is_pygs_call = is_pygs_rule and isinstance(x, Tensor) and x.dim() == 2
+        if adj_t.is_adj_t(edge_index) and (not is_pygs_call or self._lists_a_loop(edge_index)):
+            edge_weight = adj_t.values(edge_index)
+            edge_index = adj_t.edge_index(*adj_t.pattern(edge_index))
+        edge_index, edge_weight = self._listed(x, edge_index, edge_weight)
+        if is_pygs_rule:
+            return pyg.GCNConv.forward(self, x, edge_index, edge_weight)
+        edge_index, edge_weight = self._normalised(edge_index, edge_weight, x)
+        out = self.propagate(edge_index, x=self.lin(x), edge_weight=edge_weight)
+        return out if self.bias is None else out + self.bias
+
+    def _listed(self, x: Tensor, edge_index: Any, edge_weight: Any) -> tuple[Any, Any]:
+        if not isinstance(edge_index, Graph):
+            return edge_index, edge_weight
+        links = inputs.read_weights(Links(edge_index, 0, 0), edge_weight, x.dtype)
+        weight = edge_index._unchecked_weight() if edge_weight is None else links.weight
+        return edge_index.edge_index, None if weight is None else weight.to(x.dtype)
+
+    def _lists_a_loop(self, matrix: Any) -> bool:
+        source, target = adj_t.edge_index(*adj_t.pattern(matrix))
+        return self.add_self_loops and bool((source == target).any())
+
+    def _normalised(self, edge_index: Tensor, weight: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The edges and coefficients of a normalisation that PyG does not have."""
+        if torch.jit.is_tracing():
+            raise ValueError(f"torch.jit.trace cannot follow normalize={self.normalize!r} here")
+        oriented = (lambda e: e) if self.flow == "source_to_target" else (lambda e: e.flip(0))
+        weight = None if weight is None else weight.view(-1).to(x.dtype)
+        graph = Graph.from_edge_index(oriented(edge_index).long(), x.size(self.node_dim), weight)
+        weighted = weighted_edges(graph, self._request(accumulation_dtype(x.dtype)))
+        return oriented(weighted.edges.index), weighted.coefficients().to(x.dtype)
+
+    def _warn_if_improved_is_idle(self, links: Links) -> None:
+        value = links.value
+        is_weighted = (
+            value._weight is not None if isinstance(value, Graph) else adj_t.is_adj_t(value)
         )
-
-    def _warn_if_improved_is_idle(self, graph: Graph) -> None:
-        if graph._weight is None or not self.add_self_loops:
+        if not (self.add_self_loops and (is_weighted or links.weight is not None)):
             warnings.warn(
                 "improved=True has no effect without edge weights and added self-loops, as in "
                 "PyG. Pass weights of one to give self-loops a weight of two",
-                stacklevel=5,
+                stacklevel=7,
             )

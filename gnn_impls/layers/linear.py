@@ -1,119 +1,86 @@
-"""A layer's linear map, with PyG's initialisation, and dropout: on dense or sparse features."""
+"""Apply a layer's linear maps, or hand their weights to a back end that fuses them."""
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
+import torch_geometric.nn as pyg
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn.modules.lazy import LazyModuleMixin
-from torch.nn.parameter import UninitializedParameter, is_lazy
+from torch.nn.parameter import is_lazy
+
+from gnn_impls.compat.torch import may_have_hooks
+from gnn_impls.graph.checks import describe
+from gnn_impls.layers.sparse_features import sparse_linear
+
+_FULL_PRECISION = (torch.float32, torch.float64)
 
 
-def glorot_(weight: Tensor) -> None:
-    bound = math.sqrt(6 / (weight.shape[-2] + weight.shape[-1]))
-    nn.init.uniform_(weight, -bound, bound)
+def plain_weight(lin: Any, x: Tensor, name: str = "x") -> Tensor | None:
+    """The weight of `lin`, if calling it on `x` does nothing but `x @ weight.T + bias`."""
+    kind = type(lin)
+    if kind is not pyg.Linear and kind is not nn.Linear:
+        return None
+    weight = lin.weight
+    if type(weight) is nn.UninitializedParameter and not torch.compiler.is_compiling():
+        with torch.inference_mode(False):  # or the weight could never be trained
+            lin.initialize_parameters(lin, (x,))
+    is_data = type(weight) is nn.Parameter or type(weight) is Tensor
+    if not is_data or may_have_hooks(lin) or "forward" in lin.__dict__ or weight.dim() != 2:
+        return None
+    if x.shape[-1] != weight.shape[1] or x.dtype != weight.dtype or x.device != weight.device:
+        _check_input(name, x, weight)
+    return weight
+
+
+def fusable_weight(lin: Any, x: Tensor) -> Tensor | None:
+    """`plain_weight`, if a back end can apply it to `x` with the result that torch would give."""
+    weight = plain_weight(lin, x)
+    if weight is None or x.dim() != 2 or x.layout != torch.strided or not len(weight):
+        return None
+    if x.dtype not in _FULL_PRECISION or x.dtype != weight.dtype:
+        return None
+    return None if torch.is_autocast_enabled("cpu" if x.is_cpu else x.device.type) else weight
+
+
+def project(lin: Any, x: Tensor) -> Tensor:
+    """`lin(x)`. A user may have replaced or hooked `lin`, and kernels trust its row count."""
+    weight = plain_weight(lin, x)
+    if weight is not None and x.layout != torch.strided and not x.dense_dim():
+        h = sparse_linear(x, weight)
+        return h if lin.bias is None else h + lin.bias
+    h = lin(x)
+    if h.shape[:-1] != x.shape[:-1]:
+        raise ValueError(f"lin must keep the rows of x, {list(x.shape)}, but gave {describe(h)}")
+    return h
+
+
+def _check_input(name: str, x: Tensor, weight: Tensor) -> None:
+    if x.shape[-1] != weight.shape[1]:
+        raise ValueError(
+            f"{name} has {x.shape[-1]} features, but the layer takes {weight.shape[1]}"
+        )
+    if x.device != weight.device:
+        raise ValueError(f"{name} is on device {x.device} but the layer is on {weight.device}")
+    if not torch.is_autocast_enabled(x.device.type) or torch.float64 in (x.dtype, weight.dtype):
+        raise ValueError(f"{name} has dtype {x.dtype} but the layer's weights are {weight.dtype}")
 
 
 class Linear(nn.Module):
-    """`x @ weight.T`, for dense or sparse `x`."""
+    """Models that version 0.1.0 pickled name this class. It becomes PyG's as it is loaded."""
 
-    def __init__(self, in_channels: int, out_channels: int) -> None:
-        super().__init__()
-        self.out_channels = out_channels
-        self.weight = (
-            UninitializedParameter()
-            if in_channels == -1
-            else nn.Parameter(torch.empty(out_channels, in_channels))
-        )
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        if not is_lazy(self.weight):
-            glorot_(self.weight)
-
-    def forward(self, x: Tensor, product: Callable[..., Tensor] = F.linear) -> Tensor:
-        if x.layout == torch.strided:
-            return product(x, self.weight)
-        if x.dense_dim():
-            raise ValueError("a sparse x must be sparse in both dimensions, not hybrid")
-        table = self.weight.T.contiguous()
-        if x.layout not in (torch.sparse_coo, torch.sparse_csr):
-            x = x.to_sparse_coo()
-        if _is_plain_cpu(x) and x.dtype == table.dtype and not x.requires_grad:
-            return _SparseRows.apply(table, *_compressed_rows(x))
-        return torch.sparse.mm(x, table)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        nn.Module.__setstate__(self, state)
+        for name in ("_initialize_hook", "_load_hook"):
+            if name in state:
+                vars(self).pop(name).remove()
+        lin: Any = self
+        lin.__class__ = pyg.Linear
+        lin.in_channels = -1 if is_lazy(lin.weight) else lin.weight.shape[1]
+        lin.weight_initializer, lin.bias_initializer = "glorot", None
+        lin.register_parameter("bias", None)
+        if is_lazy(lin.weight):
+            lin._hook = lin.register_forward_pre_hook(lin.initialize_parameters)
 
 
 class LazyLinear(LazyModuleMixin, Linear):
-    """Takes its input width from the first call, or from a checkpoint."""
-
-    cls_to_become = Linear  # type: ignore[assignment]
-
-    def initialize_parameters(self, x: Tensor, *_: Any) -> None:  # type: ignore[override]
-        if isinstance(self.weight, UninitializedParameter):
-            with torch.inference_mode(False):
-                self.weight.materialize((self.out_channels, x.shape[-1]))
-                self.reset_parameters()
-
-
-def make_linear(in_channels: int, out_channels: int) -> Linear:
-    return (LazyLinear if in_channels == -1 else Linear)(in_channels, out_channels)
-
-
-def dropout(x: Tensor, p: float) -> Tensor:
-    """Training-time dropout. A sparse `x` keeps its entries: only their values are dropped."""
-    if x.layout == torch.sparse_csr:
-        parts = x.crow_indices(), x.col_indices(), dropout(x.values(), p)
-        return torch.sparse_csr_tensor(*parts, x.shape, check_invariants=False)
-    if x.layout != torch.strided:
-        x = x.to_sparse_coo().coalesce()
-        return torch.sparse_coo_tensor(
-            x.indices(), dropout(x.values(), p), x.shape, is_coalesced=True, check_invariants=False
-        )
-    if _is_plain_cpu(x) and p < 1:
-        # F.dropout draws its mask at a third of this speed.
-        return x * torch.rand_like(x).ge_(p).div_(1 - p)
-    return F.dropout(x, p)
-
-
-class _SparseRows(torch.autograd.Function):
-    """`x @ table` for a CSR `x`. torch's own backward would sort the entries on every call."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, values: Tensor, columns: Tensor, starts: Tensor) -> Tensor:
-        ctx.save_for_backward(values, columns, starts)
-        ctx.width = len(table)
-        # Detached, it skips the bookkeeping for its own backward.
-        return F.embedding_bag(
-            columns,
-            table.detach(),
-            starts,
-            mode="sum",
-            per_sample_weights=values,
-            include_last_offset=True,
-        )
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        from scipy.sparse import csc_array
-
-        parts = tuple(part.numpy() for part in ctx.saved_tensors)
-        transposed = csc_array(parts, shape=(ctx.width, len(grad)))
-        return torch.from_numpy(transposed @ grad.numpy(force=True)), None, None, None
-
-
-def _compressed_rows(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The values, their columns, and where each row starts."""
-    if x.layout == torch.sparse_csr:
-        return x.values(), x.col_indices(), x.crow_indices()
-    x = x.coalesce()
-    rows, columns = x.indices().contiguous()
-    return x.values(), columns, torch.searchsorted(rows, torch.arange(len(x) + 1, device=x.device))
-
-
-def _is_plain_cpu(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype in (torch.float32, torch.float64)
+    """The same, for one that had not been called yet."""

@@ -30,6 +30,8 @@ def paper_setup(model: str, dataset: str) -> tuple[Callable[..., Network], Recip
     """The network, still to be given `in_channels` and `out_channels`, and how to train it."""
     if model == "gcn":
         return partial(GCN, hidden_channels=16), Recipe(0.01, 5e-4, 200, 10, decayed="convs.0.lin")
+    if model != "gat":
+        raise ValueError(f"{model!r} has no recipe here: choose gcn or gat")
     if dataset == "pubmed":
         return partial(GAT, hidden_channels=8, output_heads=8), Recipe(0.01, 1e-3, 10**5, 100, True)
     return partial(GAT, hidden_channels=8), Recipe(0.005, 5e-4, 10**5, 100, True)

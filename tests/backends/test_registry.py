@@ -68,7 +68,10 @@ def test_the_coo_backward_builds_no_dense_matrix():
     assert peak_bytes(lambda: layer(x, EDGES).sum().backward()) < 30_000**2 / 4
 
 
-def test_importing_the_layers_loads_nothing_heavy():
-    code = "import sys; from gnn_impls import GCNConv, GATConv, GAT, Graph; print(*sys.modules)"
+def test_the_layers_load_nothing_heavy_beyond_pyg():
+    code = (
+        "import sys, torch_geometric.nn; before = set(sys.modules); "
+        "from gnn_impls import GCNConv, GAT, Graph, accelerate; print(*set(sys.modules) - before)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pandas", "matplotlib", "asv", "torch_geometric", "numba", "triton"} & set(loaded)
+    assert not {"pandas", "matplotlib", "asv", "numba", "triton", "platformdirs"} & set(loaded)

@@ -5,7 +5,18 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from gnn_impls import GCN, DeepGAT, GATConv, GCNConv, Graph, export_onnx, set_backend
+from gnn_impls import (
+    GCN,
+    DeepGAT,
+    GATConv,
+    GATv2Conv,
+    GCNConv,
+    GINConv,
+    Graph,
+    SAGEConv,
+    export_onnx,
+    set_backend,
+)
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -26,6 +37,11 @@ class EveryOption(nn.Module):
                 GCNConv(4, 3, normalize=False, bias=False),
                 GATConv(4, 3, heads=2, residual=True, dropout=0.5, negative_slope=0.1),
                 GATConv(4, 3, heads=2, concat=False, add_self_loops=False),
+                GATConv((4, 4), 3),
+                GATv2Conv(4, 3, heads=2),
+                SAGEConv(4, 3),
+                SAGEConv(4, 5, aggr="sum", project=True),
+                GINConv(nn.Linear(4, 3), eps=0.5),
             ]
         )
         for parameter in self.parameters():

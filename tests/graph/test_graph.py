@@ -8,7 +8,6 @@ import scipy.sparse
 import torch
 
 from gnn_impls import GCNConv, Graph
-from gnn_impls.graph.coerce import as_graph
 
 EDGES = torch.tensor([[0, 0, 1, 3], [1, 2, 2, 0]])
 WEIGHTS = torch.tensor([0.5, 2.0, 3.0, 4.0])
@@ -80,12 +79,6 @@ def test_no_edit_reaches_a_graph():
     for tensor in (edges, weights, graph.edge_index, graph.edge_weight):
         tensor.zero_()
     assert triples(graph) == triples(Graph.from_dense(ADJ))
-
-
-def test_equal_edges_reuse_the_last_graph():
-    assert as_graph(EDGES, 4, WEIGHTS) is as_graph(EDGES.clone(), 4, WEIGHTS.clone())
-    assert as_graph(EDGES, 4) is as_graph(EDGES.int(), 4)
-    assert as_graph(EDGES, 5).num_nodes == 5
 
 
 @pytest.mark.parametrize("count", [4, 300_000])

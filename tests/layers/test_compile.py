@@ -1,10 +1,10 @@
 import pytest
 import torch
+import torch_geometric.nn as pyg
 from torch.testing import assert_close
 
-from gnn_impls import GATConv, GCNConv, Graph
-
-fullgraph = pytest.mark.skipif(torch.__version__ < "2.13", reason="fullgraph needs torch 2.13")
+from gnn_impls import GATConv, GATv2Conv, GCNConv, Graph, SAGEConv, accelerate
+from gnn_impls.backends import get_backend
 
 
 class Mixed(torch.nn.Module):
@@ -12,12 +12,20 @@ class Mixed(torch.nn.Module):
 
     def __init__(self, backend):
         super().__init__()
-        self.first = GCNConv(6, 7, backend=backend)
-        self.second = GATConv(7, 5, 3, backend=backend)
-        self.third = GCNConv(15, 7, normalize="row", add_self_loops=False, backend=backend)
+        self.convs = torch.nn.ModuleList(
+            [
+                GCNConv(6, 7, backend=backend),
+                GATConv(7, 5, 3, backend=backend),
+                SAGEConv(15, 7, backend=backend),
+                GATv2Conv(7, 5, 3, share_weights=True, backend=backend),
+                GCNConv(15, 7, normalize="row", add_self_loops=False, backend=backend),
+            ]
+        )
 
     def forward(self, x, graph):
-        return self.third(self.second(self.first(x, graph), graph), graph)
+        for conv in self.convs:
+            x = conv(x, graph).tanh()
+        return x
 
 
 @pytest.fixture(autouse=True)
@@ -25,50 +33,96 @@ def _fresh_compiler():
     torch.compiler.reset()
 
 
-def assert_same(compiled, model, x, graph, *also):
+def compiled_whole(model, **options):
+    return torch.compile(model, **{"fullgraph": True, "backend": "aot_eager"} | options)
+
+
+def assert_same(compiled, model, *arguments, also=()):
     results = []
     for call in (compiled, model):  # compiled first, while the graph has no layouts yet
-        out = call(x, graph)
+        out = call(*arguments)
         results.append(
             [out, *torch.autograd.grad(out.square().sum(), [*model.parameters(), *also])]
         )
     assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("weights", ["none", "fixed", "learned"])
-@pytest.mark.parametrize("name", ["edge_list", "fused_cpu", "auto"])
-@fullgraph
+def batch(nodes):
+    return torch.randn(nodes, 6), torch.randint(nodes, (2, 3 * nodes + 1))
+
+
+@pytest.mark.parametrize(("name", "weights"), [("edge_list", "fixed"), ("auto", "learned")])
 def test_fullgraph_on_prepared_graphs(name, weights):
     model = Mixed(name)
-    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
-    for nodes in (20, 20, 31):
-        weight = None if weights == "none" else torch.rand(60).requires_grad_(weights == "learned")
-        graph = Graph.from_edge_index(torch.randint(nodes, (2, 60)), nodes, weight)
-        assert_same(
-            compiled, model, torch.randn(nodes, 6), graph, *[weight] * (weights == "learned")
-        )
-
-
-@pytest.mark.parametrize("name", ["edge_list", "fused_cpu"])
-@fullgraph
-def test_inductor_compiles_once(name):
-    model, graph = Mixed(name), Graph.from_edge_index(torch.randint(20, (2, 60)), 20)
-    compiled = torch.compile(model, fullgraph=True)
-    assert_same(compiled, model, torch.randn(20, 6), graph)
-    with torch.compiler.set_stance("fail_on_recompile"):
-        assert_same(compiled, model, torch.randn(20, 6), graph)
-
-
-@fullgraph
-def test_edge_weight_as_an_argument():
-    layer, graph = GCNConv(6, 7), Graph.from_edge_index(torch.randint(20, (2, 60)), 20)
-    compiled, x = torch.compile(layer, fullgraph=True, backend="aot_eager"), torch.randn(20, 6)
-    for weight in (torch.rand(60), torch.rand(60), torch.rand(60).requires_grad_()):
-        assert_close(compiled(x, graph, weight), layer(x, graph, weight))
-
-
-def test_a_bare_edge_index_runs_outside_the_compiled_graph():
-    model = Mixed("auto")
-    compiled = torch.compile(model, backend="aot_eager")
+    compiled = compiled_whole(model)
     for _ in range(2):
-        assert_same(compiled, model, torch.randn(20, 6), torch.randint(20, (2, 60)))
+        (x, edges), weight = batch(20), torch.rand(61).requires_grad_(weights == "learned")
+        graph = Graph.from_edge_index(edges, 20, weight)
+        assert_same(compiled, model, x, graph, also=[weight] * (weights == "learned"))
+
+
+@pytest.mark.parametrize(("wrap", "compiler"), [(False, "inductor"), (True, "aot_eager")])
+def test_batches_of_any_size_compile_once_and_run_the_fused_kernels(wrap, compiler, monkeypatch):
+    def arguments(nodes):
+        x, edges = batch(nodes)
+        return x, Graph.from_edge_index(edges, nodes) if wrap else edges
+
+    model = Mixed("auto")
+    compiled = compiled_whole(model, dynamic=True, backend=compiler)
+    assert_same(compiled, model, *arguments(101))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for nodes in range(110, 120):
+            assert_same(compiled, model, *arguments(nodes))
+        fused, runs = get_backend("fused_cpu"), []
+        kernels = fused._run
+        monkeypatch.setattr(fused, "_run", lambda *given: runs.append(1) or kernels(*given))
+        compiled(*arguments(130))
+    assert len(runs) == len(model.convs)
+
+
+def test_edge_weights_and_the_complete_graph():
+    layer, (x, edges) = GCNConv(6, 7), batch(20)
+    compiled = compiled_whole(layer)
+    for weight in (torch.rand(61), torch.rand(61)):
+        assert_same(compiled, layer, x, edges, weight)
+    with torch.no_grad():
+        assert_close(compiled(x[None], Graph.complete(20)), layer(x[None], Graph.complete(20)))
+
+
+def test_bipartite_input_with_edge_features():
+    layer = GATConv((6, 4), 5, 3, edge_dim=2)
+    compiled = compiled_whole(layer, dynamic=True)
+    for nodes in (20, 31):
+        x, edges = batch(nodes)
+        arguments = (
+            (x, torch.randn(nodes - 7, 4)),
+            edges % (nodes - 7),
+            torch.randn(edges.shape[1], 2),
+        )
+        assert_same(compiled, layer, *arguments)
+
+
+def test_each_compiled_call_draws_its_own_dropout_mask():
+    layer, (x, edges) = GATConv(6, 5, 3, dropout=0.5), batch(20)
+    twice = compiled_whole(lambda x: (layer(x, edges), layer(x, edges)))
+    first, second = twice(x)
+    assert not torch.equal(first, second)
+    assert not torch.equal(first, twice(x)[0])
+
+
+def test_an_accelerated_model():
+    model = accelerate(
+        pyg.Sequential(
+            "x, e", [(pyg.GraphConv(6, 7), "x, e -> x"), (pyg.GCNConv(7, 7), "x, e -> x")]
+        )
+    )
+    assert_same(compiled_whole(model), model, *batch(20))
+
+
+@pytest.mark.filterwarnings("ignore:.*beta state")
+def test_sparse_input_runs_outside_the_compiled_graph():
+    layer, x = GCNConv(6, 7), torch.randn(20, 6)
+    adj_t = (torch.rand(20, 20) < 0.2).float().to_sparse_csr()
+    compiled = torch.compile(layer, backend="aot_eager")
+    assert_same(compiled, layer, x, adj_t)
+    assert_same(compiled, layer, x.to_sparse(), batch(20)[1])

@@ -13,7 +13,7 @@ from gnn_impls import GATConv, GCNConv, Graph, set_backend
 
 EDGES = torch.tensor([[0, 0, 1, 3, 4, 2, 2], [1, 2, 2, 0, 2, 2, 4]])
 LOOPLESS = EDGES[:, EDGES[0] != EDGES[1]]
-SHAPES = {"GCNConv": (7,), "GATConv": (5, 3)}
+SHAPES = {"GCNConv": (7,), "GATConv": (5, 3), "GATv2Conv": (5, 3), "SAGEConv": (7,)}
 
 
 @pytest.fixture(params=list(SHAPES))
@@ -59,7 +59,7 @@ def test_reset_parameters_draws_what_pyg_draws(kind):
     layers = [build(package, kind) for package in (pyg, gnn_impls)]
     for layer in layers:
         torch.manual_seed(5)
-        layer.bias.data += 1
+        next(layer.parameters()).data += 1
         layer.reset_parameters()
     assert_close(*(layer.state_dict() for layer in layers))
 
@@ -91,18 +91,14 @@ def test_adj_t_is_read_as_its_edge_list(kind, form):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: GATConv(3, 3, edge_dim=2), "edge_dim"),
-        (lambda: GATConv(3, 3, fill_value=0.0), "fill_value"),
-        (lambda: GATConv((3, 4), 3), "bipartite"),
+        (lambda: GCNConv((3, 4), 3), "bipartite"),
         (lambda: GATConv(3, 3, dropout=1.5), "dropout"),
         (lambda: GATConv(3, 3, heads=0), "heads"),
-        (lambda: GCNConv(3, 3, aggr="mean"), "aggr"),
-        (lambda: GCNConv(3, 3, flow="target_to_source"), "flow"),
         (lambda: GCNConv(3, 3, normalize="sym"), "normalize"),
         (lambda: GCNConv(3, 3, backend="cuda"), "unknown back end"),
-        (lambda: GATConv(3, 3)((torch.ones(5, 3),) * 2, EDGES), "bipartite"),
-        (lambda: GATConv(3, 3)(torch.ones(5, 3), EDGES, torch.ones(7)), "edge_attr"),
-        (lambda: GATConv(3, 3)(torch.ones(5, 3), EDGES, size=(5, 4)), "bipartite"),
+        (lambda: GATConv(3, 3)(torch.ones(5, 3), EDGES, size=(5, 4)), "size"),
+        (lambda: GATConv(3, 3)((torch.ones(5, 3), torch.ones(2, 3)), EDGES), "2 targets"),
+        (lambda: torch.jit.script(GCNConv(3, 3)), "torch.jit.script cannot"),
         (lambda: GCNConv(3, 3)(torch.ones(5, 4), EDGES), "4 features"),
         (lambda: GCNConv(3, 3)(torch.ones(3), EDGES), "shape"),
         (lambda: GCNConv(3, 3)(torch.ones(4, 3), EDGES), "out of range"),
@@ -142,23 +138,23 @@ def test_a_graph_first_used_in_inference_mode_still_trains(kind, backend):
     out = layer(x, graph)
     assert_close(out, expected.clone())
     out.relu_().sum().backward()
-    assert layer.lin.weight.grad.abs().sum() > 0
+    assert all(each.grad.abs().sum() > 0 for each in layer.parameters() if each.dim() == 2)
 
 
 def test_autocast_accumulates_in_float32(kind, backend):
     layer, x = build(gnn_impls, kind, backend=backend), torch.randn(5, 6)
     with torch.autocast("cpu", torch.bfloat16):
         out = layer(x, EDGES)
-    assert_close(out, layer(x, EDGES), atol=0.03, rtol=0)
+    assert_close(out.float(), layer(x, EDGES), atol=0.03, rtol=0)
     out.sum().backward()
-    assert layer.lin.weight.grad.dtype == torch.float32
+    assert {each.grad.dtype for each in layer.parameters()} == {torch.float32}
 
 
-def test_a_second_derivative_is_right_or_raises(kind, backend):
+def test_a_second_derivative_is_pygs(kind, backend):
     def second(layer):
         x = torch.linspace(-1, 1, 30, dtype=torch.float64).view(5, 6).requires_grad_()
         weights = (torch.linspace(1, 2, 7).double().requires_grad_(),) * (kind == "GCNConv")
-        inputs = [x, *weights, layer.double().lin.weight]
+        inputs = [x, *weights, next(p for p in layer.double().parameters() if p.dim() == 2)]
         first = torch.autograd.grad(layer(x, EDGES, *weights).sum(), inputs, create_graph=True)
         return torch.autograd.grad(sum(grad.square().sum() for grad in first), inputs)
 
@@ -167,6 +163,6 @@ def test_a_second_derivative_is_right_or_raises(kind, backend):
         actual = second(build(gnn_impls, kind, backend=backend))
     except RuntimeError as error:
         assert "second derivative" in str(error)
-        assert backend in ("torch_sparse", "fused_cpu", "fused_gpu")
+        assert backend == "torch_sparse"
     else:
         assert_close(actual, expected)

@@ -45,7 +45,7 @@ def test_a_kernel_refuses_a_tensor_without_memory():
     [(torch.ones(1), "bias must have shape"), (torch.ones(7, device="meta"), "bias is on meta")],
 )
 def test_a_replaced_bias_is_checked(kind, bias, cause):
-    layer = twins(kind)[0]
+    layer = twins(kind, "fused_cpu")[0]
     layer.bias = nn.Parameter(bias)
     with pytest.raises(ValueError, match=cause):
         layer(*inputs())
@@ -54,7 +54,9 @@ def test_a_replaced_bias_is_checked(kind, bias, cause):
 @pytest.mark.parametrize("name", ["att_src", "att_dst"])
 def test_a_replaced_attention_vector_is_checked(name):
     with pytest.raises(ValueError, match=name):
-        torch.func.functional_call(GATConv(6, 7, 2), {name: torch.ones(1, 1, 7)}, inputs())
+        torch.func.functional_call(
+            GATConv(6, 7, 2, backend="fused_cpu"), {name: torch.ones(1, 1, 7)}, inputs()
+        )
 
 
 @both_layers

@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.custom_ops import is_eager
 from gnn_impls.backends.fused import Fused, Kernels, Settings
 from gnn_impls.backends.protocol import Cost, Problem
 
@@ -57,7 +56,7 @@ class FusedCpu(Fused):
         return _module("heads").kept(layout.count, heads, settings)
 
     def linear(self, x: Tensor, weight: Tensor) -> Tensor:
-        if is_eager(x) and is_eager(weight) and x.dim() == 2 and x.shape[0] >= MIN_LINEAR_ROWS:
+        if x.dim() == 2 and x.shape[0] >= MIN_LINEAR_ROWS:
             own = _module("linear")
             if own.panel_lanes(x, *weight.shape[::-1]) and not torch.is_autocast_enabled("cpu"):
                 return own.Linear.apply(x, weight)

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused import _has_memory
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.runtime import (
     BLOCK_ROWS,
@@ -26,6 +25,7 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
 )
 from gnn_impls.backends.fused_cpu.kernels import linear as kernels
 from gnn_impls.backends.fused_cpu.schedule import Schedule
+from gnn_impls.compat.torch import has_memory
 
 MAX_WEIGHTS = 512 * 512  # a larger matrix needs the blocking of a general library
 MAX_WEIGHTS_BESIDE_TUNED_BLAS = 64 * 64  # these fit any first-level cache
@@ -165,7 +165,7 @@ class Linear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
         (x, weight), (for_x, for_weight) = ctx.saved_tensors, ctx.needs_input_grad
-        if torch.is_grad_enabled() or not _has_memory(grad):
+        if torch.is_grad_enabled() or not has_memory(grad):
             return grad @ weight, grad.T @ x
         grad = grad.contiguous()
         return multiply(grad, weight) if for_x else None, outer(grad, x) if for_weight else None

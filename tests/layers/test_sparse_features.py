@@ -2,7 +2,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from gnn_impls.layers.linear import Linear, dropout
+from torch_geometric.nn import Linear
+
+from gnn_impls.layers.linear import project
+from gnn_impls.layers.sparse_features import dropout
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse .* is in beta state")
 
@@ -40,28 +43,25 @@ def features(fill=0.3, dtype=torch.float64):
 def test_sparse_features_give_the_dense_output_and_gradient(to_sparse, dtype, fill):
     linear, x = Linear(7, 5).to(dtype), features(fill, dtype)
     grad = torch.randn(5, 9, dtype=dtype).T
-    out, expected = linear(to_sparse(x)), linear(x)
+    out, expected = project(linear, to_sparse(x)), linear(x)
     assert_close(out, expected)
     assert_close(*(torch.autograd.grad(each, linear.weight, grad) for each in (out, expected)))
 
 
 def test_learned_sparse_values_get_their_gradient():
     linear, x = Linear(7, 5).double(), features().requires_grad_()
-    (grad,) = torch.autograd.grad(linear(x.to_sparse_coo()).sum(), x)
+    (grad,) = torch.autograd.grad(project(linear, x.to_sparse_coo()).sum(), x)
     assert_close(grad, linear.weight.sum(0) * (x != 0))
 
 
-def test_a_second_derivative_through_sparse_features_raises():
-    linear = Linear(7, 5).double()
-    loss = linear(features().to_sparse_coo()).square().sum()
-    (grad,) = torch.autograd.grad(loss, linear.weight, create_graph=True)
-    with pytest.raises(RuntimeError, match="differentiate twice"):
-        grad.sum().backward()
+def test_a_second_derivative_through_sparse_features():
+    def second(x):
+        loss = project(linear, x).square().sum()
+        (grad,) = torch.autograd.grad(loss, linear.weight, create_graph=True)
+        return torch.autograd.grad(grad.square().sum(), linear.weight)
 
-
-def test_hybrid_features_are_refused():
-    with pytest.raises(ValueError, match="sparse in both dimensions"):
-        Linear(7, 5).double()(features().to_sparse(1))
+    linear, x = Linear(7, 5).double(), features()
+    assert_close(second(x.to_sparse_coo()), second(x))
 
 
 @pytest.mark.parametrize("convert", [torch.clone, *SPARSE])

@@ -1,0 +1,195 @@
+"""An aggregation as one opaque op, so that `torch.compile` traces neither graph nor back end.
+
+Layouts depend on the data, so they are found or built when the op runs, as in any other call. The
+op records its own small autograd graph, which a ticket carries to the backward op.
+"""
+
+import functools
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
+
+from gnn_impls.backends import dispatch
+from gnn_impls.backends.request import TENSOR_OPERANDS, Links, Operands, Request, cast
+from gnn_impls.compat.torch import autograd_in_op
+from gnn_impls.graph import Edges, Graph
+
+_NORMALIZE = {"True": True, "False": False}
+# By the storage of their ticket, so that a recording lives as long as a backward may come.
+_recordings: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+
+def aggregate(links: Links, request: Request, operands: Operands) -> Tensor:
+    """As `dispatch.aggregate`, for a `Graph` or an `edge_index`."""
+    index, weight, is_graph = links.value, links.weight, isinstance(links.value, Graph)
+    if is_graph:
+        if request.weighted and weight is None:
+            weight = index._unchecked_weight()
+        index = index._edges._index
+    slots = [weight, *operands[:TENSOR_OPERANDS]]
+    tensors = [tensor for tensor in slots if tensor is not None]
+    # With the seed as an input the op is pure, so the compiler may merge or repeat calls.
+    seed = torch.randint(2**62, (), device="cpu") if operands.dropout else None
+    return _forward(
+        tensors,
+        [tensor is not None for tensor in slots],
+        [tensor.requires_grad and torch.is_grad_enabled() for tensor in tensors],
+        index,
+        seed,
+        [links.sources, links.targets],
+        f"{request.aggregation} {request.normalize} {request.backend}",
+        request.dtype,
+        [request.self_loops, request.weighted, request.own_targets, is_graph],
+        request.loop_weight,
+        operands.negative_slope,
+        operands.dropout,
+    )[0]
+
+
+@torch.library.custom_op("gnn_impls::aggregate", mutates_args=(), tags=torch.Tag.cudagraph_unsafe)
+def _forward(
+    tensors: list[Tensor],
+    filled: list[bool],
+    wanted: list[bool],
+    index: Tensor | None,
+    seed: Tensor | None,
+    sizes: list[int],
+    names: str,
+    dtype: torch.dtype,
+    flags: list[bool],
+    loop_weight: float,
+    slope: float,
+    dropout: float,
+) -> tuple[Tensor, Tensor]:
+    aggregation, normalize, backend = names.split(" ", 2)
+    how = _NORMALIZE.get(normalize, normalize)
+    self_loops, weighted, own_targets, is_graph = flags
+    request = Request(
+        aggregation, backend, dtype, self_loops, how, loop_weight, weighted, own_targets
+    )
+    ticket, device = torch.zeros(1, device="cpu"), tensors[0].device
+    with ExitStack() as contexts:
+        if seed is not None:
+            contexts.enter_context(_seeded(int(seed), device))
+        if any(wanted):
+            contexts.enter_context(autograd_in_op())
+            contexts.enter_context(saved_tensors_hooks(Tensor.detach, lambda saved: saved))
+            # Copies, because compiled code reuses an input's memory once this op has returned.
+            tensors = [
+                t.detach().clone().requires_grad_(w) for t, w in zip(tensors, wanted, strict=True)
+            ]
+        else:
+            contexts.enter_context(torch.no_grad())
+        weight, *slots = _spread(tensors, filled)
+        links = Links(
+            _graph(index, sizes[0], device) if is_graph else index, sizes[0], sizes[1], weight
+        )
+        out, name = dispatch.aggregate(links, request, Operands(*slots, slope, dropout))  # type: ignore[call-arg]
+        out = cast(out, dtype)
+        if any(wanted):
+            leaves = [tensor for tensor in tensors if tensor.requires_grad]
+            _recordings[ticket.untyped_storage()] = get_gradient_edge(out), leaves
+    # The compiler may write to the output, which only our fused back ends are known not to keep.
+    is_own = name.startswith("fused_") and out.is_contiguous() and not out.storage_offset()
+    return out.detach() if is_own else out.detach().clone(
+        memory_format=torch.contiguous_format
+    ), ticket
+
+
+@torch.library.custom_op(
+    "gnn_impls::aggregate_backward", mutates_args=(), tags=torch.Tag.cudagraph_unsafe
+)
+def _backward(ticket: Tensor, grad: Tensor, shapes: list[int], like: list[Tensor]) -> list[Tensor]:
+    if ticket.untyped_storage() not in _recordings:
+        raise RuntimeError("a compiled graph layer cannot have its saved tensors moved or copied")
+    out, leaves = _recordings[ticket.untyped_storage()]
+    with autograd_in_op():
+        grads = torch.autograd.grad(out, leaves, grad, retain_graph=True, allow_unused=True)
+    return [
+        torch.zeros_like(leaf).contiguous() if each is None else _own_memory(each, grad, grads)
+        for leaf, each in zip(leaves, grads, strict=True)
+    ]
+
+
+@_forward.register_fake
+def _forward_shapes(tensors: list[Tensor], filled: list[bool], *rest: Any) -> tuple[Tensor, Tensor]:
+    operands = Operands(*_spread(tensors, filled)[1:])
+    (_, targets), names, dtype = rest[3:6]
+    x, is_sum = operands.x, names.startswith("gcn ")
+    if is_sum:
+        row = x.shape[-1:] if operands.linear is None else operands.linear.shape[:1]
+    else:
+        row = operands.att_src.shape
+    batch = () if operands.linear is not None else x.shape[: -1 - len(row)]
+    return x.new_empty(*batch, targets, *row, dtype=dtype), torch.empty(1, device="cpu")
+
+
+@_backward.register_fake
+def _backward_shapes(_: Tensor, grad: Tensor, shapes: list[int], like: list[Tensor]) -> Any:
+    lengths = iter(shapes)
+    return [kind.new_empty([next(lengths) for _ in kind.shape]) for kind in like]
+
+
+def _remember(ctx: Any, inputs: Any, output: tuple[Tensor, Tensor]) -> None:
+    tensors, _, ctx.wanted, *_ = inputs
+    leaves = [tensor for tensor, wanted in zip(tensors, ctx.wanted, strict=True) if wanted]
+    # Only their shapes and types: saving the inputs would keep each beside its copy.
+    ctx.shapes = [length for leaf in leaves for length in leaf.shape]
+    ctx.kinds = [(leaf.dim(), leaf.dtype) for leaf in leaves]
+    ctx.mark_non_differentiable(output[1])
+    ctx.save_for_backward(output[1])
+
+
+def _differentiate(ctx: Any, grad: Tensor, _: Any) -> tuple[Any, ...]:
+    like = [grad.new_empty([0] * dims, dtype=dtype) for dims, dtype in ctx.kinds]
+    grads = _backward(*ctx.saved_tensors, grad, ctx.shapes, like)
+    return _spread(grads, ctx.wanted), *[None] * (len(ctx.needs_input_grad) - 1)
+
+
+_forward.register_autograd(_differentiate, setup_context=_remember)
+
+
+def _spread(tensors: list[Tensor], filled: list[bool]) -> list[Any]:
+    rest = iter(tensors)
+    return [next(rest) if is_filled else None for is_filled in filled]
+
+
+def _own_memory(tensor: Tensor, given: Tensor, results: Any) -> Tensor:
+    """An op's results must be contiguous, and share memory with nothing."""
+    start = tensor.untyped_storage().data_ptr()
+    others = [given, *(each for each in results if each is not None)]
+    sharers = sum(each.untyped_storage().data_ptr() == start for each in others)
+    if sharers == 1 and tensor.is_contiguous() and not tensor.storage_offset():
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def _graph(index: Tensor | None, nodes: int, device: torch.device) -> Any:
+    """The `Graph` that `index` came from, so that its layouts serve and nothing is compared."""
+    if index is None:
+        return _complete(nodes, device)
+    owner = Graph._owning(index)
+    if owner is None:
+        return index
+    return owner if owner._weight is None else owner.cached("bare", lambda: Graph(owner._edges))
+
+
+@functools.lru_cache(maxsize=4)
+def _complete(nodes: int, device: torch.device) -> Graph:
+    return Graph(Edges(None, nodes, device))
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    devices = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(devices, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        for each in devices:
+            state = torch.Generator(each).manual_seed(seed).get_state()
+            torch.get_device_module(each).set_rng_state(state, each)
+        yield

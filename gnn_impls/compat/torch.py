@@ -1,0 +1,83 @@
+"""What torch tells only through private names. If one is gone, `auto` runs PyG's own code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+
+
+def _find(path: str) -> Any:
+    return reduce(lambda owner, name: getattr(owner, name, None), path.split("."), torch)
+
+
+_functorch_is_active = _find("_C._are_functorch_transforms_active")
+_dispatch_modes = _find("_C._len_torch_dispatch_stack")
+_exclusion_guard = _find("_C._SetExcludeDispatchKeyGuard")
+_AUTOGRAD_KEYS = [
+    _find(f"_C.DispatchKey.{name}") for name in ("AutogradFunctionality", "ADInplaceOrView")
+]
+_has_global_hook = _find("nn.modules.module._has_any_global_hook")
+
+SEES_TRANSFORMS = bool(
+    _functorch_is_active and _dispatch_modes and hasattr(forward_ad, "_current_level")
+)
+HAS_AUTOGRAD_IN_OPS = None not in (_exclusion_guard, *_AUTOGRAD_KEYS)
+_SEES_HOOKS = _has_global_hook is not None and vars(nn.Module()).keys() >= {
+    *("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+}
+
+
+def is_transformed() -> bool:
+    """Whether `torch.func` or a forward-mode derivative makes a tensor more than its values."""
+    return SEES_TRANSFORMS and (forward_ad._current_level >= 0 or _functorch_is_active())
+
+
+def is_intercepted() -> bool:
+    """Whether a dispatch mode, such as `make_fx` or a FLOP counter, watches every torch call."""
+    return SEES_TRANSFORMS and _dispatch_modes() > 0
+
+
+def has_own_hooks(module: Any) -> bool:
+    return bool(
+        not _SEES_HOOKS
+        or module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+    )
+
+
+def may_have_hooks(module: nn.Module) -> bool:
+    """Whether calling `module` may do more than its `forward`."""
+    return has_own_hooks(module) or bool(_has_global_hook())
+
+
+def has_memory(tensor: Tensor) -> bool:
+    """False for the batched gradients of a vectorised Jacobian, and for torch's lazy zeros."""
+    try:
+        return bool(tensor.data_ptr()) or not tensor.numel()
+    except RuntimeError:
+        return False
+
+
+@contextmanager
+def autograd_in_op() -> Iterator[None]:
+    """Record gradients inside a custom op, where the dispatcher has switched autograd off."""
+    first, second = (_exclusion_guard(key, False) for key in _AUTOGRAD_KEYS)
+    with first, second, torch.enable_grad():
+        yield
+
+
+def stored_entries(coo: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices and values of a COO tensor, with repeated entries kept apart.
+
+    Those of a learned tensor are added up, since only a coalesced one passes gradients on.
+    """
+    if coo.requires_grad or not hasattr(coo, "_values"):
+        coo = coo.coalesce()
+        return coo.indices(), coo.values()
+    return coo._indices(), coo._values()

@@ -1,0 +1,131 @@
+"""What the two attention layers share."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnn_impls.backends import dispatch
+from gnn_impls.backends.layouts import layer_edges
+from gnn_impls.backends.request import Links, Operands, Request, cast
+from gnn_impls.backends.softmax import edge_scores, pair_scores, segment_softmax
+from gnn_impls.graph import adj_t
+from gnn_impls.layers import inputs
+from gnn_impls.layers.linear import project
+from gnn_impls.layers.road import TwoRoads
+
+
+class Attending(TwoRoads):
+    def _check_attention(self, links: Links, wants_weights: Any) -> None:
+        if self.node_dim != 0:
+            raise inputs.Detour(f"node_dim is {self.node_dim}")
+        if not 0 <= self.dropout <= 1:
+            raise ValueError(f"dropout must be from 0 to 1, got {self.dropout!r}")
+        if not -math.inf < self.negative_slope < math.inf:
+            raise inputs.Detour(f"negative_slope is {self.negative_slope}")
+        is_matrix = adj_t.is_adj_t(links.value)
+        if is_matrix and self.lin_edge is not None:
+            raise inputs.Detour("the values of adj_t are edge features")
+        if is_matrix and self._as_pyg and adj_t.has_repeated_entries(links.value):
+            raise inputs.Detour("PyG merges the repeated entries of adj_t")
+        # PyG's weights are the very ones that it sums with: after dropout, and in the gradient.
+        is_used = torch.is_grad_enabled() or (self.training and self.dropout)
+        is_apart = is_matrix or is_used or torch.compiler.is_compiling()
+        if wants_weights and (
+            torch.compiler.is_exporting() or (self._backend == "auto" and is_apart)
+        ):
+            raise inputs.Detour("the attention weights are asked for")
+
+    def _message_width(self, x: Tensor) -> int:
+        return self.heads * self.out_channels
+
+    def _heads(self, lin: Any, x: Tensor) -> Tensor:
+        """[..., N, F] -> [..., N, H, C]."""
+        return project(lin, x).unflatten(-1, (self.heads, self.out_channels))
+
+    def _vector(self, name: str, x: Tensor, dtype: torch.dtype) -> Tensor:
+        """An attention vector, as [H, C]."""
+        shape = 1, self.heads, self.out_channels
+        return inputs.read_parameter(name, getattr(self, name), shape, x, dtype)[0]
+
+    def _head_bias(self, x: Tensor, dtype: torch.dtype) -> Tensor | None:
+        """[H, C]. When heads are averaged each gets the bias, which comes to the same."""
+        heads, channels = self.heads, self.out_channels
+        width = heads * channels if self.concat else channels
+        bias = inputs.read_parameter("bias", self.bias, (width,), x, dtype)
+        if bias is None:
+            return None
+        return bias.view(heads, channels) if self.concat else bias.expand(heads, channels)
+
+    def _residual(self, x_target: Tensor | None) -> Tensor | None:
+        res = self.res
+        return None if res is None or x_target is None else project(res, x_target)
+
+    def _rates(self) -> tuple[float, float]:
+        """The slope, and the share of attention weights to drop."""
+        return float(self.negative_slope), float(self.dropout) if self.training else 0.0
+
+    def _joined(self, out: Tensor, residual: Tensor | None, x: Any, dtype: torch.dtype) -> Tensor:
+        out = out.flatten(-2) if self.concat else out.mean(dim=-2)
+        out = out if residual is None else out + residual
+        return cast(inputs.with_leading_axes(out, x), dtype)
+
+
+def check_shape(in_channels: Any, out_channels: Any, heads: Any, dropout: float) -> Any:
+    """Return `in_channels` as PyG takes it, which a NumPy integer is not."""
+    for name, count in (("out_channels", out_channels), ("heads", heads)):
+        if not isinstance(count, Integral) or count < 1:
+            raise ValueError(f"{name} must be a positive integer, got {count!r}")
+    if not 0 <= dropout <= 1:
+        raise ValueError(f"dropout must be from 0 to 1, got {dropout!r}")
+    return int(in_channels) if isinstance(in_channels, Integral) else in_channels
+
+
+@torch.compiler.disable
+def attention_weights(links: Links, request: Request, operands: Operands) -> tuple[Tensor, Tensor]:
+    """The edges with their self-loops, [2, E], and their attention before dropout, [E, H]."""
+    graph = dispatch.graph_of(links, request)
+    if operands.edge_score is not None:
+        graph, operands = dispatch.with_edge_scores(graph, request, operands)
+    edges = layer_edges(graph, request.self_loops)
+
+    def weights(h: Tensor, targets: Tensor | None) -> Tensor:
+        own, h = operands._replace(targets=targets), h.to(request.dtype)
+        if request.aggregation == "pair":
+            scores = pair_scores(edges.source, edges.target, h, own.pair_attention())
+        else:
+            scores = edge_scores(edges.source, edges.target, h, own.attention())
+        return segment_softmax(scores, edges.target, edges.num_targets)
+
+    if operands.x.dim() == 3:
+        return edges.index.clone(), weights(operands.x, operands.targets)
+    targets = [None] * len(operands.x) if operands.targets is None else operands.targets
+    return _side_by_side(
+        [(edges.index, weights(*each)) for each in zip(operands.x, targets, strict=True)],
+        links.sources,
+        links.targets,
+    )
+
+
+def for_each_in_batch(call: Callable[[Any], Any], x: Any) -> Any:
+    """PyG's attention layers take no batch, so one goes through a feature matrix at a time."""
+    sides = x if isinstance(x, tuple | list) else (x,)
+    if not isinstance(sides[0], Tensor) or sides[0].dim() < 3:
+        return call(x)
+    batch = sides[0].shape[:-2]
+    rows = [[None] * batch.numel() if side is None else side.flatten(0, -3) for side in sides]
+    results = [call(each if sides is x else each[0]) for each in zip(*rows, strict=True)]
+    if isinstance(results[0], Tensor):
+        return torch.stack(results).unflatten(0, batch)
+    out = torch.stack([result[0] for result in results]).unflatten(0, batch)
+    return out, _side_by_side([result[1] for result in results], sides[0].shape[-2], out.shape[-2])
+
+
+def _side_by_side(parts: list[Any], sources: int, targets: int) -> tuple[Tensor, Tensor]:
+    """The edges and attention weights of a batch, as those of one block-diagonal graph."""
+    step = parts[0][0].new_tensor([[sources], [targets]])
+    index = torch.cat([edges + place * step for place, (edges, _) in enumerate(parts)], dim=1)
+    return index, torch.cat([alpha for _, alpha in parts])

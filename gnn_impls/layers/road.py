@@ -1,0 +1,226 @@
+"""What all layers share: the choice between a back end and PyG's own code."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import MessagePassing
+from torch_geometric.nn.aggr import MeanAggregation, SumAggregation
+
+from gnn_impls.backends import BackendUnavailable, auto, compiled, dispatch
+from gnn_impls.backends.registry import check_backend_name, get_backend
+from gnn_impls.backends.request import Links, Operands, Request
+from gnn_impls.compat import torch as compat
+from gnn_impls.graph import Graph
+from gnn_impls.graph.checks import BadWeights
+from gnn_impls.layers.inputs import Detour, read_links
+
+M = TypeVar("M", bound=nn.Module)
+Call = Callable[..., Any]
+Base = MessagePassing if TYPE_CHECKING else object
+
+SUMS = {"add": SumAggregation, "sum": SumAggregation}
+SUMS_AND_MEAN = {**SUMS, "mean": MeanAggregation}
+_STEPS = ("message", "aggregate", "message_and_aggregate", "update", "edge_update")
+# A frame that the compiler gives up on, for a sparse input say, must not have it trace a back end.
+_aggregate_untraced = torch.compiler.disable(dispatch.aggregate)
+
+
+class Road(NamedTuple):
+    """How a layer's last call was computed."""
+
+    name: str  # a back end, or "pyg" for PyG's own code
+    reason: str = ""  # why no back end could serve it
+
+
+class TwoRoads(Base):  # type: ignore[misc, valid-type]
+    """Stands before a PyG layer in a subclass, whose `forward` calls `_route`."""
+
+    road: Road | None = None
+    _backend = "auto"
+    _aggregations: ClassVar[dict[str, type]] = SUMS  # the values of `aggr` that back ends serve
+    _as_pyg: ClassVar[bool] = True  # False where a released layer has rules of its own
+    _pyg_steps: ClassVar[tuple[Any, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        parent = next(
+            (c for c in cls.__bases__ if c.__module__.startswith("torch_geometric")), None
+        )
+        if parent is not None:
+            cls._pyg_steps = tuple(getattr(parent, name) for name in _STEPS)
+        # Explainers switch to the `propagate` that a class began with. An inherited one may be
+        # the parent's generated code, which ignores their masks.
+        if _is_pygs(getattr(cls, "propagate", None)):
+            cls.propagate = MessagePassing.propagate
+
+    @property
+    def backend(self) -> str:
+        """The name of the back end that aggregates. It can be changed at any time."""
+        return self._backend
+
+    @backend.setter
+    def backend(self, name: str) -> None:
+        check_backend_name(name)
+        self._backend = name
+
+    def __repr__(self) -> str:
+        text = super().__repr__()
+        return text if self._backend == "auto" else f"{text[:-1]}, backend={self._backend!r})"
+
+    def __prepare_scriptable__(self) -> None:
+        raise ValueError(
+            f"torch.jit.script cannot compile gnn_impls' {type(self).__name__}. Use torch.compile, "
+            "torch.export or torch.jit.trace, or script PyG's own layer with the same state_dict"
+        )
+
+    def _route(self, on_backend: Call, on_pyg: Call, x: Any, edge_index: Any, *rest: Any) -> Any:
+        """Try `on_backend`, which raises `Detour` before it has any effect if it must."""
+        is_graph = isinstance(edge_index, Graph)
+        if is_graph and edge_index._edges.blocks > 1 and _has_a_graph_each(x, edge_index):
+            result = self._route(on_backend, on_pyg, x.flatten(0, 1), edge_index, *rest)
+            if isinstance(result, tuple):  # with attention weights
+                return result[0].unflatten(0, x.shape[:2]), result[1]
+            return result.unflatten(0, x.shape[:2])
+        try:
+            self._check_layer()
+            self._check_context(is_graph)
+            return on_backend(x, edge_index, *rest)
+        except Detour as detour:
+            reason = detour.args[0]
+        except BadWeights as error:
+            if is_graph or self._backend != "auto":
+                raise
+            reason = str(error)
+        if self._backend != "auto":
+            raise BackendUnavailable(
+                f"back end {self._backend!r} cannot serve this call, since {reason}. With "
+                "backend='auto', the layer runs PyG's own code for it"
+            )
+        self._note(Road("pyg", reason))
+        return on_pyg(x, edge_index, *rest)
+
+    def _check_layer(self) -> None:
+        """Raise `Detour` unless PyG's layer would pass its messages in the plain way."""
+        if self._explain:
+            raise Detour("an explainer is masking the edges")
+        if self.flow != "source_to_target":
+            raise Detour(f"flow is {self.flow!r}")
+        summing = self._modules.get("aggr_module")
+        if type(self.aggr) is not str or type(summing) is not self._aggregations.get(self.aggr):
+            raise Detour(f"aggr is {self.aggr!r}")
+        if (
+            self._propagate_forward_pre_hooks
+            or self._propagate_forward_hooks
+            or self._message_forward_pre_hooks
+            or self._message_forward_hooks
+            or self._aggregate_forward_pre_hooks
+            or self._aggregate_forward_hooks
+            or self._message_and_aggregate_forward_pre_hooks
+            or self._message_and_aggregate_forward_hooks
+            or self._edge_update_forward_pre_hooks
+            or self._edge_update_forward_hooks
+            or compat.has_own_hooks(summing)
+        ):
+            raise Detour("the layer has a message-passing hook")
+        kind, own = type(self), self.__dict__
+        for name, step in zip(_STEPS, self._pyg_steps, strict=True):
+            if name in own or getattr(kind, name) is not step:
+                raise Detour(f"the layer has its own {name} method")
+        for name in ("propagate", "edge_updater"):
+            method = own.get(name) or getattr(kind, name)
+            if not (_is_pygs(method) or self._is_own_propagate(method)):
+                raise Detour(f"the layer has its own {name} method")
+
+    def _is_own_propagate(self, method: Any) -> bool:
+        return False
+
+    def _check_context(self, is_graph: bool) -> None:
+        """Raise `Detour` if something records the call, and would miss what a back end does."""
+        is_auto = self._backend == "auto"
+        if torch.compiler.is_compiling():
+            if is_auto and (torch.compiler.is_exporting() or not compat.HAS_AUTOGRAD_IN_OPS):
+                raise Detour("the model is being exported, or this torch cannot compile a back end")
+        elif torch.jit.is_tracing():
+            # A Graph is a constant of the trace, so plain torch on its layout is traced rightly.
+            if is_auto or not (is_graph and get_backend(self._backend).takes_transforms):
+                raise Detour("torch.jit.trace is recording")
+        elif is_auto and (compat.is_intercepted() or not compat.SEES_TRANSFORMS):
+            raise Detour("a torch dispatch mode is recording, or this torch does not say")
+        elif is_auto and not is_graph and compat.is_transformed():
+            raise Detour("torch.func or a forward-mode derivative is active")
+
+    def _links(self, edge_index: Any, x_source: Tensor, x_target: Any, size: Any = None) -> Links:
+        links = read_links(edge_index, x_source, x_target, size)
+        if (
+            x_source.is_cuda
+            and self._backend == "auto"
+            and _is_small_for_a_gpu(links, self._message_width(x_source))
+        ):
+            raise Detour(
+                "a small edge_index is not worth sorting on a GPU: pass a Graph to keep it"
+            )
+        return links
+
+    def _message_width(self, x: Tensor) -> int:
+        """How many numbers PyG would send along each edge."""
+        return x.shape[-1]
+
+    def _aggregate(self, links: Links, request: Request, operands: Operands) -> Tensor:
+        value = links.value
+        if _needs_an_op() and (isinstance(value, Graph) or _is_edge_index(value)):
+            self._note(Road(self._backend))
+            return compiled.aggregate(links, request, operands)
+        out, name = _aggregate_untraced(links, request, operands)
+        self._note(Road(name))
+        return out
+
+    def _note(self, road: Road) -> None:
+        self.__dict__["road"] = road  # nn.Module's own way takes microseconds
+
+
+def set_backend(model: M, name: str) -> M:
+    """Give every layer of ours inside `model` this back end, and return `model`.
+
+    >>> from gnn_impls import GCNConv
+    >>> set_backend(nn.ModuleList([GCNConv(4, 2)]), "csr")[0]
+    GCNConv(4, 2, backend='csr')
+    """
+    layers = [module for module in model.modules() if isinstance(module, TwoRoads)]
+    if not layers:
+        raise ValueError(f"{type(model).__name__} holds no gnn_impls layer")
+    for layer in layers:
+        layer.backend = name
+    return model
+
+
+def _has_a_graph_each(x: Any, graph: Graph) -> bool:
+    """Whether `x` is [B, N, F], for a graph that was made from B matrices."""
+    blocks = graph._edges.blocks
+    return isinstance(x, Tensor) and x.shape[:-1] == (blocks, graph.num_nodes // blocks)
+
+
+def _is_pygs(method: Any) -> bool:
+    """Whether this `propagate` or `edge_updater` is PyG's own, written or generated."""
+    module = getattr(method, "__module__", None) or ""
+    is_generated = module.endswith(("_propagate", "_edge_updater"))
+    return (is_generated or module == MessagePassing.__module__) and not hasattr(
+        method, "__wrapped__"
+    )
+
+
+def _needs_an_op() -> bool:
+    if torch.compiler.is_compiling():
+        return compat.HAS_AUTOGRAD_IN_OPS
+    return compat.is_intercepted() and compat.HAS_AUTOGRAD_IN_OPS
+
+
+def _is_edge_index(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.layout == torch.strided
+
+
+def _is_small_for_a_gpu(links: Links, width: int) -> bool:
+    if not _is_edge_index(links.value) or torch.compiler.is_compiling():
+        return False
+    return auto.is_small_for_a_gpu(links.value.shape[1], width)

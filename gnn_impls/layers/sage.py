@@ -1,0 +1,96 @@
+"""The GraphSAGE layer of Hamilton, Ying and Leskovec (2017)."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from torch import Tensor
+
+from gnn_impls.layers import inputs
+from gnn_impls.layers.linear import fusable_weight, project
+from gnn_impls.layers.summing import Summing
+
+
+class SAGEConv(Summing, pyg.SAGEConv):
+    """`out[i] = W_l mean over j -> i of x[j] + W_r x[i]`: PyG's `SAGEConv`, on a faster back end.
+
+    Args:
+        in_channels: The width of `x`, or a pair for sources and targets. -1 takes it from the
+            first call.
+        out_channels: The width of the output.
+        aggr: Back ends serve "mean" and "sum". Any other runs PyG's own code.
+        normalize: Scale each output row to length one.
+        root_weight: Add the term of the target's own features.
+        project: Pass the sources through a linear map and a ReLU first.
+        bias: Learn a bias.
+        backend: The back end that aggregates, as in `GCNConv`.
+        **kwargs: The arguments of PyG's `MessagePassing`.
+
+    >>> SAGEConv(16, 8)(torch.randn(3, 16), torch.tensor([[0, 1], [1, 2]])).shape
+    torch.Size([3, 8])
+    """
+
+    # PyG reads this comment from the class's own source, to generate its message passing.
+    # propagate_type: (x: OptPairTensor)
+
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        aggr: Any = "mean",
+        normalize: bool = False,
+        root_weight: bool = True,
+        project: bool = False,
+        bias: bool = True,
+        *,
+        backend: str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        settings = aggr, normalize, root_weight, project, bias
+        super().__init__(in_channels, out_channels, *settings, **kwargs)
+        self.backend = backend
+
+    def forward(self, x: Any, edge_index: Any, size: tuple[int, int] | None = None) -> Tensor:
+        """[..., N, in_channels] -> [..., N, out_channels].
+
+        `x` may be a pair, for sources and targets. `edge_index` is [2, E], a `Graph` or an `adj_t`.
+        """
+        return self._route(self._on_backend, self._on_pyg, x, edge_index, size)
+
+    _request = Summing._sum_request
+
+    def _on_backend(self, x: Any, edge_index: Any, size: Any) -> Tensor:
+        x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)
+        links = self._sum_links(edge_index, x_source, x_target, size)
+        if self.project and hasattr(self, "lin"):
+            x_source = project(self.lin, x_source).relu()
+
+        lin = self.lin_l
+        weight = fusable_weight(lin, x_source)
+        # Summing first is less work if rows are narrower or fewer then, or it spares a backward.
+        spares_backward = torch.is_grad_enabled() and not x_source.requires_grad
+        if (
+            weight is None
+            or spares_backward
+            or len(weight) > weight.shape[1]
+            or links.targets < links.sources
+        ):
+            out = lin(self._summed(links, x_source))
+        else:
+            bias = inputs.read_parameter(
+                "lin_l.bias", lin.bias, (len(weight),), weight, weight.dtype
+            )
+            out = self._summed(links, x_source, weight, bias)
+
+        if self.root_weight and x_target is not None:
+            root = fusable_weight(self.lin_r, x_target)
+            if root is None or self.lin_r.bias is not None:
+                out = out + self.lin_r(x_target)
+            else:
+                out = torch.addmm(out, x_target, root.T)
+        out = F.normalize(out, dim=-1) if self.normalize else out
+        return inputs.with_leading_axes(out, x)
+
+    def _on_pyg(self, x: Any, edge_index: Any, size: Any) -> Tensor:
+        return pyg.SAGEConv.forward(self, x, *inputs.unwrapped(edge_index, size))

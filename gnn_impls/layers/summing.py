@@ -1,0 +1,43 @@
+"""What the layers share whose message is a neighbour's row, and which sum or average those."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnn_impls.backends.request import Links, Operands, Request, accumulation_dtype, cast
+from gnn_impls.graph import adj_t
+from gnn_impls.layers import inputs
+from gnn_impls.layers.road import SUMS_AND_MEAN, TwoRoads
+
+
+class Summing(TwoRoads):
+    _aggregations = SUMS_AND_MEAN
+
+    def _sum_request(self, dtype: torch.dtype = torch.float32, weighted: bool = False) -> Request:
+        normalize = "mean" if self.aggr == "mean" else False
+        return Request("gcn", self._backend, dtype, False, normalize, 1.0, weighted)
+
+    def _sum_links(
+        self, edge_index: Any, x_source: Tensor, x_target: Any, size: Any = None
+    ) -> Links:
+        if x_source.layout != torch.strided:
+            raise inputs.Detour("x is sparse")
+        links = self._links(edge_index, x_source, x_target, size)
+        if adj_t.is_adj_t(edge_index):
+            if not self.fuse:
+                raise inputs.Detour("fuse is off")
+            if self.aggr == "mean" and adj_t.has_repeated_entries(edge_index):
+                raise inputs.Detour("PyG merges the repeated entries of adj_t")
+        return links
+
+    def _summed(
+        self, links: Links, x: Tensor, linear: Tensor | None = None, bias: Tensor | None = None
+    ) -> Tensor:
+        """The sum or mean of each target's incoming rows of `x`, then an optional linear map."""
+        request = self._sum_request(accumulation_dtype(x.dtype), self._is_weighted(links))
+        return cast(self._aggregate(links, request, Operands(x, linear, bias)), x.dtype)
+
+    def _is_weighted(self, links: Links) -> bool:
+        """PyG's `SAGEConv` and `GINConv` drop a `SparseTensor`'s values, but not a torch matrix's."""
+        return isinstance(links.value, Tensor) and links.value.layout != torch.strided

@@ -1,0 +1,65 @@
+"""What version 0.1.0 showed or stored. Never edit or regenerate the files beside this one."""
+
+import runpy
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from gnn_impls import GATConv, GCNConv, SAGEConv, register_backend
+
+HERE = Path(__file__).parent
+IMPORTS = {
+    "": "Backend available_backends register_backend export_onnx Graph GATConv GCNConv set_backend GAT GCN DeepGAT compare",
+    ".backends": "Attention Backend BackendUnavailable Cost Problem backend_names get_backend",
+    ".backends.edge_list": "EdgeList propagate",
+    ".graph": "Edges Graph NegativeDegree WeightedEdges",
+    ".data.files": "ReadOptions read_graph",
+    ".data.summary": "summarise",
+    ".training": "Recipe Run Task load_task load_weights save_weights train",
+}
+
+
+@pytest.mark.parametrize("module", IMPORTS)
+def test_the_documented_imports(module):
+    found = import_module(f"gnn_impls{module}")
+    assert [name for name in IMPORTS[module].split() if not hasattr(found, name)] == []
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("segment_backend", "Segment"),
+        *(("known_costs", name) for name in ("Twin", "Twice", "Hungry")),
+    ],
+)
+def test_the_example_plug_ins(file, name):
+    plug_in = register_backend(runpy.run_path(HERE / "examples" / f"{file}.py")[name]).name
+    x, edges = torch.randn(9, 6, requires_grad=True), torch.randint(5, (2, 30))
+    calls = [(GCNConv(6, 7), x), (GATConv(6, 5, 3), x), (GATConv(6, 5, 3), x.expand(2, 9, 6))]
+    for layer, features in [*calls, (SAGEConv(6, 7), (x, x[:5]))]:
+        results = []
+        for layer.backend in (plug_in, "dense"):  # noqa: B020
+            out = layer(features, edges)
+            results.append((out, torch.autograd.grad(out.square().sum(), x)))
+        assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+def test_pickled_models_and_graphs_load_and_run():
+    state = torch.get_rng_state()
+    stored = torch.load(HERE / "models.pt", weights_only=False)
+    assert torch.equal(state, torch.get_rng_state())
+    x, graph = stored["x"], stored["graph"]
+    assert stored["models"]["deep"].convs[0].backend == "edge_list"
+    for name, model in stored["models"].items():
+        assert_close(model(x, graph), stored["outputs"][name])
+        layers = [each for each in model.modules() if hasattr(each, "road")]
+        assert "pyg" not in {layer.road.name for layer in layers}
+        for layer in layers:
+            layer.backend = "auto"
+            layer.register_message_forward_hook(lambda *_: None)
+        assert_close(model(x, graph), stored["outputs"][name])
+    assert stored["lazy"](x, graph).shape == (12, 7)
+    assert list(stored["lazy"].state_dict()) == ["bias", "lin.weight"]
