@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from gnn_impls.backends import dispatch
+from gnn_impls.backends.layouts import weighted_edges
+from gnn_impls.backends.request import Request
 from gnn_impls.catalog import MODELS
 from gnn_impls.data import datasets, generators
 from gnn_impls.data.files import ReadOptions, read_graph
@@ -81,8 +82,9 @@ def negative_degree(graph: Graph, labels: Any, remedy: str) -> str | None:
     """Why the default GCN layer refuses this graph's weights, if it does."""
     if graph._weight is None or (graph._weight >= 0).all():
         return None
+    as_gcn = Request("gcn", "auto", torch.float32, self_loops=True, normalize=True, weighted=True)
     try:
-        dispatch.prepare(graph, dispatch.Request("gcn", "edge_list", torch.float32, True, 1, True))
+        weighted_edges(graph, as_gcn).degrees()
     except NegativeDegree as error:
         return (
             f"the weights give node {labels[error.node]} a negative degree ({error.degree:.4g}), "
