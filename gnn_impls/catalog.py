@@ -17,9 +17,16 @@ class Model:
 
 
 _WITH_HEADS = "{in_channels}, {out_channels}, heads={heads}"
+_MLP = (
+    "torch.nn.Sequential(torch.nn.Linear({in_channels}, {out_channels}), torch.nn.ReLU(), "
+    "torch.nn.Linear({out_channels}, {out_channels}))"
+)
 MODELS = {
     "gcn": Model("GCN", "GCNConv", "gcn", weighted=True, pyg_arguments=", cached=True"),
     "gat": Model("GAT", "GATConv", "gat", out_channels=8, heads=8, arguments=_WITH_HEADS),
+    "sage": Model("GraphSAGE", "SAGEConv", "gcn"),
+    "gin": Model("GIN", "GINConv", "gcn", arguments=_MLP),
+    "gatv2": Model("GATv2", "GATv2Conv", "pair", out_channels=8, heads=8, arguments=_WITH_HEADS),
 }
 DEFAULT_MODELS = ("gcn", "gat")
 

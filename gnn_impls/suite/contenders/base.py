@@ -30,6 +30,7 @@ class Contender:
     group: str  # sweeps and the report select by it
     compiles = False  # its first call may take minutes
     pads = False  # it takes a batch of small graphs as [B, N, N] matrices
+    is_lazy = False  # it leaves a part of its layout to the first call that needs it
     own_job: str | None = None  # what it runs in place of a cell's task
 
     def applies(self, task: str, device: str) -> bool:

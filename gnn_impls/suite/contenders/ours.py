@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
-import gnn_impls
-from gnn_impls.backends import Cost, auto, dispatch, get_backend, registry
+from gnn_impls.backends import Cost, auto, get_backend, layouts, registry
 from gnn_impls.backends.fused_gpu import proof
+from gnn_impls.backends.request import accumulation_dtype
 from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
 from gnn_impls.layers import set_backend
+from gnn_impls.layers.accelerated import accelerate
 from gnn_impls.suite.contenders.base import Contender, Form, problem_of
 from gnn_impls.suite.operators.base import Operator
 from gnn_impls.suite.operators.reference import Inputs
@@ -28,21 +29,25 @@ class _OurLayers(Contender):
         return set_backend(layer, self.name)
 
     def take_over(self, model: nn.Module) -> nn.Module:
-        return gnn_impls.accelerate(model, self.name)
+        return accelerate(model, self.name)
 
     def forms(
         self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
     ) -> dict[str, Form]:
-        prepared = dispatch.prepare(graph, layer._request())
+        request = layer._request(accumulation_dtype(inputs.x.dtype))
+        if request.aggregation == "gat":
+            request = request._replace(own_targets=inputs.targets is not None)
+        prepared = layouts.prepare(graph, request)
         arguments = (graph,) if inputs.edge_attr is None else (graph, inputs.edge_attr)
         return {prepared.backend.name: Form(arguments, prepared.layout)}
 
     def chosen(self, layer: Any, graph: Graph) -> str:
-        return dispatch.resolve(graph._edges, layer._request()).name
+        return layouts.resolve(graph._edges, layer._request()).name
 
 
 class Auto(_OurLayers):
     name = group = "auto"
+    is_lazy = True
 
     def refusal(self, cell: Cell) -> str | None:
         if cell.device == "cuda" and not proof.has_passed(cell.device):
@@ -58,10 +63,8 @@ class NamedBackend(_OurLayers):
     def __init__(self, name: str) -> None:
         self.name = name
         self.group = get_backend(name).group if name in registry.BUILT_IN else "plugin"
-
-    @property
-    def pads(self) -> bool:  # type: ignore[override]
-        return get_backend(self.name).broadcasts
+        self.is_lazy = self.group in ("csr", "fused")
+        self.pads = self.group in ("tutorial", "dense")
 
     def applies(self, task: str, device: str) -> bool:
         return _ONLY_ON.get(self.name, device) == device

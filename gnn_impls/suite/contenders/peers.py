@@ -11,6 +11,7 @@ from torch_geometric.utils import sort_edge_index
 
 from gnn_impls.backends import Cost
 from gnn_impls.backends.registry import why_unavailable
+from gnn_impls.catalog import MODELS
 from gnn_impls.graph import Graph
 from gnn_impls.suite.contenders.base import Contender, Form, problem_of
 from gnn_impls.suite.operators import find_operator
@@ -64,7 +65,7 @@ class PygSparse(Pyg):
         self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
     ) -> dict[str, Form]:
         index, weight, features = _matrix_parts(operator, layer, inputs)
-        matrices = {"torch CSR": _csr(index, weight, inputs)}
+        matrices = {"torch CSR": _csr(operator, index, weight, inputs)}
         if why_unavailable("torch_sparse", index.device) is None:
             from torch_sparse import SparseTensor
 
@@ -75,7 +76,7 @@ class PygSparse(Pyg):
 
     def new_graph(self, operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, ...]:
         index, weight, features = _matrix_parts(operator, layer, inputs)
-        return _without_none(_csr(index, weight, inputs), features)
+        return _without_none(_csr(operator, index, weight, inputs), features)
 
 
 class PygCompiled(Pyg):
@@ -108,10 +109,12 @@ def _matrix_parts(operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, 
     return (index, values, None) if inputs.edge_attr is None else (index, None, values)
 
 
-def _csr(index: Tensor, weight: Tensor | None, inputs: Inputs) -> Tensor:
+def _csr(operator: Operator, index: Tensor, weight: Tensor | None, inputs: Inputs) -> Tensor:
     (source, target), shape = index.contiguous(), inputs.size[::-1]
     offsets = torch.searchsorted(target, torch.arange(shape[0] + 1, device=target.device))
     values = source.new_ones(len(source), dtype=inputs.x.dtype) if weight is None else weight
+    if MODELS[operator.name].aggregation == "gcn" and len(source) < 2**31:
+        offsets, source = offsets.int(), source.int()  # which a product reads faster
     with warnings.catch_warnings(action="ignore"):  # that CSR support is in beta
         return torch.sparse_csr_tensor(offsets, source, values, shape)
 

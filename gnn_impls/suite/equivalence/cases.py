@@ -91,8 +91,6 @@ def all_cases(seeds: int = 8) -> list[Case]:
 
 def _cases_of(model: str, seeds: int) -> Iterator[Case]:
     settings = find_operator(model).settings
-    later = ("bipartite", "one-map", "edges", "sources-only")
-    settings = {k: v for k, v in settings.items() if not any(word in k for word in later)}
     for label, setting in settings.items():
         for graph in setting.graphs or COMMON:
             dtypes = setting.dtypes

@@ -28,7 +28,7 @@ def _hubs(nodes: int, degree: int, senders: int, targets: int | None = None) -> 
     return Shape(nodes, incoming + outgoing, targets)
 
 
-# A hub of 2,200 edges is more than the CPU's kernels keep in one piece, and 150 more than a GPU's.
+# A hub of 2,200 edges is more than the CPU's kernels keep in one piece, and one of 130 a GPU's.
 COMMON = {
     "no-nodes": Shape(0, []),
     "no-edges": Shape(3, []),
@@ -42,9 +42,8 @@ COMMON = {
 }
 GRAPHS = COMMON | {
     "all-pairs": Shape(5, [(j, i) for i in range(5) for j in range(5)], unlisted=True),
-    # Few distinct senders, so that a dropout mask can be read from the output.
-    "small-hubs": _hubs(12, 150, 3),
-    "narrow-hubs": _hubs(12, 2200, 3),
+    "small-hubs": Shape(140, [(j, 7) for j in range(140)] + [(9, i) for i in range(8, 140)]),
+    "narrow-hubs": _hubs(12, 2200, 3),  # so few senders that the output shows a dropout mask
     "fewer-targets": Shape(7, [(0, 0), (5, 0), (6, 1), (2, 1), (5, 1), (0, 1)], 3),
     "more-targets": Shape(3, [(0, 5), (1, 5), (1, 5), (1, 1), (2, 1), (0, 3)], 7),
     "equal-sides": Shape(3, [(0, 1), (1, 1), (2, 0)], 3),

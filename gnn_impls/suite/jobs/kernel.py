@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends import dispatch
+from gnn_impls.backends import dispatch, layouts
+from gnn_impls.backends.request import accumulation_dtype
 from gnn_impls.graph import Graph
 from gnn_impls.suite.equivalence.errors import Check, error
 from gnn_impls.suite.jobs.base import Job
 from gnn_impls.suite.jobs.checked import LayerCall
 from gnn_impls.suite.jobs.layer import LayerJob
+from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.reference import Inputs
 
 
@@ -26,9 +28,14 @@ class _WithoutLinearMaps(LayerCall):
 
 
 class KernelJob(LayerJob):
+    @classmethod
+    def serves(cls, model: str) -> bool:
+        return not find_operator(model).sums_input  # the aggregation of those is GCN's
+
     def prepare(self) -> None:
         super().prepare()
-        self.prepared = dispatch.prepare(self.graph, self.layer._request())
+        self.request = self.layer._request(accumulation_dtype(self.dtype))
+        self.prepared = layouts.prepare(self.graph, self.request)
         upstream = self.calls[0].upstream
         call = _WithoutLinearMaps(self.layer, self.layer, self.inputs, self._aggregate, upstream)
         call.wanted = {"gradient of x": self.x}
@@ -42,10 +49,8 @@ class KernelJob(LayerJob):
         return Inputs(x, graph.edge_index, graph.edge_weight), graph
 
     def _aggregate(self) -> Tensor:
-        if self.cell.model == "gcn":
-            return self.prepared.gcn(self.x, None)
-        h = self.x.unflatten(1, (self.layer.heads, -1))
-        return self.prepared.gat(h, self.layer._attention(self.prepared.dtype), None).flatten(1)
+        operands = self.operator.operands(self.layer, self.x, self.request.dtype)
+        return dispatch.run(self.prepared, self.request, operands).flatten(1)
 
 
 class FloorJob(Job):

@@ -26,16 +26,10 @@ class LayerJob(CheckedJob):
         self.layer = self.new_layer(**self._options())
         self.module = self.contender.adopt(self.operator, self.layer, prepared=True)
         self.contender.compile(self.module)
-        self._forms(*self._inputs(uniform(16, 16).to(self.device)))  # loading code is not counted
         self.inputs, self.graph = self._inputs(self.graph)
         self.x, upstream = self.inputs.features, self.upstream(self.inputs.size[1])
         self.calls = [LayerCall(self.layer, self.module, self.inputs, self._forward, upstream)]
-
-        forms: dict[str, Form] = {}
-        self.facts["prepare_seconds"] = self.seconds(
-            lambda: forms.update(self._forms(self.inputs, self.graph))
-        )
-        self.keep_fastest(forms, self._use)
+        self.facts["prepare_seconds"] = self._prepare_graph()
         self.mirrors = self.graph.num_edges >= MIRRORED_EDGES and self._looks_new_in_a_mirror()
 
     def call(self) -> object:
@@ -48,6 +42,21 @@ class LayerJob(CheckedJob):
 
     def _forward(self) -> Tensor:
         return self.module(self.x, *self.form.arguments)
+
+    def _prepare_graph(self) -> float:
+        """The seconds that it takes, after a rehearsal, so that loading code is not counted."""
+        inputs, forms = self.inputs, {}
+        if self.contender.is_lazy:
+            copy = Graph.from_edge_index(inputs.edge_index, inputs.size, inputs.edge_weight)
+            self.keep_fastest(self._forms(inputs, copy), self._use)
+            self.call()
+        else:
+            self._forms(*self._inputs(uniform(16, 16).to(self.device)))
+        seconds = self.seconds(lambda: forms.update(self._forms(inputs, self.graph)))
+        self.keep_fastest(forms, self._use)
+        if self.contender.is_lazy:
+            seconds += max(self.seconds(self.call) - self.seconds(self.call), 0)
+        return seconds
 
     def _looks_new_in_a_mirror(self) -> bool:
         """One channel or head is its own mirror image, and a peer keeps its own edge features."""
@@ -70,11 +79,11 @@ class LayerJob(CheckedJob):
 class EdgeIndexJob(LayerJob):
     """Called again and again with the same bare `edge_index`."""
 
-    def _use(self, form: Form) -> None:
-        if form.arguments[0] is self.graph:
+    def prepare(self) -> None:
+        super().prepare()
+        if self.form.arguments[0] is self.graph:
             index, weight = self.inputs.edge_index, self.inputs.edge_weight
-            form = form._replace(arguments=(index,) if weight is None else (index, weight))
-        self.form = form
+            self._use(Form((index,) if weight is None else (index, weight), self.form.layout))
 
 
 class BipartiteJob(LayerJob):

@@ -7,16 +7,17 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
-from gnn_impls.suite.operators.base import BIPARTITE, HALVES, Operator, Setting, at_width
+from gnn_impls.suite.operators.base import BIPARTITE, EXACT, HALVES, Operator, Setting, at_width
 from gnn_impls.suite.operators.pieces import Expected, Incoming, by_target
 from gnn_impls.suite.operators.reference import Inputs, linear, one_loop_each, plus
 
 NO_LOOPS = {"add_self_loops": False}
-USUAL, ODD = {"heads": 8, "out_channels": 8}, {"heads": 3, "out_channels": 5}
+USUAL: dict[str, Any] = {"heads": 8, "out_channels": 8}
+ODD: dict[str, Any] = {"heads": 3, "out_channels": 5}
 # The check solves for the mask, which takes independent rows and so enough input channels.
 DROPOUT = {"in_channels": 16, "dropout": 0.25}
 
-_WIDTHS = {
+_WIDTHS: dict[str, dict[str, Any]] = {
     f"width{heads}x{channels}": {"heads": heads, "out_channels": channels}
     for heads, channels in [(1, 1), (1, 7), (1, 47), (1, 121), (1, 130), (5, 33)]
 }
@@ -31,14 +32,14 @@ SETTINGS = {
     "bipartite": Setting(
         {**ODD, "in_channels": (6, 4), "residual": True}, BIPARTITE, gradcheck=BIPARTITE[:1]
     ),
-    "one-map": Setting({**ODD, **NO_LOOPS}, (*BIPARTITE, "two-sided-hubs"), (torch.float32,)),
-    "dropout": Setting({**USUAL, **DROPOUT}, ("small-hubs", "narrow-hubs"), (torch.float32,)),
-    "dropout-exact": Setting({**USUAL, **DROPOUT}, ("repeated",), (torch.float64,)),
-    "dropout-half": Setting({**USUAL, **DROPOUT}, ("directed",), HALVES),
-    "dropout-bipartite": Setting({**USUAL, **DROPOUT}, BIPARTITE[:1], (torch.float32,)),
+    "one-map": Setting({**ODD, **NO_LOOPS}, (*BIPARTITE, "two-sided-hubs"), EXACT),
+    "dropout": Setting(USUAL | DROPOUT, ("directed", "fewer-targets"), (torch.float32,)),
+    "dropout-exact": Setting(USUAL | DROPOUT, ("repeated", "narrow-hubs"), EXACT),
+    "dropout-half": Setting(USUAL | DROPOUT, ("directed",), HALVES),
     **{name: at_width(width) for name, width in _WIDTHS.items()},
     **{
-        f"{name}-dropout": at_width(_WIDTHS[name] | DROPOUT) for name in ("width1x130", "width5x33")
+        f"{name}-dropout": Setting(_WIDTHS[name] | DROPOUT, ("isolated",), (torch.float32,))
+        for name in ("width1x130", "width5x33")
     },
 }
 
@@ -51,7 +52,7 @@ class AttentionOperator(Operator):
         edges = inputs.edge_index, inputs.edge_attr
         if not layer.add_self_loops:
             return edges
-        return add_self_loops(*remove_self_loops(*edges), num_nodes=min(inputs.size))
+        return add_self_loops(*remove_self_loops(*edges), layer.fill_value, min(inputs.size))
 
 
 def edges_of(layer: Any, inputs: Inputs) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 import gnn_impls
 from gnn_impls.backends import Problem
+from gnn_impls.backends.request import Operands
 from gnn_impls.catalog import MODELS
 from gnn_impls.suite.operators.pieces import Expected
 from gnn_impls.suite.operators.reference import Inputs
@@ -18,6 +19,7 @@ Options = Mapping[str, Any]  # keyword arguments of a layer
 Pairs = list[tuple[int, int]]  # (source, target)
 
 BIPARTITE = ("fewer-targets", "more-targets", "equal-sides")  # graphs of the equivalence suite
+EXACT = (torch.float64,)
 HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -81,6 +83,10 @@ class Operator:
     def reference(self, layer: Any, inputs: Inputs) -> Expected:
         """What `layer` should give, in float64. Only its settings and parameters are read."""
         raise NotImplementedError
+
+    def operands(self, layer: Any, h: Tensor, dtype: torch.dtype) -> Operands:
+        """What the aggregation alone is called with, if the linear maps give the rows `h`."""
+        return Operands(h)
 
     def pyg_edges(self, layer: Any, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
         """The edges, and their weights or features, after the work that a graph needs only once."""

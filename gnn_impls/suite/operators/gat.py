@@ -6,15 +6,16 @@ import torch
 from torch import Tensor
 
 from gnn_impls.backends import Problem
+from gnn_impls.backends.request import Operands
 from gnn_impls.suite.operators import attention
 from gnn_impls.suite.operators.attention import DROPOUT, NO_LOOPS, ODD, USUAL, AttentionOperator
-from gnn_impls.suite.operators.base import BIPARTITE, HALVES, Known, Setting, at_width
+from gnn_impls.suite.operators.base import BIPARTITE, EXACT, HALVES, Known, Setting, at_width
 from gnn_impls.suite.operators.pieces import Expected
 from gnn_impls.suite.operators.reference import Inputs
 
 _EDGES = {**ODD, "edge_dim": 3}
 _SETTINGS = attention.SETTINGS | {
-    "sources-only": Setting(ODD, BIPARTITE, (torch.float64,), sources_only=True),
+    "sources-only": Setting(ODD, BIPARTITE, EXACT, sources_only=True),
     "edges": Setting(
         _EDGES,
         ("no-edges", "directed", "repeated", "looped", "fewer-targets", "small-hubs"),
@@ -52,7 +53,8 @@ class Gat(AttentionOperator):
     name = "gat"
     settings = _SETTINGS
     known_answers = _KNOWN_ANSWERS
-    takes_bipartite = False
+    takes_edge_features = True
+    copied = (*AttentionOperator.copied, "edge_dim")
 
     def reference(self, layer: Any, inputs: Inputs) -> Expected:
         source, target = edge_index = attention.edges_of(layer, inputs)
@@ -73,6 +75,11 @@ class Gat(AttentionOperator):
             return attention.leaky_relu(total, layer), total
 
         return attention.attend(layer, inputs, edge_index, h, score, **terms)
+
+    def operands(self, layer: Any, h: Tensor, dtype: torch.dtype) -> Operands:
+        src, dst = layer.att_src[0].to(dtype), layer.att_dst[0].to(dtype)
+        h = h.unflatten(1, src.shape)
+        return Operands(h, att_src=src, att_dst=dst, negative_slope=layer.negative_slope)
 
     def pyg_peaks(self, problem: Problem) -> dict[str, float]:
         messages, scores, rows = problem.message_bytes, problem.score_bytes, problem.node_bytes

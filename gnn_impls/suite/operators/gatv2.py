@@ -3,18 +3,24 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from gnn_impls.backends import Problem
+from gnn_impls.backends.request import Operands
 from gnn_impls.suite.operators import attention
-from gnn_impls.suite.operators.attention import NO_LOOPS, ODD, AttentionOperator
-from gnn_impls.suite.operators.base import Known, Setting
+from gnn_impls.suite.operators.attention import NO_LOOPS, ODD, USUAL, AttentionOperator
+from gnn_impls.suite.operators.base import HALVES, Known, Setting
 from gnn_impls.suite.operators.pieces import Expected
 from gnn_impls.suite.operators.reference import Inputs
 
 _SETTINGS = attention.SETTINGS | {
+    # The gradient of `att` is a sum of terms that nearly cancel. Over the thousands of repeated
+    # edges of "hub", float32's own rounding takes most of the tolerance.
+    "default": Setting(USUAL, ("small-hubs",), (torch.float64, torch.float32, *HALVES)),
     "averaged": replace(attention.SETTINGS["averaged"], graphs=("directed", "repeated")),
     "steep": replace(attention.SETTINGS["steep"], graphs=("complete",)),
+    "plain": Setting(ODD),
     "shared": Setting(
         {**ODD, "share_weights": True},
         ("looped", "small-hubs", "fewer-targets"),
@@ -53,6 +59,10 @@ class Gatv2(AttentionOperator):
         own = attention.by_head(layer, inputs.own, layer.lin_r), edge_index[1]
         vector = layer.att.double(), None
         return attention.attend(layer, inputs, edge_index, h, score, own=own, vector=vector)
+
+    def operands(self, layer: Any, h: Tensor, dtype: torch.dtype) -> Operands:
+        h, vector = h.unflatten(1, layer.att.shape[1:]), layer.att[0].to(dtype)
+        return Operands(h, att_src=vector, targets=h, negative_slope=layer.negative_slope)
 
     def pyg_peaks(self, problem: Problem) -> dict[str, float]:
         messages = problem.message_bytes

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from gnn_impls.suite.operators.base import BIPARTITE, Known, Operator, Setting
+from gnn_impls.suite.operators.base import BIPARTITE, EXACT, Known, Operator, Setting
 from gnn_impls.suite.operators.pieces import Expected
 from gnn_impls.suite.operators.reference import Inputs, linear, weighted_sum
 
@@ -15,7 +15,8 @@ _SETTINGS = {
     "narrowing": Setting({**_ODD, "in_channels": 64, "bias": False}, ("isolated", "looped")),
     "widening": Setting({**_ODD, "out_channels": 64, "root_weight": False}, ("isolated",)),
     "normalised": Setting({**_ODD, "normalize": True}, ("directed",)),
-    "bipartite": Setting({**_ODD, "in_channels": (7, 4)}, (*BIPARTITE, "two-sided-hubs")),
+    "bipartite": Setting({**_ODD, "in_channels": (7, 4)}, BIPARTITE),
+    "one-width": Setting(_ODD, ("two-sided-hubs",), EXACT),
     "sources-only": Setting({**_ODD, "aggr": "sum"}, BIPARTITE, sources_only=True),
 }
 _EDGES = [(0, 2), (0, 2), (1, 2), (1, 1)]
