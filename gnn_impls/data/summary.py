@@ -21,13 +21,10 @@ def summarise(graph: Graph) -> dict[str, Any]:
     )
     in_degree = np.bincount(target, minlength=nodes)
     out_degree = np.bincount(source, minlength=nodes)
-    forward, backward = source * nodes + target, target * nodes + source
-    ordered = np.sort(forward)
-    symmetric = np.array_equal(in_degree, out_degree) and np.array_equal(ordered, np.sort(backward))
-    is_repeat = np.diff(ordered, prepend=-1) == 0
-    if symmetric and weight is not None:
-        there, back = (weight[np.argsort(key)] for key in (forward, backward))
-        symmetric = _same_weights(there, back, is_repeat)
+    pairs = np.sort(source * nodes + target)
+    symmetric = np.array_equal(in_degree, out_degree) and _is_symmetric(
+        source, target, weight, nodes
+    )
     return {
         "nodes": nodes,
         "edges": graph.num_edges,
@@ -35,11 +32,27 @@ def summarise(graph: Graph) -> dict[str, Any]:
         "in_degree": _spread(in_degree),
         "out_degree": _spread(out_degree),
         "self_loops": int((source == target).sum()),
-        "repeats": int(is_repeat.sum()),
+        "repeats": int((pairs[1:] == pairs[:-1]).sum()),
         "isolated_nodes": int(((in_degree == 0) & (out_degree == 0)).sum()),
         "weights": None if weight is None or weight.size == 0 else _weight_facts(weight),
         "symmetric": symmetric,
     }
+
+
+def _is_symmetric(
+    source: np.ndarray, target: np.ndarray, weight: np.ndarray | None, nodes: int
+) -> bool:
+    """Whether the edges that run to a higher node mirror those that run to a lower one."""
+    up, down = np.flatnonzero(source < target), np.flatnonzero(source > target)
+    there, back = source[up] * nodes + target[up], target[down] * nodes + source[down]
+    ordered = np.sort(there)
+    if not np.array_equal(ordered, np.sort(back)):
+        return False
+    return weight is None or _same_weights(
+        weight[up][np.argsort(there)],
+        weight[down][np.argsort(back)],
+        np.diff(ordered, prepend=-1) == 0,
+    )
 
 
 def _same_weights(there: np.ndarray, back: np.ndarray, is_repeat: np.ndarray) -> bool:
