@@ -12,6 +12,8 @@ from xml.etree import ElementTree
 
 from .limits import MAX_CELL_BYTES, OverLimit, check_size
 
+CELL_BREAKS = b"\n\t ,;|"
+
 
 def read_bytes(path: Path) -> bytes:
     if path.exists() and not path.is_file():
@@ -52,6 +54,20 @@ def check_stretches(text: bytes, breaks: bytes, limit: int, what: str) -> None:
             line = line_at(text, start)
             raise OverLimit(f"line {line} is over the limit of {limit:,} bytes for {what}")
         start = last + 1
+
+
+def check_quoted_cells(text: bytes, first_row: int) -> None:
+    """A cell in quotes can hold line ends and separators, so `check_stretches` misses it."""
+    quote = text.find(b'"', first_row)
+    while 0 <= quote < len(text) - MAX_CELL_BYTES:
+        later = text.rfind(b'"', quote + 1, quote + MAX_CELL_BYTES + 2)
+        starts_a_cell = quote == 0 or text[quote - 1] in CELL_BREAKS
+        if later < 0 and starts_a_cell and text.count(b'"', first_row, quote) % 2 == 0:
+            raise OverLimit(
+                f"line {line_at(text, quote)} opens a quote that is not closed within "
+                f"{MAX_CELL_BYTES:,} bytes, the limit for a cell"
+            )
+        quote = later if later >= 0 else text.find(b'"', quote + 1)
 
 
 def parse_xml(data: bytes, kind: str) -> ElementTree.Element:

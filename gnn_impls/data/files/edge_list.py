@@ -7,7 +7,7 @@ import pandas as pd
 
 from .columns import Columns, choose_columns
 from .comments import SPREADSHEET_ERRORS, Comments, check_hidden_rows, split_comments
-from .content import check_stretches
+from .content import check_quoted_cells, check_stretches
 from .doubts import check_passed_over, doubt_first_row
 from .edges import Edges
 from .layout import Layout, find_layout
@@ -23,6 +23,7 @@ _NETWORKX_ROW = re.compile(rb"\S+ \S+ \{('.*)?\}$", re.M)
 def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
     check_stretches(text, b"\n", MAX_LINE_BYTES, f"a row of an edge list; {OTHER_FORMATS}")
     comments, body = split_comments(text)
+    check_quoted_cells(body, len(comments.leading))
     body = _flatten_attributes(body, len(comments.leading))
     layout = find_layout(body, comments, options)
     columns = choose_columns(layout, comments, options)

@@ -6,7 +6,7 @@ MAX_BYTES = 4 * 2**30
 # Real graphs pack 3 to 50 times and bombs about 1,000 times. A small file may pack any way.
 MAX_PACKING = 200
 SMALL_BYTES = 64 * 2**20
-MAX_LINE_BYTES = 2**20  # in an edge list
+MAX_LINE_BYTES = 2**20  # in an edge list or a matrix
 MAX_CELL_BYTES = 16 * 2**20  # in any text
 
 

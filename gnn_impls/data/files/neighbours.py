@@ -63,7 +63,8 @@ def read_sif(text: bytes, options: ReadOptions) -> Edges:
 
 def _listed(text: bytes, separator: str, options: ReadOptions) -> list[Row]:
     """The rows below any header, without blank cells and the comments at their ends."""
-    rows, count = [], 0
+    rows: list[Row] = []
+    count = 0
     for row in read_rows(text, separator):
         if any("\n" in cell for cell in row.cells):
             raise ValueError(f"{row} opens a quote that it does not close")

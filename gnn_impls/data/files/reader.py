@@ -12,7 +12,7 @@ import torch
 from gnn_impls.data.formats import FORMATS
 from gnn_impls.graph import Graph
 
-from .content import check_stretches, plain_text, read_bytes
+from .content import CELL_BREAKS, check_stretches, plain_text, read_bytes
 from .dimacs import read_dimacs
 from .edge_list import read_edge_list
 from .edges import Edges, Labels, add_missing_reverses, run_both_ways
@@ -84,7 +84,7 @@ def _read_edges(path: Path, options: ReadOptions) -> Edges:
     data = plain_text(data)
     if not data or data.isspace():
         raise ValueError("the file is empty")
-    check_stretches(data, b"\n\t ,;|", MAX_CELL_BYTES, "a cell")
+    check_stretches(data, CELL_BREAKS, MAX_CELL_BYTES, "a cell")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     return _READERS[options.format or text_format(data, suffix, options)](data, options)
 

@@ -73,6 +73,8 @@ def _two_rows(text: bytes, options: ReadOptions) -> tuple[np.ndarray, list[str]]
 def _numbers(line: bytes, separator: str, role: str) -> np.ndarray:
     if (label := _LABEL.match(line)) and role_of(label[1].decode()) == role:
         line = line[label.end() :]
+    if stray := line.translate(None, b'0123456789+-.eE \t,;|"'):
+        raise ValueError(f"the {role}s hold {stray[:20].decode(errors='replace')!r}")
     cells = line.rstrip(b" " + separator.encode()).decode().strip() or "none"
     delimiter = None if separator in " \t" else separator
     return np.loadtxt([cells], delimiter=delimiter, quotechar='"', comments=None, ndmin=1)

@@ -7,9 +7,11 @@ from itertools import islice, takewhile
 
 import numpy as np
 
+from .content import check_stretches
 from .edges import Edges, Labels
 from .fit import FEW_COLUMNS, Fit
 from .layout import role_of
+from .limits import MAX_LINE_BYTES
 from .matrices import dense_edges
 from .options import ReadOptions
 from .rows import (
@@ -84,6 +86,7 @@ def _is_typical(matrix: np.ndarray) -> bool:
 
 
 def _find_square(text: bytes, options: ReadOptions) -> _Square:
+    check_stretches(text, b"\n", MAX_LINE_BYTES, "a row of a matrix")
     lines = list(islice(filled_lines(text), _SAMPLE_ROWS))
     separator = separator_in(*lines[-3:])
     rows = list(islice(read_rows(text, separator), _SAMPLE_ROWS))

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from gnn_impls.data.files import limits, read_graph, reader
+from gnn_impls.data.files import content, limits, read_graph, reader
 from gnn_impls.data.formats import FORMATS
 
 
@@ -88,6 +88,14 @@ def test_a_long_row_is_refused_wherever_it_stands(load):
     assert load(f"{rows}{longest}\n").graph.num_edges == 2001
     with pytest.raises(ValueError, match="line 2002 is over the limit of 1,048,576 bytes"):
         load(f"{rows}{longest}x\n")
+
+
+def test_a_huge_cell_in_quotes(load, monkeypatch):
+    monkeypatch.setattr(content, "MAX_CELL_BYTES", 100)
+    rows = 'source,target,note\n1,2,"closed, "\n' + "1,2,x\n" * 50
+    assert load(rows).graph.num_edges == 51
+    with pytest.raises(ValueError, match="line 53 opens a quote that is not closed within 100"):
+        load(rows + '1,2,"' + "x\n" * 60 + '"\n')
 
 
 def test_every_format_has_a_reader():
