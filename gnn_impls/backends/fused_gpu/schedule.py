@@ -10,7 +10,7 @@ from gnn_impls.graph import Edges
 # On a large graph a piece holds at most one of SHARES equal shares of the edges: too little to
 # hold up the card, and enough that the number of spare rows stops growing.
 MIN_PIECE_EDGES, SHARES = 128, 2**15
-# Building a schedule takes some sixty torch calls, whatever the graph's size. Below this many
+# Building a schedule takes dozens of torch calls, whatever the graph's size. Below this many
 # numbers in all messages together, plain torch is likely to be done first. Not yet measured.
 FEWEST_MESSAGE_NUMBERS = 2**25
 

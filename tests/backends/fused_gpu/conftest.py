@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import pytest
 import torch
 
@@ -18,6 +20,12 @@ def device():
 def card_tiles(monkeypatch):
     """Make the interpreter use the very tiles that a card would."""
     monkeypatch.setattr(runtime, "INTERPRETER_SCALE", 1)
+
+
+@pytest.fixture
+def no_launches(card_tiles, monkeypatch):
+    """Everything around the kernels runs as on a card, and they themselves do nothing."""
+    monkeypatch.setattr(runtime, "_kernel", lambda name: defaultdict(lambda: lambda *_, **__: None))
 
 
 @pytest.fixture

@@ -6,7 +6,9 @@ import sys
 import pytest
 import torch
 
+from gnn_impls.backends import auto
 from gnn_impls.backends.fused_gpu import FusedGpu, proof, runtime
+from gnn_impls.graph import Edges
 
 triton = pytest.importorskip("triton")
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
@@ -21,12 +23,40 @@ def cache(monkeypatch, tmp_path):
     return tmp_path
 
 
-def test_importing_loads_neither_triton_nor_cuda():
-    code = (
-        "import sys, torch, gnn_impls.backends.fused_gpu.proof;"
-        "sys.exit('triton' in sys.modules or torch.cuda.is_initialized())"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+ON_A_BARE_NODE = """
+import sys
+for name in "asv cloudpickle matplotlib numba pandas platformdirs scipy".split():
+    sys.modules[name] = None  # so that importing it fails
+import torch
+from gnn_impls.backends.fused_gpu import proof
+assert "triton" not in sys.modules and not torch.cuda.is_initialized()
+
+import gnn_impls
+device = "cuda" if torch.cuda.is_available() else "cpu"
+graph = gnn_impls.Graph.from_edge_index(torch.tensor([[0, 1], [1, 0]])).to(device)
+for backend in ("auto", "fused_gpu"):
+    layer = gnn_impls.GATv2Conv(2, 2, backend=backend).to(device)
+    layer(torch.ones(2, 2, device=device), graph).sum().backward()
+"""
+
+
+def test_the_layers_need_only_torch_pyg_and_triton(device):
+    subprocess.run([sys.executable, "-c", ON_A_BARE_NODE], check=True)
+
+
+def test_auto_waits_for_the_check_and_says_so_once(cache, monkeypatch, recwarn):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(runtime, "why_nothing_launches", lambda: None)
+    auto._warn_once.cache_clear()
+    full = Edges(torch.ones(4, 4).nonzero().T, 4, CUDA)  # where a CPU would take `dense`
+
+    def chosen():
+        return {auto.choose(aggregation, full).name for aggregation in ("gcn", "gat", "pair")}
+
+    assert chosen() == {"csr"}
+    proof.record_pass(CUDA)
+    assert chosen() == {"fused_gpu"}
+    assert sum("gnn-bench check --device cuda" in str(each.message) for each in recwarn) == 1
 
 
 @pytest.mark.parametrize("setting", ["0", "1"])

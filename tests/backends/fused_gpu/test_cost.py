@@ -1,12 +1,11 @@
 """`cost` against what a layer allocates. The kernels allocate nothing, so none is launched."""
 
-from collections import defaultdict
 from itertools import accumulate
 
 import pytest
 import torch
 
-from gnn_impls.backends.fused_gpu import FusedGpu, runtime
+from gnn_impls.backends.fused_gpu import FusedGpu
 from gnn_impls.backends.protocol import Attention, PairAttention, Problem
 from gnn_impls.graph import Edges, WeightedEdges
 from gnn_impls.suite.jobs.base import tensor_bytes
@@ -16,8 +15,7 @@ FUSED, NODES = FusedGpu(), 1000
 
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize("model", ["gcn", "gat", "pair"])
-def test_the_predicted_memory_is_close(card_tiles, monkeypatch, model, training):
-    monkeypatch.setattr(runtime, "_kernel", lambda name: defaultdict(lambda: lambda *_, **__: None))
+def test_the_predicted_memory_is_close(no_launches, model, training):
     heads, channels = (1, 64) if model == "gcn" else (8, 8)
     edges = Edges(torch.randint(NODES, (2, 10 * NODES)), NODES, torch.device("cpu"))
     x, weight, bias = torch.randn(NODES, 64), torch.randn(64, 64), torch.randn(heads, channels)
