@@ -7,9 +7,6 @@ from torch import Tensor
 from gnn_impls.backends.fused import AttentionInputs, Settings
 from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs, pad, tile_of
 from gnn_impls.backends.fused_cpu.jit.runtime import (
-    Stage,
-    Work,
-    constant,
     divide,
     empty,
     launch,
@@ -21,9 +18,8 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
 from gnn_impls.backends.fused_cpu.kernels import additive_attention as kernels
 from gnn_impls.backends.fused_cpu.linear import (
     add_chunks,
-    aggregate_alone,
-    aggregate_and_multiply,
     multiply,
+    multiply_sums,
     outer,
 )
 from gnn_impls.backends.fused_cpu.schedule import schedule_of
@@ -52,11 +48,11 @@ def forward(
     edges: Edges, inputs: AttentionInputs, settings: Settings, save: bool
 ) -> tuple[Tensor, tuple[Any, ...]]:
     heads, channels = inputs.att_src.shape
-    together, lanes, padding = tile_of(inputs.h, heads, channels)
+    _, lanes, group, padding = tile_of(inputs.h, heads, channels)
     if padding:
         out, saved = forward(edges, _padded(inputs, heads, padding), settings, save)
         return pad(out, -padding), saved
-    h, source_score, target_score = _rows_and_scores(inputs, together, lanes)
+    h, source_score, target_score = _rows_and_scores(inputs, lanes)
 
     with_ids = settings.seed is not None or inputs.edge_score is not None
     schedule = schedule_of(edges, False, with_ids)
@@ -68,12 +64,13 @@ def forward(
     if save:
         attended, positive = empty(h, rows, heads, channels), empty(h, rows, heads, channels)
         share = empty(h, rows, heads)
-    launch(schedule.work(2 * heads * channels), (
-        kernels.attend, *edge_arguments(schedule, with_ids, h, settings),
-        tiles(h, lanes), tiles(source_score, together), tiles(target_score, together),
-        tiles(_like(inputs.edge_score, out), together), repeated_or_zeros(inputs.bias, h, lanes),
-        tiles(out, lanes), tiles(shifts, together), tiles(totals, together),
-        tiles(attended, lanes), tiles(positive, lanes), tiles(share, together),
+    work = schedule.work(2 * heads * channels)
+    launch(work, (
+        kernels.attend, *edge_arguments(schedule, work, settings, h, out, group),
+        tiles(h, lanes, channels), tiles(source_score, group), tiles(target_score, group),
+        tiles(_like(inputs.edge_score, out), group), repeated_or_zeros(inputs.bias, h, lanes),
+        tiles(out, lanes), tiles(shifts, group), tiles(totals, group),
+        tiles(attended, lanes), tiles(positive, lanes), tiles(share, group),
     ))
     results: Any = shifts, totals, attended, positive, share
     if has_hubs:
@@ -86,7 +83,7 @@ def backward(
     edges: Edges, inputs: AttentionInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
 ) -> AttentionInputs:
     targets, heads, channels = grad.shape
-    together, lanes, padding = tile_of(grad, heads, channels)
+    together, lanes, group, padding = tile_of(grad, heads, channels)
     if padding:
         padded = _padded(inputs, heads, padding)
         grads = backward(edges, padded, settings, saved, pad(grad, padding), wanted)
@@ -98,8 +95,8 @@ def backward(
     terms, grad_target_score = empty(h, targets, kernels.SLOTS, heads), empty(h, targets, heads)
     grad_bias = grad.new_zeros(work.chunks, heads, channels)
     launch(work, (
-        kernels.target_gradients, constant(channels), float(settings.negative_slope),
-        tiles(grad, lanes), tiles(saved.target_score, together),
+        kernels.target_gradients, float(settings.negative_slope),
+        tiles(grad, lanes, channels), tiles(saved.target_score, together),
         tiles(saved.shifts, together), tiles(saved.totals, together),
         tiles(saved.attended, lanes), tiles(saved.positive, lanes),
         tiles(saved.positive_share, together),
@@ -108,57 +105,50 @@ def backward(
 
     with_ids = settings.seed is not None or inputs.edge_score is not None
     schedule = schedule_of(edges, True, with_ids)
-    grad_edge_score = grad.new_zeros(inputs.edge_score.shape) if wanted.edge_score else None
-    grad_att: list[Tensor] = []
-
-    def by_source(work: Work, grad_h: Any) -> list[Stage]:
-        grad_att.append(grad.new_zeros(work.chunks, 2, heads, channels))
-        grad_att_src, grad_att_dst = grad_att[0].unbind(1)
-        return [(
-            kernels.source_gradients, *edge_arguments(schedule, with_ids, grad, settings),
-            tiles(h, lanes), tiles(saved.source_score, together),
-            tiles(_like(inputs.edge_score, grad), together), repeated(inputs.att_src, lanes),
-            None if inputs.att_dst is None else repeated(inputs.att_dst, lanes),
-            tiles(grad, lanes), tiles(terms, together), tiles(grad_target_score, together),
-            grad_h(lanes), tiles(grad_att_src, lanes), tiles(grad_att_dst, lanes),
-            tiles(grad_edge_score, together),
-        )]
-
-    shape, x = (heads, channels), inputs.h if wanted.linear else None
+    grad_edge_score = grad.new_empty(inputs.edge_score.shape) if wanted.edge_score else None
+    work, grad_h = schedule.work(4 * heads * channels), empty(h, schedule.rows, heads, channels)
+    grad_att = grad.new_zeros(work.chunks, 2, heads, channels)
+    grad_att_src, grad_att_dst = grad_att.unbind(1)
+    by_source = (
+        kernels.source_gradients, *edge_arguments(schedule, work, settings, grad, grad, group),
+        tiles(h, lanes, channels), tiles(saved.source_score, group),
+        tiles(_like(inputs.edge_score, grad), group), repeated(inputs.att_src, lanes),
+        None if inputs.att_dst is None else repeated(inputs.att_dst, lanes),
+        tiles(grad, lanes, channels), tiles(terms, group), tiles(grad_target_score, group),
+        tiles(grad_h, lanes), tiles(grad_att_src, lanes), tiles(grad_att_dst, lanes),
+        tiles(grad_edge_score, group),
+    )
+    grad_x = None
     if inputs.linear is not None and wanted.h:
-        grad_h, grad_linear = aggregate_and_multiply(
-            schedule, shape, by_source, inputs.linear, None, x
-        )
+        grad_x = multiply_sums(schedule, work, by_source, grad_h.flatten(1), inputs.linear)
     else:
-        grad_h = aggregate_alone(schedule, shape, by_source, grad)
-        grad_linear = None if x is None else outer(grad_h.flatten(1), x)
-    grad_att_src, grad_att_dst = add_chunks(grad_att[0])
+        launch(work, by_source)
+    grad_h = schedule.add_hub_rows(grad_h)
+    grad_linear = outer(grad_h.flatten(1), inputs.h) if wanted.linear else None
+    grad_att_src, grad_att_dst = add_chunks(grad_att)
     return AttentionInputs(
-        grad_h if wanted.h else None, grad_linear, grad_att_src,
+        grad_h if inputs.linear is None else grad_x, grad_linear, grad_att_src,
         grad_att_dst if wanted.att_dst else None, add_chunks(grad_bias) if wanted.bias else None,
         grad_target_score if wanted.target_score else None, grad_edge_score,
     )
 
 
-def _rows_and_scores(
-    inputs: AttentionInputs, together: int, lanes: int
-) -> tuple[Tensor, Tensor, Tensor]:
+def _rows_and_scores(inputs: AttentionInputs, lanes: int) -> tuple[Tensor, Tensor, Tensor]:
     x, (heads, channels) = inputs.h, inputs.att_src.shape
-    nodes = x.shape[0]
-    vectors = [inputs.att_src] if inputs.att_dst is None else [inputs.att_src, inputs.att_dst]
-    scores = [empty(x, nodes, heads) for _ in vectors]
-
-    def stages(rows: Tensor) -> list[Stage]:
-        start = kernels.node_scores, constant(channels), tiles(rows, lanes)
-        pairs = zip(vectors, scores, strict=True)
-        return [(*start, repeated(att, lanes), tiles(score, together)) for att, score in pairs]
-
+    nodes, has_own = x.shape[0], inputs.att_dst is not None
+    source_score = empty(x, nodes, heads)
+    target_score = empty(x, nodes, heads) if has_own else _like(inputs.target_score, source_score)
+    h = readable(x) if inputs.linear is None else empty(x, nodes, heads, channels)
+    scores = (
+        kernels.node_scores, tiles(h, lanes, channels), repeated(inputs.att_src, lanes),
+        repeated(inputs.att_dst, lanes) if has_own else None,
+        tiles(source_score, 1), tiles(target_score, 1),
+    )
     if inputs.linear is None:
-        h = readable(x)
-        launch(divide(nodes, h.numel()), *stages(h))
+        launch(divide(nodes, h.numel()), scores)
     else:
-        h = multiply(x, inputs.linear.T, None, (heads, channels), stages)
-    return h, scores[0], scores[1] if len(scores) > 1 else _like(inputs.target_score, scores[0])
+        multiply(x, inputs.linear.T, None, h.flatten(1), scores)
+    return h, source_score, target_score
 
 
 def _like(scores: Any, like: Tensor) -> Any:

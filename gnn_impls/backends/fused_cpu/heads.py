@@ -9,16 +9,15 @@ from torch import Tensor
 
 from gnn_impls.backends.fused import Settings
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
-from gnn_impls.backends.fused_cpu.jit.runtime import Work, constant, launch, tiles
+from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch, scratch, tiles
 from gnn_impls.backends.fused_cpu.jit.vectors import drop, full
 from gnn_impls.backends.fused_cpu.schedule import Schedule
-
-MAX_TILE_HEADS = 16
 
 
 class Tile(NamedTuple):
     heads: int  # divides the number of heads
     lanes: int  # the channels of those heads, or an equal part of one head's
+    group: int  # the heads whose softmax is taken at once, which also divides their number
     padding: int  # the channels that a head lacks for equal parts
 
 
@@ -28,13 +27,16 @@ def tile_of(h: Tensor, heads: int, channels: int) -> Tile:
 
 @functools.cache
 def _tile(heads: int, channels: int, most: int) -> Tile:
-    if channels > most:
-        parts = -(-channels // most)
-        lanes = -(-channels // (8 * parts)) * 8
-        return Tile(1, lanes, parts * lanes - channels)
-    fitting = range(1, min(most // channels, MAX_TILE_HEADS) + 1)
-    together = max(count for count in fitting if heads % count == 0)
-    return Tile(together, together * channels, 0)
+    def divisor(limit: int) -> int:
+        return max(count for count in range(1, limit + 1) if heads % count == 0)
+
+    group = divisor(most // 8)
+    if channels <= most:
+        together = divisor(min(most // channels, 16))
+        return Tile(together, together * channels, group, 0)
+    parts = -(-channels // most)
+    lanes = -(-channels // (8 * parts)) * 8
+    return Tile(1, lanes, group, parts * lanes - channels)
 
 
 def pad(tensor: Any, channels: int) -> Any:
@@ -43,13 +45,21 @@ def pad(tensor: Any, channels: int) -> Any:
 
 
 def edge_arguments(
-    schedule: Schedule, with_ids: bool, gathered: Tensor, settings: Settings
+    schedule: Schedule, work: Work, settings: Settings, gathered: Tensor, like: Tensor, group: int
 ) -> tuple[Any, ...]:
-    """How the arguments of every kernel over edges begin."""
+    """How the arguments of every kernel over edges begin. The last three are scratch rows."""
+    heads = gathered.shape[1]
     return (
-        *(schedule.spans, schedule.neighbours, schedule.edge_ids if with_ids else None),
-        *(constant(gathered.shape[2]), float(settings.negative_slope), _dropout(settings)),
-        int(gathered.nbytes > CPU.cache_bytes),
+        *(schedule.spans, schedule.neighbours, schedule.edge_ids),
+        *(
+            float(settings.negative_slope),
+            _dropout(settings),
+            int(gathered.nbytes > CPU.cache_bytes),
+        ),
+        *[
+            scratch(like, work, rows, heads, group)
+            for rows in (schedule.longest, schedule.longest, 1)
+        ],
     )
 
 

@@ -3,7 +3,6 @@
 As a stage of a launch, it multiplies each block of rows while that is still in the cache.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,8 +11,6 @@ from torch import Tensor
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.runtime import (
     BLOCK_ROWS,
-    MAX_CHUNKS,
-    Argument,
     Stage,
     Work,
     divide,
@@ -47,27 +44,39 @@ def panel_lanes(like: Tensor, inner: int, width: int) -> int:
 
 
 def multiply(
-    a: Tensor,
-    b: Tensor,
-    bias: Tensor | None = None,
-    shape: tuple[int, ...] = (),
-    then: Callable[[Tensor], list[Stage]] = lambda out: [],
+    a: Tensor, b: Tensor, bias: Tensor | None = None, out: Tensor | None = None, *then: Stage
 ) -> Tensor:
-    """`a @ b + bias` for a tall `a`, in rows of `shape`. `then(out)` gives stages to follow."""
+    """`a @ b + bias` for a tall `a`. Further stages can `then` read the new rows of `out`."""
     (rows, inner), width = a.shape, b.shape[1]
-    out = flat = empty(a, rows, width)
-    if shape:
-        out = flat.view(rows, *shape)
-    stages = then(out)
+    out = empty(a, rows, width) if out is None else out
     if lanes := panel_lanes(a, inner, width):
-        stages = [_product(tiles(a.contiguous(), 1), b, bias, flat, lanes), *stages]
+        then = _product(tiles(a.contiguous(), 1), b, bias, out, lanes), *then
     elif bias is None:
-        torch.mm(a.detach(), b.detach(), out=flat)
+        torch.mm(a.detach(), b.detach(), out=out)
     else:
-        torch.addmm(bias.detach(), a.detach(), b.detach(), out=flat)
-    if stages:
-        launch(divide(rows, rows * (width + inner * width // PRODUCTS_PER_VALUE)), *stages)
+        torch.addmm(bias.detach(), a.detach(), b.detach(), out=out)
+    if then:
+        launch(divide(rows, rows * (width + inner * width // PRODUCTS_PER_VALUE)), *then)
     return out
+
+
+def multiply_sums(
+    schedule: Schedule, work: Work, stage: Stage, sums: Any, b: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    """Run a stage that writes `sums`, and give `sums @ b + bias` with a row for each node.
+
+    If `panel_lanes` allows our own product, `sums` may also be rows that are `handed_on`.
+    """
+    out = empty(b, schedule.rows, b.shape[1])
+    if lanes := panel_lanes(b, *b.shape):
+        a = tiles(sums, 1) if isinstance(sums, Tensor) else sums
+        launch(work, stage, _product(a, b, bias, out, lanes))
+    else:
+        launch(work, stage)
+        multiply(sums, b, bias, out)
+    if bias is not None and schedule.rows > schedule.nodes:
+        out[schedule.nodes :] -= bias.detach()
+    return schedule.add_hub_rows(out)
 
 
 def outer(a: Tensor, b: Tensor) -> Tensor:
@@ -75,49 +84,13 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
     (rows, inner), width = a.shape, b.shape[1]
     if not (lanes := panel_lanes(a, inner, width)):
         return a.T @ b
-    work = divide(rows, rows * inner * width // PRODUCTS_PER_VALUE, _most_sums(rows, inner, width))
-    sums = a.new_zeros(work.chunks, inner, width)
-    launch(work, _outer(tiles(a.contiguous(), 1), b, sums, lanes))
+    # Each chunk has sums of its own. Together they take half the room of the larger factor.
+    most = min(max(rows // max(2 * min(inner, width), BLOCK_ROWS), 2), 64)
+    work = divide(rows, rows * inner * width // PRODUCTS_PER_VALUE, most)
+    sums, panel = a.new_zeros(work.chunks, inner, width), scratch(a, work, work.block, lanes, lanes)
+    factors = tiles(a.contiguous(), 1), tiles(b.contiguous(), lanes)
+    launch(work, (kernels.outer, *factors, panel, tiles(sums, lanes)))
     return add_chunks(sums)
-
-
-def aggregate_and_multiply(
-    schedule: Schedule,
-    shape: tuple[int, ...],
-    aggregate: Callable[[Work, Callable[[int], Argument]], list[Stage]],
-    matrix: Tensor,
-    bias: Tensor | None = None,
-    partner: Tensor | None = None,
-) -> tuple[Tensor, Tensor | None]:
-    """With z the sums of an aggregation: `z @ matrix + bias`, and `z.T @ partner` if there is one.
-
-    `aggregate(work, view)` gives the stages that write z, in rows of `shape`, to `view(lanes)`.
-    Where our own product serves and no hub is split, z never exists as a whole.
-    """
-    (inner, width), nodes = matrix.shape, schedule.nodes
-    lanes = panel_lanes(matrix, inner, width)
-    if not lanes or schedule.rows > nodes:
-        z = aggregate_alone(schedule, shape, aggregate, matrix).flatten(1)
-        return multiply(z, matrix, bias), None if partner is None else outer(z, partner)
-    most = MAX_CHUNKS if partner is None else _most_sums(nodes, inner, width)
-    work = schedule.work(inner, nodes * inner * width // PRODUCTS_PER_VALUE, most)
-    view, out = scratch(matrix, work, *shape), empty(matrix, nodes, width)
-    stages = [*aggregate(work, view), _product(view(1, flat=True), matrix, bias, out, lanes)]
-    if partner is None:
-        launch(work, *stages)
-        return out, None
-    sums = matrix.new_zeros(work.chunks, inner, width)
-    launch(work, *stages, _outer(view(1, flat=True), partner, sums, lanes))
-    return out, add_chunks(sums)
-
-
-def aggregate_alone(
-    schedule: Schedule, shape: tuple[int, ...], aggregate: Callable[..., list[Stage]], like: Tensor
-) -> Tensor:
-    z = empty(like, schedule.rows, *shape)
-    work = schedule.work(shape[0] * shape[1] if len(shape) > 1 else shape[0])
-    launch(work, *aggregate(work, lambda lanes: tiles(z, lanes)))
-    return schedule.add_hub_rows(z)
 
 
 def column_sums(rows: Tensor) -> Tensor:
@@ -138,20 +111,17 @@ def _add_rows(work: Work, rows: Tensor) -> Tensor:
     return sums
 
 
-def _most_sums(rows: int, inner: int, width: int) -> int:
-    """So many chunks' own sums of an outer product take half the room of its larger factor."""
-    return min(max(rows // max(2 * min(inner, width), BLOCK_ROWS), 2), 64)
-
-
 def _product(a: Any, b: Tensor, bias: Tensor | None, out: Tensor, lanes: int) -> Stage:
     (inner, width), (row, column) = b.shape, b.stride()
     panels = b.as_strided((width // lanes, inner, lanes), (lanes * column, row, column))
     packed = tiles(panels.contiguous(), lanes)
-    return kernels.product, a, packed, repeated_or_zeros(bias, out, lanes), tiles(out, lanes)
-
-
-def _outer(a: Any, b: Tensor, sums: Tensor, lanes: int) -> Stage:
-    return kernels.outer, a, tiles(b.contiguous(), lanes), tiles(sums, lanes)
+    return (
+        kernels.product,
+        a,
+        packed,
+        repeated_or_zeros(bias, out, lanes),
+        tiles(out, lanes),
+    )
 
 
 class Linear(torch.autograd.Function):

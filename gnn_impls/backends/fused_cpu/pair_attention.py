@@ -8,7 +8,6 @@ from gnn_impls.backends.fused import PairInputs, Settings
 from gnn_impls.backends.fused_cpu.additive_attention import prepare as prepare
 from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs, pad, tile_of
 from gnn_impls.backends.fused_cpu.jit.runtime import (
-    constant,
     divide,
     empty,
     launch,
@@ -29,21 +28,20 @@ def forward(
     edges: Edges, inputs: PairInputs, settings: Settings, save: bool
 ) -> tuple[Tensor, tuple[Any, ...]]:
     heads, channels = inputs.vector.shape
-    together, lanes, padding = tile_of(inputs.h, heads, channels)
+    _, lanes, group, padding = tile_of(inputs.h, heads, channels)
     if padding:
         out, saved = forward(edges, _padded(inputs, padding), settings, save)
         return pad(out, -padding), saved
-    h, with_ids = readable(inputs.h), settings.seed is not None
-    schedule = schedule_of(edges, False, with_ids)
-    rows = schedule.rows
+    schedule = schedule_of(edges, False, with_ids=settings.seed is not None)
+    h, rows, work = readable(inputs.h), schedule.rows, schedule.work(4 * heads * channels)
     out = empty(h, rows, heads, channels)
     shifts, totals = empty(h, rows, heads), empty(h, rows, heads)
     attended = empty(h, rows, heads, channels) if save else None
-    launch(schedule.work(4 * heads * channels), (
-        kernels.attend, *edge_arguments(schedule, with_ids, h, settings),
-        tiles(h, lanes), tiles(readable(inputs.targets), lanes), repeated(inputs.vector, lanes),
-        repeated_or_zeros(inputs.bias, h, lanes),
-        tiles(out, lanes), tiles(shifts, together), tiles(totals, together), tiles(attended, lanes),
+    launch(work, (
+        kernels.attend, *edge_arguments(schedule, work, settings, h, out, group),
+        tiles(h, lanes, channels), tiles(readable(inputs.targets), lanes),
+        repeated(inputs.vector, lanes), repeated_or_zeros(inputs.bias, h, lanes),
+        tiles(out, lanes), tiles(shifts, group), tiles(totals, group), tiles(attended, lanes),
     ))
     if rows > schedule.nodes:
         merge_hubs(schedule, shifts, totals, out, attended)
@@ -54,7 +52,7 @@ def backward(
     edges: Edges, inputs: PairInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
 ) -> PairInputs:
     targets, heads, channels = grad.shape
-    together, lanes, padding = tile_of(grad, heads, channels)
+    together, lanes, group, padding = tile_of(grad, heads, channels)
     if padding:
         padded = _padded(inputs, padding)
         grads = backward(edges, padded, settings, saved, pad(grad, padding), wanted)
@@ -65,29 +63,28 @@ def backward(
     softmax = empty(h, targets, kernels.SLOTS, heads)
     grad_bias = grad.new_zeros(work.chunks, heads, channels)
     launch(work, (
-        kernels.target_terms, constant(channels), tiles(grad, lanes),
+        kernels.target_terms, tiles(grad, lanes, channels),
         tiles(shifts, together), tiles(totals, together), tiles(attended, lanes),
         tiles(softmax, together), tiles(grad_bias, lanes),
     ))
 
-    def one_pass(by_source: bool) -> tuple[Tensor, Any]:
-        with_ids = settings.seed is not None
-        schedule = schedule_of(edges, by_source, with_ids)
+    def one_pass(own: Tensor, other: Tensor, by_source: bool) -> tuple[Tensor, Tensor]:
+        schedule = schedule_of(edges, by_source, with_ids=settings.seed is not None)
         work = schedule.work(8 * heads * channels)
         grad_own = empty(h, schedule.rows, heads, channels)
-        grad_vector = None if by_source else grad.new_zeros(work.chunks, heads, channels)
+        grad_vector = grad.new_zeros(work.chunks, heads, channels)
         launch(work, (
-            kernels.gradients, *edge_arguments(schedule, with_ids, t if by_source else h, settings),
-            by_source, tiles(h, lanes), tiles(t, lanes), repeated(inputs.vector, lanes),
-            tiles(grad, lanes), tiles(softmax, together),
+            kernels.gradients, *edge_arguments(schedule, work, settings, other, grad, group),
+            by_source, tiles(own, lanes, channels), tiles(other, lanes, channels),
+            repeated(inputs.vector, lanes), tiles(grad, lanes, channels), tiles(softmax, group),
             tiles(grad_own, lanes), tiles(grad_vector, lanes),
         ))
-        return schedule.add_hub_rows(grad_own), grad_vector
+        return schedule.add_hub_rows(grad_own), add_chunks(grad_vector)
 
-    grad_targets, grad_vector = one_pass(by_source=False)
+    grad_h, from_sources = one_pass(h, t, by_source=True)
+    grad_t, from_targets = one_pass(t, h, by_source=False)
     return PairInputs(
-        one_pass(by_source=True)[0] if wanted.h else None, grad_targets, add_chunks(grad_vector),
-        add_chunks(grad_bias) if wanted.bias else None,
+        grad_h, grad_t, from_sources + from_targets, add_chunks(grad_bias) if wanted.bias else None
     )
 
 

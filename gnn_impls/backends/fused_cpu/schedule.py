@@ -21,15 +21,16 @@ class Schedule(NamedTuple):
     nodes: int
     rows: int
     edges: int  # no fewer than there are
+    longest: int  # no row has more edges
     degrees: Tensor  # [nodes]
     bounds: Tensor  # [MAX_CHUNKS + 1] each share's first row
     spans: Tensor  # [rows or more, SPAN]
     neighbours: Tensor  # [edges + LOOKAHEAD] int32, the other end of the edge at each position
     edge_ids: Tensor | None  # [edges] which listed edge stands at each position, if asked for
 
-    def work(self, width: int, further_values: int = 0, most: int = MAX_CHUNKS) -> Work:
+    def work(self, width: int, further_values: int = 0) -> Work:
         values = (self.edges + ROW_COST * self.rows) * width + further_values
-        return divide(self.rows, values, most, self.bounds)
+        return divide(self.rows, values, bounds=self.bounds)
 
     @property
     def hubs(self) -> Tensor:
@@ -74,7 +75,9 @@ def build(edges: Edges, by_source: bool, with_ids: bool) -> Schedule:
     results = degrees, bounds, spans, neighbours, bounds if ids is None else ids
     launch(Work(1), (group, *ends, *sizes, *results))
     rows = int(bounds[-1]) if most > hub_edges else nodes
-    return Schedule(nodes, rows, most, degrees, bounds, spans, neighbours, ids)
+    return Schedule(
+        nodes, rows, most, min(most, hub_edges), degrees, bounds, spans, neighbours, ids
+    )
 
 
 def _all_pairs(nodes: int, by_source: bool, with_ids: bool) -> Schedule:
@@ -86,4 +89,4 @@ def _all_pairs(nodes: int, by_source: bool, with_ids: bool) -> Schedule:
     spans = torch.stack([each, each * 0, degrees, each * node_step], dim=1)
     neighbours = torch.cat([each, each.new_zeros(LOOKAHEAD)]).int()
     ids = each * neighbour_step if with_ids else None
-    return Schedule(nodes, nodes, nodes**2, degrees, bounds, spans, neighbours, ids)
+    return Schedule(nodes, nodes, nodes**2, nodes, degrees, bounds, spans, neighbours, ids)

@@ -9,7 +9,10 @@ from gnn_impls.backends.fused import Settings, SumInputs
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.runtime import (
     Argument,
+    Stage,
+    empty,
     filled,
+    handed_on,
     launch,
     readable,
     repeated_or_zeros,
@@ -19,15 +22,18 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
 from gnn_impls.backends.fused_cpu.kernels import weighted_sum as kernels
 from gnn_impls.backends.fused_cpu.linear import (
     PRODUCTS_PER_VALUE,
-    aggregate_alone,
-    aggregate_and_multiply,
     column_sums,
     multiply,
+    multiply_sums,
     outer,
+    panel_lanes,
 )
 from gnn_impls.backends.fused_cpu.schedule import Schedule, schedule_of
 from gnn_impls.graph import WeightedEdges
 from gnn_impls.graph.weights import inverse_power
+
+# More scales than this miss the first-level cache, and a copy for each edge is read faster.
+NEAR_BYTES = 2**14
 
 
 class Matrix(NamedTuple):
@@ -37,28 +43,38 @@ class Matrix(NamedTuple):
     factor: Argument
     scale: Argument
 
-    def stages(self, x: Tensor, bias: Tensor | None) -> Any:
-        """For `aggregate_alone` or `aggregate_and_multiply`."""
-        lanes, schedule = tile_lanes(x), self.schedule
-        inputs = self.factor, self.scale, tiles(x, lanes), repeated_or_zeros(bias, x, lanes)
-        edges, misses_cache = (schedule.spans, schedule.neighbours), int(x.nbytes > CPU.cache_bytes)
-        return lambda _, out: [(kernels.weighted_sum, *edges, *inputs, out(lanes), misses_cache)]
-
     def times(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        return aggregate_alone(self.schedule, (x.shape[1],), self.stages(x, bias), x)
+        schedule, lanes = self.schedule, tile_lanes(x)
+        out = empty(x, schedule.rows, x.shape[1])
+        launch(schedule.work(x.shape[1]), self._stage(x, lanes, bias, tiles(out, lanes)))
+        return schedule.add_hub_rows(out)
 
     def times_both(
-        self, x: Tensor, matrix: Tensor, bias: Tensor | None = None, partner: Tensor | None = None
-    ) -> tuple[Tensor, Tensor | None]:
-        """`self @ x @ matrix + bias`, and `(self @ x).T @ partner`."""
-        stages = self.stages(x, None)
-        return aggregate_and_multiply(self.schedule, (x.shape[1],), stages, matrix, bias, partner)
+        self, x: Tensor, b: Tensor, bias: Tensor | None, keep_sums: bool
+    ) -> tuple[Tensor, Any]:
+        """`self @ x @ b + bias`, and if asked for, `self @ x`."""
+        schedule, lanes, (inner, width) = self.schedule, tile_lanes(x), b.shape
+        work = schedule.work(inner, schedule.rows * inner * width // PRODUCTS_PER_VALUE)
+        sums: Any
+        if keep_sums or not panel_lanes(b, inner, width):
+            sums = empty(x, schedule.rows, inner)
+            written = tiles(sums, lanes)
+        else:
+            view = handed_on(x, work, inner)
+            written, sums = view(lanes), view(1)
+        out = multiply_sums(schedule, work, self._stage(x, lanes, None, written), sums, b, bias)
+        return out, schedule.add_hub_rows(sums) if keep_sums else None
+
+    def _stage(self, x: Tensor, lanes: int, bias: Tensor | None, out: Argument | None) -> Stage:
+        edges = self.schedule.spans, self.schedule.neighbours, self.factor, self.scale
+        rows = tiles(x, lanes), repeated_or_zeros(bias, x, lanes), out
+        return kernels.weighted_sum, *edges, *rows, int(x.nbytes > CPU.cache_bytes)
 
 
 class Layout:
     """The normalised adjacency matrix. Its transpose is built when a backward first needs it.
 
-    An unweighted graph takes one number per node, and none per edge.
+    An unweighted graph is normalised by one number per node.
     """
 
     def __init__(self, weighted: WeightedEdges) -> None:
@@ -80,11 +96,14 @@ class Layout:
     def _matrix(self, by_source: bool, own: Tensor | None, other: Tensor | None) -> Matrix:
         one, coefficients = strided(self._one, 0, 0), self._coefficients
         if coefficients is None:
+            schedule = schedule_of(self.edges, by_source)
             factor = one if other is None else strided(other, 0, 1)
+            if other is not None and other.nbytes > NEAR_BYTES and not self.edges.complete:
+                factor = strided(other.index_select(0, schedule.neighbours), 1, 0)
             scale = one if own is None else strided(own, 1, 0)
-            return Matrix(schedule_of(self.edges, by_source), factor, scale)
-        schedule: Any = schedule_of(self.edges, by_source, with_ids=True)
-        return Matrix(schedule, strided(coefficients.index_select(0, schedule.edge_ids), 1, 0), one)
+            return Matrix(schedule, factor, scale)
+        schedule = schedule_of(self.edges, by_source, with_ids=True)
+        return Matrix(schedule, strided(coefficients[schedule.edge_ids], 1, 0), one)
 
 
 prepare = Layout
@@ -103,11 +122,10 @@ def forward(
     map_first = schedule.edges * width + sources * products
     if map_first < sum_first:
         return matrix.times(multiply(x, weight.T), bias), ()
-    if save and (sum_first < map_first or not inputs.x.requires_grad):
-        # With the sums kept, the weight's gradient needs no pass over the edges.
-        sums = matrix.times(x)
-        return multiply(sums, weight.T, bias), (sums,)
-    return matrix.times_both(x, weight.T, bias)[0], ()
+    # With the sums kept, the weight's gradient needs no pass over the edges.
+    keep_sums = save and (sum_first < map_first or not inputs.x.requires_grad)
+    out, sums = matrix.times_both(x, weight.T, bias, keep_sums)
+    return out, (sums,) if keep_sums else ()
 
 
 def backward(
@@ -121,8 +139,8 @@ def backward(
         grad_x = layout.transposed.times(multiply(grad, weight)) if wanted.x else None
         grad_weight = outer(grad, saved[0]) if wanted.linear else None
     elif wanted.x:
-        partner = x if wanted.linear else None
-        grad_x, grad_weight = layout.transposed.times_both(grad, weight, None, partner)
+        grad_x, grad_h = layout.transposed.times_both(grad, weight, None, wanted.linear)
+        grad_weight = outer(grad_h, x) if wanted.linear else None
     elif wanted.linear:
         grad_weight = outer(layout.transposed.times(grad), x)
     if wanted.coefficients:

@@ -15,16 +15,20 @@ from numba.extending import intrinsic
 from gnn_impls.backends.fused_cpu.jit.cache import cached
 from gnn_impls.backends.fused_cpu.jit.vectors import Rows
 
-# One per argument: "int64" or "float64", ("constant", value), ("pointer", dtype),
-# ("rows", dtype, lanes), or ("tuple", *kinds).
+# One per argument: "int64" or "float64", ("constant", None or a bool), ("pointer", dtype),
+# ("rows", dtype, lanes, channels), or ("tuple", *kinds).
 Kind = Any
 
 _I64 = ir.IntType(64)
 _SLOTS = types.CPointer(types.int64)
 
 
+# Marks a function that kernels call.
+inlined: Any = numba.njit(inline="always")
+
+
 def compile_kernel(kernel: Callable[..., None], kinds: tuple[Kind, ...]) -> Any:
-    """A C function `(chunk, begin, end, slots, shift)` that reads its arguments from `slots`."""
+    """A C function `(chunk, begin, end, slots, thread)` that reads its arguments from `slots`."""
     source = inspect.getsource(kernel)
 
     def build(symbol: str) -> Any:
@@ -36,8 +40,8 @@ def compile_kernel(kernel: Callable[..., None], kinds: tuple[Kind, ...]) -> Any:
         arguments = dict(zip(names[3:], kinds, strict=True))
         constants = {name: kind[1] for name, kind in arguments.items() if kind[0] == "constant"}
         read = {name: kind for name, kind in arguments.items() if name not in constants}
-        header = f"def {symbol}({', '.join(names[:3])}, _slots, _shift):"
-        module: Any = ast.parse(f"{header} {', '.join(read)}, = _read(_slots, _shift)")
+        header = f"def {symbol}({', '.join(names[:3])}, _slots, _thread):"
+        module: Any = ast.parse(f"{header} {', '.join(read)}, = _read(_slots, _thread, {names[1]})")
         module.body[0].body += function.body
         scope = {**kernel.__globals__, **constants, "_read": _reader(tuple(read.values()))}
         exec(compile(module, kernel.__code__.co_filename, "exec"), scope)
@@ -72,7 +76,7 @@ def _work(worker: int, _: int, frame: Any) -> None:
         while begin < end:
             stop, stage = begin + block if begin + block < end else end, 7
             while stage < size:
-                _call_stage(frame, stage, chunk, begin, stop, worker * block - begin)
+                _call_stage(frame, stage, chunk, begin, stop, worker)
                 stage += 2 + frame[stage + 1]
             begin = stop
         chunk = _take_next(frame)
@@ -111,21 +115,23 @@ def _as_pointer(builder: Any, address: Any) -> Any:
 
 @_instruction(types.int64, _SLOTS, *[types.int64] * 5)
 def _call_stage(
-    builder: Any, frame: Any, stage: Any, chunk: Any, begin: Any, end: Any, shift: Any
+    builder: Any, frame: Any, stage: Any, chunk: Any, begin: Any, end: Any, thread: Any
 ) -> Any:
     start = builder.gep(frame, [stage])
     kind = ir.FunctionType(ir.VoidType(), [_I64, _I64, _I64, frame.type, _I64])
     function = builder.inttoptr(builder.load(start), kind.as_pointer())
-    builder.call(function, [chunk, begin, end, builder.gep(start, [_I64(2)]), shift])
+    builder.call(function, [chunk, begin, end, builder.gep(start, [_I64(2)]), thread])
     return _I64(0)
 
 
 def _reader(kinds: tuple[Kind, ...]) -> Any:
-    """`read(slots, shift)`: the tuple of a kernel's arguments."""
+    """`read(slots, thread, begin)`: the tuple of a kernel's arguments."""
     arguments = _numba_type(("tuple", *kinds))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        slots, shift = values
+        slots, thread, begin = values
+        # LLVM would unroll loops over a few edges, which costs branches and time to compile.
+        builder.function.attributes.add("optsize")
         places = itertools.count()
 
         def load(value_type: Any) -> Any:
@@ -139,16 +145,17 @@ def _reader(kinds: tuple[Kind, ...]) -> Any:
             if not isinstance(kind, Rows):
                 return load(value_type)
             data, *sizes = (load(part) for part in value_type.elements)
-            # Scratch rows are numbered like all others, but live in their thread's own block.
+            # Each thread has scratch rows of its own, which may be numbered from `begin` on.
+            shift = builder.sub(builder.mul(thread, load(_I64)), builder.mul(begin, load(_I64)))
             rows = value_type(None)
-            parts = builder.gep(data, [builder.mul(shift, load(_I64))]), *sizes
+            parts = builder.gep(data, [shift]), *sizes
             for place, part in enumerate(parts):
                 rows = builder.insert_value(rows, part, place)
             return rows
 
         return read(arguments)
 
-    return intrinsic(lambda typing, slots, shift: (arguments(slots, shift), emit))
+    return intrinsic(lambda typing, slots, thread, begin: (arguments(slots, thread, begin), emit))
 
 
 def _numba_type(kind: Kind) -> Any:
@@ -157,4 +164,4 @@ def _numba_type(kind: Kind) -> Any:
     if kind[0] == "tuple":
         return types.Tuple([_numba_type(part) for part in kind[1:]])
     dtype = str(kind[1]).removeprefix("torch.")
-    return types.CPointer(getattr(types, dtype)) if kind[0] == "pointer" else Rows(dtype, kind[2])
+    return types.CPointer(getattr(types, dtype)) if kind[0] == "pointer" else Rows(dtype, *kind[2:])

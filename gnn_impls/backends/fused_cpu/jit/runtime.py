@@ -20,10 +20,11 @@ from torch import Tensor
 from gnn_impls.backends.fused_cpu.jit.compiler import compile_kernel, compile_worker
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 
-BLOCK_ROWS = 96  # stages take turns on this many rows, which stay in the cache between them
+BLOCK_ROWS = 96
 MAX_CHUNKS = 256
 CHUNK_WORK = 2**17  # a thread is worth waking for this many values read from memory
 _HUGE_PAGE = 2**21
+_APART = 32  # values between threads, and between rows that would share a few sets of the cache
 
 _LIBRARY = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}
 _torch = ctypes.CDLL(
@@ -39,7 +40,7 @@ _float_bits = struct.Struct("d").pack
 # or a tuple of numbers as itself, and None or a bool as a compile-time constant.
 Stage = tuple[Any, ...]
 
-# An argument that `tiles`, `repeated`, `strided`, `scratch` or `constant` has described: a list of
+# An argument that `tiles`, `repeated`, `strided` or `scratch` has described: a list of
 # its kind, its slots and the tensor that it keeps alive.
 Argument = list[Any]
 
@@ -51,6 +52,7 @@ class Work(NamedTuple):
     chunks: int = 1
     threads: int = 1
     bounds: Tensor | None = None  # where each of at least `chunks` equal shares of work starts
+    block: int = BLOCK_ROWS  # stages take turns on so many rows, which stay in the cache
 
 
 def divide(rows: int, values: int, most: int = MAX_CHUNKS, bounds: Tensor | None = None) -> Work:
@@ -59,21 +61,18 @@ def divide(rows: int, values: int, most: int = MAX_CHUNKS, bounds: Tensor | None
     return Work(rows, chunks, min(chunks, torch.get_num_threads()), bounds)
 
 
-def tiles(tensor: Tensor | None, lanes: int) -> Argument | None:
+def tiles(tensor: Tensor | None, lanes: int, channels: int = 1) -> Argument | None:
     """`Rows` that load `lanes` adjacent values."""
     if tensor is None:
         return None
     strides = tensor.stride()
-    slots = _address(tensor), strides[0], strides[1], tensor.shape[1], 0
-    return [("rows", tensor.dtype, lanes), slots, tensor]
+    slots = _address(tensor), strides[0], strides[1], tensor.shape[1], 0, 0
+    return [("rows", tensor.dtype, lanes, channels), slots, tensor]
 
 
 def repeated(row: Tensor, lanes: int) -> Argument:
     """`Rows` that are all this one, [F] or [H, C]."""
-    row = row.contiguous()
-    shape = row.shape
-    slots = _address(row), 0, shape[1] if len(shape) > 1 else 1, shape[0], 0
-    return [("rows", row.dtype, lanes), slots, row]
+    return strided(row.contiguous(), 0, row.shape[1] if row.dim() > 1 else 1, lanes)
 
 
 def repeated_or_zeros(row: Tensor | None, like: Tensor, lanes: int) -> Argument:
@@ -90,35 +89,29 @@ def filled(value: int, dtype: torch.dtype, size: int = 1) -> Tensor:
 
 def strided(values: Tensor, outer: int, inner: int, lanes: int = 1) -> Argument:
     """`Rows` whose [i, k] starts at `values[i * outer + k * inner]`."""
-    return [("rows", values.dtype, lanes), (_address(values), outer, inner, 0, 0), values]
+    return [("rows", values.dtype, lanes, 1), (_address(values), outer, inner, 0, 0, 0), values]
 
 
-def scratch(like: Tensor, work: Work, *shape: int) -> Callable[..., Argument]:
-    """Room for the block of rows that each thread is at, handed from one stage to the next.
-
-    Returns `view(lanes, flat=False)`, which gives it as `Rows`, each of `shape` or flattened.
-    """
-    width = shape[0] * shape[1] if len(shape) > 1 else shape[0]
-    stride = width + 16  # rows a power of two apart would share a few sets of the cache
-    room = like.new_empty(work.threads * BLOCK_ROWS * stride)
-
-    def view(lanes: int, flat: bool = False) -> Argument:
-        inner, size = (1, width) if flat or len(shape) == 1 else shape[::-1]
-        return [("rows", room.dtype, lanes), (room.data_ptr(), stride, inner, size, stride), room]
-
-    return view
+def scratch(like: Tensor, work: Work, rows: int, width: int, lanes: int) -> Argument:
+    """`Rows` of which each thread has its own, for use within one stage."""
+    size = rows * width + _APART
+    room = like.new_empty(work.threads * size)
+    return [("rows", room.dtype, lanes, 1), (room.data_ptr(), width, 1, width, size, 0), room]
 
 
-def constant(value: int) -> Argument:
-    """A number that the kernel is compiled for."""
-    return [("constant", value), (), None]
+def handed_on(like: Tensor, work: Work, width: int) -> Callable[[int], Argument]:
+    """`view(lanes)` gives `Rows` that exist only for each thread's block, between its stages."""
+    stride = width + _APART
+    room = like.new_empty(work.threads * work.block * stride)
+    slots = room.data_ptr(), stride, 1, width, work.block * stride, stride
+    return lambda lanes: [("rows", room.dtype, lanes, 1), slots, room]
 
 
 def launch(work: Work, *stages: Stage) -> None:
     """Run the stages, in order, on every block of rows. An idle thread takes the next chunk."""
-    rows, chunks, threads, bounds = work
+    rows, chunks, threads, bounds, block = work
     shares = (0, 0) if bounds is None else (bounds.shape[0] - 1, bounds.data_ptr())
-    frame = [0, chunks, rows, BLOCK_ROWS, *shares, 0]
+    frame = [0, chunks, rows, block, *shares, 0]
     for kernel, *arguments in stages:
         slots: list[int] = []
         key = kernel, *[_describe(argument, slots) for argument in arguments]

@@ -32,15 +32,17 @@ class Vector(types.Type):
 class Rows(types.Type):
     """`rows[i, k]` of a 2-D tensor, or `rows[i, k, c]` of a 3-D one: the vector from there on.
 
-    Values stored in 16 bits load as float32. `rows.width` is the size of the second axis.
+    Values stored in 16 bits load as float32. `rows.width` is the size of the second axis, and
+    `channels` that of the third, if the rows hold heads.
     """
 
-    def __init__(self, stored: str, lanes: int) -> None:
-        self.stored, self.lanes = stored, lanes
+    def __init__(self, stored: str, lanes: int, channels: int) -> None:
+        self.stored, self.lanes, self.channels = stored, lanes, channels
+        self.heads = max(lanes // channels, 1)  # in one vector
         self.dtype = types.float64 if stored == "float64" else types.float32
         self.element = types.uint16 if stored.endswith("16") else self.dtype
         self.row = Vector(self.dtype, lanes)
-        super().__init__(f"Rows({stored}, {lanes})")
+        super().__init__(f"Rows({stored}, {lanes}, {channels})")
 
 
 @register_model(Vector)
@@ -94,7 +96,7 @@ class _Emitter:
         kind, value = self.types[position], self.values[position]
         return self.context.cast(self.builder, value, kind, types.int64)
 
-    def row_address(self) -> Any:
+    def row_address(self, count: int) -> Any:
         builder, (rows, index) = self.builder, self.values[:2]
         address = builder.extract_value(rows, 0)
         for axis, kind in enumerate(self.types[1]):
@@ -103,16 +105,27 @@ class _Emitter:
                 step = builder.mul(step, builder.extract_value(rows, axis + 1))
             address = builder.gep(address, [step])
         element = self.context.get_value_type(self.types[0].element)
-        return builder.bitcast(address, ir.VectorType(element, self.types[0].lanes).as_pointer())
+        return builder.bitcast(address, ir.VectorType(element, count).as_pointer())
+
+    def add_lanes(self, vector: Any, left: list[int], right: list[int]) -> Any:
+        return self.builder.fadd(self.shuffle(vector, left), self.shuffle(vector, right))
 
     def sum_groups(self, vector: Any, groups: int) -> Any:
         """Add up each of `groups` equal runs of lanes, by halving."""
         while (size := (end := vector.type.count) // groups) > 1:
+            if size == 8 and groups % 4 == 0:
+                # First within each half of a register, where x86 moves lanes cheaply.
+                for _ in range(2):
+                    pairs = range(0, vector.type.count, 16)
+                    even = [start + lane for start in pairs for lane in (0, 2, 8, 10, 4, 6, 12, 14)]
+                    vector = self.add_lanes(vector, even, [lane + 1 for lane in even])
+                low = [group // 4 * 8 + group % 4 for group in range(groups)]
+                return self.add_lanes(vector, low, [lane + 4 for lane in low])
             half = (size + 1) // 2
             places = [(group * size, lane) for group in range(groups) for lane in range(half)]
             low = [start + lane for start, lane in places]
             high = [start + half + lane if half + lane < size else end for start, lane in places]
-            vector = self.builder.fadd(self.shuffle(vector, low), self.shuffle(vector, high))
+            vector = self.add_lanes(vector, low, high)
         return vector
 
 
@@ -158,7 +171,7 @@ _arithmetic("fdiv", operator.truediv)
 @_primitive(lambda rows, index: rows.row if isinstance(rows, Rows) else None, operator.getitem)
 def _load(e: _Emitter) -> Any:
     b, rows, result = e.builder, e.types[0], e.context.get_value_type(e.result)
-    vector = b.load(e.row_address(), align=rows.element.bitwidth // 8)
+    vector = b.load(e.row_address(rows.lanes), align=rows.element.bitwidth // 8)
     if rows.stored == "float16":
         return b.fpext(b.bitcast(vector, ir.VectorType(ir.HalfType(), rows.lanes)), result)
     if rows.stored == "bfloat16":  # the upper half of a float32
@@ -168,11 +181,15 @@ def _load(e: _Emitter) -> Any:
 
 
 @_primitive(
-    lambda rows, index, row: types.none if isinstance(rows, Rows) and row == rows.row else None,
+    lambda rows, index, row: (
+        types.none if isinstance(rows, Rows) and row.dtype == rows.element else None
+    ),
     operator.setitem,
 )
 def _store(e: _Emitter) -> Any:
-    e.builder.store(e.values[2], e.row_address(), align=e.types[0].dtype.bitwidth // 8)
+    e.builder.store(
+        e.values[2], e.row_address(e.types[2].lanes), align=e.types[0].dtype.bitwidth // 8
+    )
     return e.context.get_dummy_value()
 
 
@@ -183,7 +200,7 @@ def prefetch(e: _Emitter) -> Any:
     hint = module.globals.get("llvm.prefetch.p0") or ir.Function(
         module, ir.FunctionType(ir.VoidType(), [pointer, _I32, _I32, _I32]), "llvm.prefetch.p0"
     )
-    start = e.builder.bitcast(e.row_address(), pointer)
+    start = e.builder.bitcast(e.row_address(1), pointer)
     for offset in range(0, e.types[0].lanes * e.types[0].element.bitwidth // 8, _CACHE_LINE):
         e.builder.call(hint, [e.builder.gep(start, [_I64(offset)]), _I32(0), _I32(3), _I32(1)])
     return e.context.get_dummy_value()
@@ -193,6 +210,34 @@ def prefetch(e: _Emitter) -> Any:
 def lanes(e: _Emitter) -> Any:
     """lanes(like): how many values a vector has, or the vectors of `Rows`."""
     return _I64(e.types[0].lanes)
+
+
+@_primitive(lambda rows: types.int64)
+def heads(e: _Emitter) -> Any:
+    """heads(rows): how many heads one of its vectors reaches into."""
+    return _I64(e.types[0].heads)
+
+
+@_primitive(lambda rows: types.int64)
+def channels(e: _Emitter) -> Any:
+    """channels(rows): the width of each of its heads."""
+    return _I64(e.types[0].channels)
+
+
+@_primitive(lambda values, index, like: like.row)
+def per_head(e: _Emitter) -> Any:
+    """per_head(values, index, like): the values from `index` on, each over a head of `like`."""
+    b, like = e.builder, e.types[2]
+    address = e.row_address(like.heads)
+    if like.channels % 4:
+        return e.spread(b.load(address, align=like.dtype.bitwidth // 8))
+    # A load that fills a register is cheaper than any shuffle.
+    vector = e.constant(0.0)
+    first = b.bitcast(address, vector.type.element.as_pointer())
+    values = [b.load(b.gep(first, [_I64(head)])) for head in range(like.heads)]
+    for lane in range(like.lanes):
+        vector = b.insert_element(vector, values[lane // like.channels], _I32(lane))
+    return vector
 
 
 @_primitive(lambda like, value: Vector(like.dtype, like.lanes))
@@ -211,9 +256,10 @@ def if_positive(e: _Emitter) -> Any:
 @_primitive(lambda x, slope: x)
 def leaky_relu(e: _Emitter) -> Any:
     """leaky_relu(x, slope), lane by lane."""
-    x = e.values[0]
-    positive = e.builder.fcmp_ordered(">", x, e.constant(0.0))
-    return e.builder.select(positive, x, e.builder.fmul(x, e.widened(1)))
+    b, x = e.builder, e.values[0]
+    zero = e.constant(0, ir.IntType(e.result.dtype.bitwidth))
+    has_sign = b.icmp_signed("<", b.bitcast(x, zero.type), zero)  # needs no instruction
+    return b.select(has_sign, b.fmul(x, e.widened(1)), x)
 
 
 @_primitive(lambda vector, limit: types.boolean)
@@ -231,9 +277,9 @@ def maximum(e: _Emitter) -> Any:
     return e.builder.select(e.builder.fcmp_ordered(">", *e.values), *e.values)
 
 
-@_primitive(lambda vector, like: Vector(like.dtype, like.lanes))
+@_primitive(lambda vector, like: Vector(like.dtype, like.heads))
 def head_sums(e: _Emitter) -> Any:
-    """head_sums(vector, like): add up each head's channels. `like` has a lane per head."""
+    """head_sums(vector, like): add up each head's channels in a vector of the rows `like`."""
     return e.sum_groups(e.values[0], e.result.lanes)
 
 
@@ -285,9 +331,9 @@ def drop(e: _Emitter) -> Any:
     state = b.mul(b.add(seed, e.integer(2)), _I64(0x9E3779B97F4A7C15 - 2**64))
     state = b.mul(b.xor(state, b.lshr(state, _I64(32))), _I64(0xD6E8FEB86659FD93 - 2**64))
     noise = e.spread(b.trunc(b.lshr(state, _I64(32)), _I32))
-    heads = ir.Constant(noise.type, list(range(e.result.lanes)))
-    heads = b.add(heads, e.spread(b.trunc(e.integer(3), _I32)))
-    noise = b.add(noise, b.mul(heads, e.constant(0x1E3779B9, _I32)))
+    head = ir.Constant(noise.type, list(range(e.result.lanes)))
+    head = b.add(head, e.spread(b.trunc(e.integer(3), _I32)))
+    noise = b.add(noise, b.mul(head, e.constant(0x1E3779B9, _I32)))
     for places, factor in ((16, 0x21F0AAAD), (15, 0x735A2D97)):
         noise = b.xor(noise, b.lshr(noise, e.constant(places, _I32)))
         noise = b.mul(noise, e.constant(factor, _I32))

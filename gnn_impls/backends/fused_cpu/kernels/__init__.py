@@ -5,7 +5,3 @@ walk over edges take a `Schedule`'s `spans` and `neighbours`, and `edge_ids` if 
 """
 
 LOOKAHEAD = 16  # where rows miss the cache, kernels ask for them this many edges ahead
-
-# A softmax needs no shift while its highest score is within this distance of zero. So attention
-# makes no pass for the maximum, and only a target with scores beyond it goes over its edges again.
-SAFE_SCORE = 20.0

@@ -30,14 +30,16 @@ def product(chunk: int, begin: int, end: int, a: Any, b: Any, bias: Any, out: An
             out[i3, column], out[i4, column], out[i5, column] = sum3, sum4, sum5
 
 
-def outer(chunk: int, begin: int, end: int, a: Any, b: Any, sums: Any) -> None:
+def outer(chunk: int, begin: int, end: int, a: Any, b: Any, panel: Any, sums: Any) -> None:
     """sums[chunk, k] += sum of a[i, k] * b[i]. `a` has at least six columns."""
     for column in range(0, b.width, lanes(b)):
+        for i in range(begin, end):
+            panel[i - begin, 0] = b[i, column]
         for start in range(0, a.width, 6):
             k = min(start, a.width - 6)
             sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = full(b, 0)
             for i in range(begin, end):
-                row = b[i, column]
+                row = panel[i - begin, 0]
                 sum0 += row * a[i, 0, k]
                 sum1 += row * a[i, 0, k + 1]
                 sum2 += row * a[i, 0, k + 2]

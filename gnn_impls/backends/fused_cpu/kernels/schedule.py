@@ -41,7 +41,7 @@ def group(
         if with_ids:
             edge_ids[position] = edge_id
         edge_id += 1
-    for position in range(edges, edges + LOOKAHEAD):
+    for position in range(edges, count + loops + LOOKAHEAD):
         neighbours[position] = 0
 
     # A hub keeps its first edges, and the rest become further rows.

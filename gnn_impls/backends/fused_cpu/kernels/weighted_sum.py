@@ -28,7 +28,6 @@ def weighted_sum(
             for e in range(spans[row * SPAN + FIRST], spans[row * SPAN + LAST]):
                 if misses_cache:
                     prefetch(x, (neighbours[e + LOOKAHEAD], column))
-                    prefetch(factor, (e + LOOKAHEAD, neighbours[e + LOOKAHEAD]))
                 total += factor[e, neighbours[e]] * x[neighbours[e], column]
             total *= scale[node, 0]
             out[row, column] = total + bias[row, column] if row == node else total
