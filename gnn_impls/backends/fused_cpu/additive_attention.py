@@ -13,11 +13,12 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
     readable,
     repeated,
     repeated_or_zeros,
+    results,
     tiles,
 )
 from gnn_impls.backends.fused_cpu.kernels import additive_attention as kernels
 from gnn_impls.backends.fused_cpu.linear import (
-    add_chunks,
+    column_sums,
     multiply,
     multiply_sums,
     outer,
@@ -69,14 +70,14 @@ def forward(
         kernels.attend, *edge_arguments(schedule, work, settings, h, out, group),
         tiles(h, lanes, channels), tiles(source_score, group), tiles(target_score, group),
         tiles(_like(inputs.edge_score, out), group), repeated_or_zeros(inputs.bias, h, lanes),
-        tiles(out, lanes), tiles(shifts, group), tiles(totals, group),
-        tiles(attended, lanes), tiles(positive, lanes), tiles(share, group),
+        results(out, lanes), tiles(shifts, group), tiles(totals, group),
+        results(attended, lanes), results(positive, lanes), tiles(share, group),
     ))
-    results: Any = shifts, totals, attended, positive, share
+    softmax: Any = shifts, totals, attended, positive, share
     if has_hubs:
-        merge_hubs(schedule, *results, out)
+        merge_hubs(schedule, *softmax, out)
     made = None if inputs.linear is None else h
-    return schedule.node_rows(out), (made, source_score, target_score, *results) if save else ()
+    return schedule.node_rows(out), (made, source_score, target_score, *softmax) if save else ()
 
 
 def backward(
@@ -125,10 +126,10 @@ def backward(
         launch(work, by_source)
     grad_h = schedule.add_hub_rows(grad_h)
     grad_linear = outer(grad_h.flatten(1), inputs.h) if wanted.linear else None
-    grad_att_src, grad_att_dst = add_chunks(grad_att)
+    grad_att_src, grad_att_dst = column_sums(grad_att)
     return AttentionInputs(
         grad_h if inputs.linear is None else grad_x, grad_linear, grad_att_src,
-        grad_att_dst if wanted.att_dst else None, add_chunks(grad_bias) if wanted.bias else None,
+        grad_att_dst if wanted.att_dst else None, column_sums(grad_bias) if wanted.bias else None,
         grad_target_score if wanted.target_score else None, grad_edge_score,
     )
 

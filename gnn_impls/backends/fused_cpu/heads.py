@@ -56,10 +56,7 @@ def edge_arguments(
             _dropout(settings),
             int(gathered.nbytes > CPU.cache_bytes),
         ),
-        *[
-            scratch(like, work, rows, heads, group)
-            for rows in (schedule.longest, schedule.longest, 1)
-        ],
+        *scratch(like, work, heads, group, schedule.longest, schedule.longest, 1),
     )
 
 

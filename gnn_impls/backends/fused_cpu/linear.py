@@ -17,6 +17,7 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
     empty,
     launch,
     repeated_or_zeros,
+    results,
     scratch,
     tiles,
 )
@@ -26,6 +27,7 @@ from gnn_impls.compat.torch import has_memory
 
 MAX_WEIGHTS = 512 * 512  # a larger matrix needs the blocking of a general library
 MAX_WEIGHTS_BESIDE_TUNED_BLAS = 64 * 64  # these fit any first-level cache
+SERIAL_VALUES = 2**15  # torch adds up fewer than these on one thread
 PRODUCTS_PER_VALUE = 8  # so many multiplications take as long as one value read from memory
 
 
@@ -50,7 +52,7 @@ def multiply(
     (rows, inner), width = a.shape, b.shape[1]
     out = empty(a, rows, width) if out is None else out
     if lanes := panel_lanes(a, inner, width):
-        then = _product(tiles(a.contiguous(), 1), b, bias, out, lanes), *then
+        then = _product(tiles(a.contiguous(), 1), b, bias, out, lanes, tiles), *then
     elif bias is None:
         torch.mm(a.detach(), b.detach(), out=out)
     else:
@@ -70,7 +72,7 @@ def multiply_sums(
     out = empty(b, schedule.rows, b.shape[1])
     if lanes := panel_lanes(b, *b.shape):
         a = tiles(sums, 1) if isinstance(sums, Tensor) else sums
-        launch(work, stage, _product(a, b, bias, out, lanes))
+        launch(work, stage, _product(a, b, bias, out, lanes, results))
     else:
         launch(work, stage)
         multiply(sums, b, bias, out)
@@ -87,41 +89,28 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
     # Each chunk has sums of its own. Together they take half the room of the larger factor.
     most = min(max(rows // max(2 * min(inner, width), BLOCK_ROWS), 2), 64)
     work = divide(rows, rows * inner * width // PRODUCTS_PER_VALUE, most)
-    sums, panel = a.new_zeros(work.chunks, inner, width), scratch(a, work, work.block, lanes, lanes)
+    sums, panel = a.new_zeros(work.chunks, inner, width), scratch(a, work, lanes, lanes, work.block)
     factors = tiles(a.contiguous(), 1), tiles(b.contiguous(), lanes)
-    launch(work, (kernels.outer, *factors, panel, tiles(sums, lanes)))
-    return add_chunks(sums)
+    launch(work, (kernels.outer, *factors, *panel, tiles(sums, lanes)))
+    return column_sums(sums)
 
 
 def column_sums(rows: Tensor) -> Tensor:
     """`rows.sum(0)`, in an order that does not depend on the threads."""
-    work = divide(len(rows), rows.numel(), 32)
-    return add_chunks(_add_rows(work, rows))
-
-
-def add_chunks(sums: Tensor) -> Tensor:
-    """Add up the sums that each chunk has kept for itself."""
-    chunks = sums.shape[0]
-    return (sums if chunks == 1 else _add_rows(Work(chunks), sums))[0]
-
-
-def _add_rows(work: Work, rows: Tensor) -> Tensor:
+    count = rows.numel()
+    if count < SERIAL_VALUES:
+        return rows.sum(0)
+    work = divide(rows.shape[0], 2 * count, min(32, rows.shape[0] // 8))
     sums = rows.new_zeros(work.chunks, *rows.shape[1:])
-    launch(work, (kernels.add_rows, sums.numel() // work.chunks, rows, sums))
-    return sums
+    launch(work, (kernels.add_rows, count // work.rows, rows, sums))
+    return sums[0] if work.chunks == 1 else column_sums(sums)
 
 
-def _product(a: Any, b: Tensor, bias: Tensor | None, out: Tensor, lanes: int) -> Stage:
+def _product(a: Any, b: Tensor, bias: Tensor | None, out: Tensor, lanes: int, write: Any) -> Stage:
     (inner, width), (row, column) = b.shape, b.stride()
     panels = b.as_strided((width // lanes, inner, lanes), (lanes * column, row, column))
     packed = tiles(panels.contiguous(), lanes)
-    return (
-        kernels.product,
-        a,
-        packed,
-        repeated_or_zeros(bias, out, lanes),
-        tiles(out, lanes),
-    )
+    return kernels.product, a, packed, repeated_or_zeros(bias, out, lanes), write(out, lanes)
 
 
 class Linear(torch.autograd.Function):

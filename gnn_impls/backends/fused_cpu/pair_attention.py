@@ -14,10 +14,11 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
     readable,
     repeated,
     repeated_or_zeros,
+    results,
     tiles,
 )
 from gnn_impls.backends.fused_cpu.kernels import pair_attention as kernels
-from gnn_impls.backends.fused_cpu.linear import add_chunks
+from gnn_impls.backends.fused_cpu.linear import column_sums
 from gnn_impls.backends.fused_cpu.schedule import schedule_of
 from gnn_impls.graph import Edges
 
@@ -41,7 +42,7 @@ def forward(
         kernels.attend, *edge_arguments(schedule, work, settings, h, out, group),
         tiles(h, lanes, channels), tiles(readable(inputs.targets), lanes),
         repeated(inputs.vector, lanes), repeated_or_zeros(inputs.bias, h, lanes),
-        tiles(out, lanes), tiles(shifts, group), tiles(totals, group), tiles(attended, lanes),
+        results(out, lanes), tiles(shifts, group), tiles(totals, group), results(attended, lanes),
     ))
     if rows > schedule.nodes:
         merge_hubs(schedule, shifts, totals, out, attended)
@@ -79,12 +80,12 @@ def backward(
             repeated(inputs.vector, lanes), tiles(grad, lanes, channels), tiles(softmax, group),
             tiles(grad_own, lanes), tiles(grad_vector, lanes),
         ))
-        return schedule.add_hub_rows(grad_own), add_chunks(grad_vector)
+        return schedule.add_hub_rows(grad_own), column_sums(grad_vector)
 
     grad_h, from_sources = one_pass(h, t, by_source=True)
     grad_t, from_targets = one_pass(t, h, by_source=False)
     return PairInputs(
-        grad_h, grad_t, from_sources + from_targets, add_chunks(grad_bias) if wanted.bias else None
+        grad_h, grad_t, from_sources + from_targets, column_sums(grad_bias) if wanted.bias else None
     )
 
 

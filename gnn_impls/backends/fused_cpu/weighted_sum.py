@@ -16,6 +16,7 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
     launch,
     readable,
     repeated_or_zeros,
+    results,
     strided,
     tiles,
 )
@@ -46,7 +47,7 @@ class Matrix(NamedTuple):
     def times(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         schedule, lanes = self.schedule, tile_lanes(x)
         out = empty(x, schedule.rows, x.shape[1])
-        launch(schedule.work(x.shape[1]), self._stage(x, lanes, bias, tiles(out, lanes)))
+        launch(schedule.work(x.shape[1]), self._stage(x, lanes, bias, results(out, lanes)))
         return schedule.add_hub_rows(out)
 
     def times_both(

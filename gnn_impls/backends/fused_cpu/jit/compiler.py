@@ -16,7 +16,7 @@ from gnn_impls.backends.fused_cpu.jit.cache import cached
 from gnn_impls.backends.fused_cpu.jit.vectors import Rows
 
 # One per argument: "int64" or "float64", ("constant", None or a bool), ("pointer", dtype),
-# ("rows", dtype, lanes, channels), or ("tuple", *kinds).
+# ("rows", dtype, *shape), or ("tuple", *kinds).
 Kind = Any
 
 _I64 = ir.IntType(64)
@@ -105,6 +105,7 @@ def _instruction(result: Any, *arguments: Any) -> Callable[..., Any]:
 
 @_instruction(types.int64, _SLOTS)
 def _take_next(builder: Any, frame: Any) -> Any:
+    builder.fence("seq_cst")  # makes stores that went past the cache visible
     return builder.atomic_rmw("add", frame, _I64(1), "monotonic")
 
 
@@ -130,8 +131,9 @@ def _reader(kinds: tuple[Kind, ...]) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         slots, thread, begin = values
-        # LLVM would unroll loops over a few edges, which costs branches and time to compile.
-        builder.function.attributes.add("optsize")
+        if any(isinstance(kind, Rows) for kind in arguments):
+            # Such a kernel has its own vectors. Unrolling would cost branches and time to compile.
+            builder.function.attributes.add("optsize")
         places = itertools.count()
 
         def load(value_type: Any) -> Any:

@@ -23,6 +23,7 @@ from gnn_impls.backends.fused_cpu.jit.processor import CPU
 BLOCK_ROWS = 96
 MAX_CHUNKS = 256
 CHUNK_WORK = 2**17  # a thread is worth waking for this many values read from memory
+STREAM_BYTES = 2**23
 _HUGE_PAGE = 2**21
 _APART = 32  # values between threads, and between rows that would share a few sets of the cache
 
@@ -70,6 +71,18 @@ def tiles(tensor: Tensor | None, lanes: int, channels: int = 1) -> Argument | No
     return [("rows", tensor.dtype, lanes, channels), slots, tensor]
 
 
+def results(tensor: Tensor | None, lanes: int) -> Argument | None:
+    """`tiles` that are only written. Large ones go past the cache, which keeps what is gathered."""
+    rows = tiles(tensor, lanes)
+    if (
+        rows
+        and tensor.nbytes > STREAM_BYTES
+        and not (rows[1][0] % 64 or lanes % 16 or rows[1][1] % 16)
+    ):
+        rows[0] = *rows[0], True
+    return rows
+
+
 def repeated(row: Tensor, lanes: int) -> Argument:
     """`Rows` that are all this one, [F] or [H, C]."""
     return strided(row.contiguous(), 0, row.shape[1] if row.dim() > 1 else 1, lanes)
@@ -92,11 +105,15 @@ def strided(values: Tensor, outer: int, inner: int, lanes: int = 1) -> Argument:
     return [("rows", values.dtype, lanes, 1), (_address(values), outer, inner, 0, 0, 0), values]
 
 
-def scratch(like: Tensor, work: Work, rows: int, width: int, lanes: int) -> Argument:
-    """`Rows` of which each thread has its own, for use within one stage."""
-    size = rows * width + _APART
+def scratch(like: Tensor, work: Work, width: int, lanes: int, *heights: int) -> list[Argument]:
+    """For each height, `Rows` of which each thread has its own, for use within one stage."""
+    size = sum(heights) * width + _APART
     room = like.new_empty(work.threads * size)
-    return [("rows", room.dtype, lanes, 1), (room.data_ptr(), width, 1, width, size, 0), room]
+    kind, address, parts = ("rows", room.dtype, lanes, 1), room.data_ptr(), []
+    for height in heights:
+        parts.append([kind, (address, width, 1, width, size, 0), room])
+        address += height * width * room.itemsize
+    return parts
 
 
 def handed_on(like: Tensor, work: Work, width: int) -> Callable[[int], Argument]:

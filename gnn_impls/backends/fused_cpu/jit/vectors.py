@@ -36,13 +36,14 @@ class Rows(types.Type):
     `channels` that of the third, if the rows hold heads.
     """
 
-    def __init__(self, stored: str, lanes: int, channels: int) -> None:
+    def __init__(self, stored: str, lanes: int, channels: int, past_cache: bool = False) -> None:
         self.stored, self.lanes, self.channels = stored, lanes, channels
+        self.past_cache = past_cache  # whether stores go straight to memory, in whole lines
         self.heads = max(lanes // channels, 1)  # in one vector
         self.dtype = types.float64 if stored == "float64" else types.float32
         self.element = types.uint16 if stored.endswith("16") else self.dtype
         self.row = Vector(self.dtype, lanes)
-        super().__init__(f"Rows({stored}, {lanes}, {channels})")
+        super().__init__(f"Rows({stored}, {lanes}, {channels}, {past_cache})")
 
 
 @register_model(Vector)
@@ -187,9 +188,11 @@ def _load(e: _Emitter) -> Any:
     operator.setitem,
 )
 def _store(e: _Emitter) -> Any:
-    e.builder.store(
-        e.values[2], e.row_address(e.types[2].lanes), align=e.types[0].dtype.bitwidth // 8
-    )
+    rows, address = e.types[0], e.row_address(e.types[2].lanes)
+    store = e.builder.store(e.values[2], address, align=rows.dtype.bitwidth // 8)
+    if rows.past_cache:
+        store.align = _CACHE_LINE
+        store.set_metadata("nontemporal", e.builder.module.add_metadata([_I32(1)]))
     return e.context.get_dummy_value()
 
 

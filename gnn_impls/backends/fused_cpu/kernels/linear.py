@@ -5,7 +5,7 @@ Where fewer than six are left, some are computed twice.
 
 from typing import Any
 
-from gnn_impls.backends.fused_cpu.jit.vectors import full, lanes
+from gnn_impls.backends.fused_cpu.jit.vectors import full, lanes, prefetch
 
 # fmt: off
 
@@ -32,12 +32,16 @@ def product(chunk: int, begin: int, end: int, a: Any, b: Any, bias: Any, out: An
 
 def outer(chunk: int, begin: int, end: int, a: Any, b: Any, panel: Any, sums: Any) -> None:
     """sums[chunk, k] += sum of a[i, k] * b[i]. `a` has at least six columns."""
+    block = end - begin
     for column in range(0, b.width, lanes(b)):
         for i in range(begin, end):
             panel[i - begin, 0] = b[i, column]
         for start in range(0, a.width, 6):
             k = min(start, a.width - 6)
             sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = full(b, 0)
+            for i in range(block * start // a.width, block * (start + 6) // a.width):
+                prefetch(a, (end + i, 0, column * a.width // b.width))
+                prefetch(b, (end + i, column))
             for i in range(begin, end):
                 row = panel[i - begin, 0]
                 sum0 += row * a[i, 0, k]
@@ -46,10 +50,13 @@ def outer(chunk: int, begin: int, end: int, a: Any, b: Any, panel: Any, sums: An
                 sum3 += row * a[i, 0, k + 3]
                 sum4 += row * a[i, 0, k + 4]
                 sum5 += row * a[i, 0, k + 5]
-            for total in (sum0, sum1, sum2, sum3, sum4, sum5):
-                if k >= start:
-                    sums[chunk, k, column] += total
-                k += 1
+            done = start - k  # so many of the six were in the step before
+            sums[chunk, k, column] += sum0 if done < 1 else full(b, 0)
+            sums[chunk, k + 1, column] += sum1 if done < 2 else full(b, 0)
+            sums[chunk, k + 2, column] += sum2 if done < 3 else full(b, 0)
+            sums[chunk, k + 3, column] += sum3 if done < 4 else full(b, 0)
+            sums[chunk, k + 4, column] += sum4 if done < 5 else full(b, 0)
+            sums[chunk, k + 5, column] += sum5
 
 
 def add_rows(chunk: int, begin: int, end: int, width: int, rows: Any, sums: Any) -> None:
