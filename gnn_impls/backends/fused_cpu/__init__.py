@@ -63,9 +63,16 @@ class FusedCpu(Fused):
         return F.linear(x, weight)
 
     def cost(self, problem: Problem) -> Cost:
-        layout = (32 if problem.model == "gcn" else 24) * problem.edges + 64 * problem.nodes
-        peak = (3 if problem.training and problem.model == "gcn" else 2) * problem.node_bytes
-        if problem.model == "gat":
-            scores = problem.nodes * problem.heads * problem.itemsize
-            peak += 3 * problem.node_bytes + 10 * scores if problem.training else 5 * scores
-        return Cost(layout, peak, problem.message_bytes * (2 if problem.training else 1))
+        rows, scores = problem.node_bytes, problem.nodes * problem.heads * problem.itemsize
+        layout, passes = 4 * problem.edges + 40 * problem.nodes, 2 if problem.training else 1
+        if problem.model == "gcn":
+            layout += problem.itemsize * problem.edges
+            peak = 3 * rows if problem.training else rows
+        elif problem.model == "gat":
+            peak = 6 * rows + 10 * scores if problem.training else 2 * rows + 2 * scores
+        else:
+            peak = 6 * rows + 5 * scores if problem.training else 3 * rows + 2 * scores
+        moved = problem.message_bytes * (
+            4 if problem.model == "pair" and problem.training else passes
+        )
+        return Cost(passes * layout, peak, moved)

@@ -1,6 +1,6 @@
 """The layout of the CPU kernels: edges grouped by one end, and cut into equal shares of work."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -55,7 +55,7 @@ def schedule_of(edges: Edges, by_source: bool = False, with_ids: bool = False) -
     )
 
 
-def build(edges: Edges, by_source: bool, with_ids: bool) -> Schedule:
+def build(edges: Edges, by_source: bool, with_ids: bool, hub_edges: int = 0) -> Schedule:
     nodes = edges.num_sources if by_source else edges.num_targets
     if edges.complete:
         return _all_pairs(nodes, by_source, with_ids)
@@ -65,7 +65,7 @@ def build(edges: Edges, by_source: bool, with_ids: bool) -> Schedule:
     source, target = index.contiguous().unbind()
     count = index.shape[1]
     most = count + loops
-    hub_edges = min(max(2 * most // MAX_CHUNKS, MIN_HUB_EDGES), MAX_HUB_EDGES)
+    hub_edges = hub_edges or min(max(2 * most // MAX_CHUNKS, MIN_HUB_EDGES), MAX_HUB_EDGES)
     degrees, bounds = index.new_empty(nodes), index.new_empty(MAX_CHUNKS + 1)
     spans = index.new_empty(nodes + most // hub_edges, SPAN)
     neighbours = index.new_empty(most + LOOKAHEAD, dtype=torch.int32)
@@ -78,6 +78,25 @@ def build(edges: Edges, by_source: bool, with_ids: bool) -> Schedule:
     return Schedule(
         nodes, rows, most, min(most, hub_edges), degrees, bounds, spans, neighbours, ids
     )
+
+
+def in_source_blocks(schedule: Schedule, size: int, blocks: int) -> tuple[list[Schedule], Any]:
+    """One schedule for each run of `size` neighbours, and where their positions were before.
+
+    They share one list of neighbours. `schedule` has no split hubs.
+    """
+    nodes = schedule.nodes
+    owner = torch.repeat_interleave(schedule.degrees)
+    other = schedule.neighbours[: len(owner)].long()
+    index = torch.stack([other, other // size * nodes + owner])
+    edges = Edges(index, size * blocks, index.device, num_targets=blocks * nodes)
+    whole = build(edges, by_source=False, with_ids=True, hub_edges=MAX_HUB_EDGES)
+    spans = whole.spans[: whole.rows]
+    spans[:, NODE] %= nodes
+    parts = [
+        schedule._replace(spans=part, neighbours=whole.neighbours) for part in spans.split(nodes)
+    ]
+    return parts, whole.edge_ids
 
 
 def _all_pairs(nodes: int, by_source: bool, with_ids: bool) -> Schedule:

@@ -1,7 +1,7 @@
 """The weighted sum, with the linear map on whichever side of it is cheaper."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch import Tensor
 
@@ -29,32 +29,54 @@ from gnn_impls.backends.fused_cpu.linear import (
     outer,
     panel_lanes,
 )
-from gnn_impls.backends.fused_cpu.schedule import Schedule, schedule_of
+from gnn_impls.backends.fused_cpu.schedule import Schedule, in_source_blocks, schedule_of
 from gnn_impls.graph import WeightedEdges
 from gnn_impls.graph.weights import inverse_power
 
 # More scales than this miss the first-level cache, and a copy for each edge is read faster.
 NEAR_BYTES = 2**14
+# Sources are taken in blocks that fit a core's own cache, if a row has so many edges into each.
+MIN_EDGES_PER_BLOCK = 8
 
 
-class Matrix(NamedTuple):
+class Matrix:
     """A sparse matrix whose entry for the edge e = j -> i is `scale[i] * factor[e, j]`."""
 
-    schedule: Schedule
-    factor: Argument
-    scale: Argument
+    def __init__(
+        self, schedule: Schedule, scale: Argument, factor: Argument | Tensor, may_block: bool
+    ) -> None:
+        """A tensor as `factor` has a value for each position of the schedule."""
+        self.schedule, self._scale, self._factor = schedule, scale, factor
+        self._may_block = may_block and schedule.rows == schedule.nodes
+        self._blocks: dict[int, tuple[list[Schedule], Any]] = {}
 
     def times(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         schedule, lanes = self.schedule, tile_lanes(x)
         out = empty(x, schedule.rows, x.shape[1])
-        launch(schedule.work(x.shape[1]), self._stage(x, lanes, bias, results(out, lanes)))
+        if size := self.block_size(x):
+            self._times_in_blocks(x, bias, out, lanes, size)
+        else:
+            launch(schedule.work(x.shape[1]), self._stage(x, lanes, bias, results(out, lanes)))
         return schedule.add_hub_rows(out)
+
+    def block_size(self, x: Tensor) -> int:
+        """How many rows of `x` to take at a time, or zero for all."""
+        if not self._may_block or x.nbytes <= CPU.cache_bytes:
+            return 0
+        blocks = -(-x.shape[0] * tile_lanes(x) * x.itemsize // (CPU.cache_bytes // 2))
+        pays = (
+            blocks > 2 and self.schedule.edges >= MIN_EDGES_PER_BLOCK * blocks * self.schedule.rows
+        )
+        return -(-x.shape[0] // blocks) if pays else 0
 
     def times_both(
         self, x: Tensor, b: Tensor, bias: Tensor | None, keep_sums: bool
     ) -> tuple[Tensor, Any]:
         """`self @ x @ b + bias`, and if asked for, `self @ x`."""
         schedule, lanes, (inner, width) = self.schedule, tile_lanes(x), b.shape
+        if self.block_size(x):
+            whole = self.times(x)
+            return multiply(whole, b, bias), whole
         work = schedule.work(inner, schedule.rows * inner * width // PRODUCTS_PER_VALUE)
         sums: Any
         if keep_sums or not panel_lanes(b, inner, width):
@@ -67,9 +89,39 @@ class Matrix(NamedTuple):
         return out, schedule.add_hub_rows(sums) if keep_sums else None
 
     def _stage(self, x: Tensor, lanes: int, bias: Tensor | None, out: Argument | None) -> Stage:
-        edges = self.schedule.spans, self.schedule.neighbours, self.factor, self.scale
         rows = tiles(x, lanes), repeated_or_zeros(bias, x, lanes), out
-        return kernels.weighted_sum, *edges, *rows, int(x.nbytes > CPU.cache_bytes)
+        return _stage(self.schedule, self._factor, self._scale, *rows, x.nbytes > CPU.cache_bytes)
+
+    def _times_in_blocks(self, x: Tensor, bias: Any, out: Tensor, lanes: int, size: int) -> None:
+        if size not in self._blocks:
+            parts, places = in_source_blocks(self.schedule, size, -(-x.shape[0] // size))
+            factor = self._factor
+            self._blocks[size] = parts, factor[places] if isinstance(factor, Tensor) else factor
+        parts, factor = self._blocks[size]
+        work = self.schedule.work(lanes // len(parts) + 1)
+        for start in range(0, x.shape[1], lanes):
+            first = min(start, x.shape[1] - lanes)
+            columns = slice(first, first + lanes)
+            # A tile is copied out, because rows far apart would use only a part of the cache.
+            rows, sums = tiles(x[:, columns].contiguous(), lanes), tiles(out[:, columns], lanes)
+            so_far: Any = repeated_or_zeros(None if bias is None else bias[columns], x, lanes)
+            for part in parts:
+                launch(work, _stage(part, factor, self._scale, rows, so_far, sums, False))
+                so_far = sums
+
+
+def _stage(
+    schedule: Schedule,
+    factor: Any,
+    scale: Argument,
+    x: Any,
+    bias: Any,
+    out: Any,
+    misses_cache: bool,
+) -> Stage:
+    factor = strided(factor, 1, 0) if isinstance(factor, Tensor) else factor
+    edges = schedule.spans, schedule.neighbours
+    return kernels.weighted_sum, *edges, factor, scale, x, bias, out, int(misses_cache)
 
 
 class Layout:
@@ -95,16 +147,20 @@ class Layout:
         return self._matrix(True, self._source_scale, self._target_scale)
 
     def _matrix(self, by_source: bool, own: Tensor | None, other: Tensor | None) -> Matrix:
-        one, coefficients = strided(self._one, 0, 0), self._coefficients
-        if coefficients is None:
-            schedule = schedule_of(self.edges, by_source)
-            factor = one if other is None else strided(other, 0, 1)
-            if other is not None and other.nbytes > NEAR_BYTES and not self.edges.complete:
-                factor = strided(other.index_select(0, schedule.neighbours), 1, 0)
-            scale = one if own is None else strided(own, 1, 0)
-            return Matrix(schedule, factor, scale)
-        schedule = schedule_of(self.edges, by_source, with_ids=True)
-        return Matrix(schedule, strided(coefficients[schedule.edge_ids], 1, 0), one)
+        one, coefficients, is_listed = (
+            strided(self._one, 0, 0),
+            self._coefficients,
+            not self.edges.complete,
+        )
+        schedule = schedule_of(self.edges, by_source, with_ids=coefficients is not None)
+        factor: Any = one
+        if coefficients is not None:
+            factor = coefficients[schedule.edge_ids]
+        elif other is not None and other.nbytes > NEAR_BYTES and is_listed:
+            factor = other.index_select(0, schedule.neighbours)
+        elif other is not None:
+            factor = strided(other, 0, 1)
+        return Matrix(schedule, one if own is None else strided(own, 1, 0), factor, is_listed)
 
 
 prepare = Layout

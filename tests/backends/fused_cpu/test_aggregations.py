@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from gnn_impls.backends.fused import AttentionInputs, PairInputs, Settings, SumInputs
-from gnn_impls.backends.fused_cpu import FusedCpu
+from gnn_impls.backends.fused_cpu import FusedCpu, weighted_sum
+from gnn_impls.backends.fused_cpu.jit import runtime
 from gnn_impls.backends.fused_cpu.jit.processor import CPU, describe
 from gnn_impls.backends.fused_cpu.schedule import MIN_HUB_EDGES, schedule_of
 from gnn_impls.graph import Edges, WeightedEdges
@@ -122,6 +123,31 @@ def test_the_sum(kind, inner, width):
 def test_the_sum_of_any_width(width):
     edges = graph("hubs")
     check_sum(edges, 0, width, True, torch.rand(edges.count).requires_grad_())
+
+
+@pytest.mark.parametrize(("inner", "width"), [(0, 64), (0, 120), (64, 64)])
+def test_the_sum_in_blocks_of_sources(inner, width, monkeypatch):
+    monkeypatch.setattr(CPU, "cache_bytes", 2**15)
+    edges = Edges(torch.randint(230, (2, 12_000)), 230, DEVICE).with_self_loops()
+    layout = BACKEND.prepare_gcn(WeightedEdges(edges, None, True, torch.float32))
+    assert 0 < layout.own.matrix.block_size(torch.empty(230, width)) < 100
+    check_sum(edges, inner, width, True)
+    check_sum(edges, inner, width, "row", torch.rand(edges.count))
+
+
+def test_results_that_go_past_the_cache(monkeypatch):
+    monkeypatch.setattr(runtime, "STREAM_BYTES", 0)
+    edges = graph("hubs")
+    for inner, width in ((0, 64), (0, 120), (64, 64)):
+        check_sum(edges, inner, width, True)
+    check_attention(edges, 8, 8, 64)
+    check_pair(edges, 8, 8)
+
+
+def test_scales_copied_to_each_edge(monkeypatch):
+    monkeypatch.setattr(weighted_sum, "NEAR_BYTES", 0)
+    for normalize in (True, "row", "col"):
+        check_sum(graph("looped"), 0, 64, normalize)
 
 
 @pytest.mark.parametrize("kind", KINDS)
