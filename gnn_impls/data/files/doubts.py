@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from .node_ids import find_list_of_nodes
 from .options import ReadOptions
 from .rows import OTHER_FORMATS, is_number
 from .table import Table
 
 _HEADER_FLAGS = "pass --header to skip it, or --no-header to read it as an edge"
+_ADVICE = f"{OTHER_FORMATS}; if it is, name its columns with --source and --target"
 
 
 def doubt_first_row(table: Table, index: np.ndarray, labels: np.ndarray) -> list[str]:
@@ -39,7 +41,11 @@ def check_passed_over(
             _is_filled(frame[column]),
             f"has more cells than the table's {layout.width} columns; {OTHER_FORMATS}",
         )
-    if layout.has_names or (options.source and options.target):
+    if options.source and options.target:
+        return
+    if isinstance(labels[0], str) and (name := find_list_of_nodes(labels, ",;|[")):
+        raise ValueError(f"{name[:40]!r} looks like a list of other nodes; {_ADVICE}")
+    if layout.has_names:
         return
     if isinstance(labels[0], str):
         _check_titles(table, set(labels))
@@ -53,15 +59,12 @@ def check_passed_over(
             values = {str(value).strip() for value in cells.unique()}
             if "" in values and _are_like_nodes(values - {""}, labels, column, columns.weight):
                 table.refuse_first(
-                    ~_is_filled(cells),
-                    f"is cut, or longer rows list more nodes; {OTHER_FORMATS}; "
-                    "if it is, name the columns with --source and --target",
+                    ~_is_filled(cells), f"is cut, or longer rows list more nodes; {_ADVICE}"
                 )
             could_be_nodes = _could_be_tails(values - {""}, index, labels, column)
         if could_be_nodes:
             raise ValueError(
-                f"{layout.describe(column)} could hold nodes, as in triples; if each row is one "
-                f"edge, name its columns with --source and --target; {OTHER_FORMATS}"
+                f"{layout.describe(column)} could hold nodes, as in triples; {_ADVICE}"
             )
 
 

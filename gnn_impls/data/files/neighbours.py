@@ -12,7 +12,7 @@ import numpy as np
 from .comments import check_hidden_rows, split_comments
 from .edges import Edges
 from .limits import check_counts
-from .node_ids import number_nodes
+from .node_ids import find_list_of_nodes, number_nodes
 from .options import ReadOptions
 from .rows import (
     FRACTION,
@@ -27,13 +27,15 @@ from .rows import (
 )
 
 _AFTER_SOURCE = re.compile(rb'^( *(?:"[^"\n]*"|[^\n\t,;|:"]+?)) *(?::|->)(?=\s|\Z)', re.M)
-_PUNCTUATION = b"\t,;|[]"
+_PUNCTUATION = b'\t,;|[]"'
 
 
 def read_adjacency_list(text: bytes, options: ReadOptions) -> Edges:
     comments, body = split_comments(text)
     rows = body[len(comments.leading) :]
-    if not rows.translate(None, b"0123456789 \n:->" + _PUNCTUATION):  # No name can be cut in two.
+    below_header = rows.partition(b"\n")[2] if options.header else rows
+    if not below_header.translate(None, b"0123456789 \n:->" + _PUNCTUATION):
+        # Every node is a number, so any mark between two of them is a separator.
         rows = rows.replace(b":", b": ").replace(b"->", b"-> ")
         rows = rows.translate(bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION)))
     separator = separator_in(*islice(filled_lines(rows), SAMPLE_ROWS))
@@ -119,13 +121,11 @@ def _check_targets(labels: np.ndarray, sources: set[str]) -> None:
     for name in labels:
         if name in (":", "->") or (name.endswith(":") and name[:-1] in known):
             raise ValueError(f"{name[:40]!r} is no node; mark the source in every row, or in none")
-        if name in sources:
-            continue
-        if name.startswith("{") or (FRACTION.fullmatch(name) and not fractions_are_names):
+        is_fraction = FRACTION.fullmatch(name) and not fractions_are_names
+        if (is_fraction or name.startswith("{")) and name not in sources:
             raise ValueError(
                 f"{name[:40]!r} looks like a weight, which this format does not have; if each row "
                 "is one edge, pass --format edge_list with --source, --target and --weight"
             )
-        parts = re.split(r"[,;| ]+", name.strip("[],;"))
-        if parts != [name] and known.issuperset(parts):
-            raise ValueError(f"{name[:40]!r} holds other nodes; use one separator, and no brackets")
+    if name := find_list_of_nodes(labels, ",;|[ "):
+        raise ValueError(f"{name[:40]!r} holds other nodes; use one separator, and no brackets")

@@ -73,3 +73,15 @@ def node_positions(ids: np.ndarray, nodes: range) -> np.ndarray:
         )
     positions = ids.astype(np.int64, copy=False)
     return positions - nodes.start if nodes.start else positions
+
+
+def find_list_of_nodes(names: np.ndarray, marks: str) -> str | None:
+    """A name such as `b,c` or `[b, c]`, with one of `marks`, where b and c are nodes themselves."""
+    has_mark = re.compile(f"[{re.escape(marks)}]").search
+    suspects = list(filter(has_mark, names))
+    known = set(names) if suspects else set()
+    for name in suspects:
+        parts = re.split(r"[,;| ]+", name.strip("[],;"))
+        if parts != [name] and known.issuperset(parts):
+            return name
+    return None

@@ -21,6 +21,8 @@ ENDS = {"source": "1", "target": "2"}
         ("a,b,c,d\nc,d\nd,c\n", "line 1 .*adjacency_list"),
         (LONG.replace("\n", ",\n") + "5,6,7\n", "line 1 .*adjacency_list"),
         ("1,2,\n" + LONG + "5,6,7\n", "line 1502 .*more cells"),
+        ("1\t2,3\n2\t3\n3\t1,2\n", "'2,3' looks like a list.*adjacency_list"),
+        ('from,to\n1,"[2, 3]"\n2,3\n3,1\n', "looks like a list.*adjacency_list"),
         ("9 2\n1 2\n2 3\n", "line 1 .*counts.*--header"),
         ("3 2\na b\nb c\n", "line 1 .*counts.*--header"),
         ("3 3 2\n1 2 0.5\n2 3 4\n", "line 1 .*counts.*--header"),

@@ -124,8 +124,9 @@ def test_a_first_node_that_could_be_a_title_is_pointed_out(load):
     assert load("Title\na pp b\n", "g.sif", header=True).graph.num_nodes == 2
 
 
-def test_a_header_above_an_adjacency_list(edges):
-    text = "node,neighbours\n1,2,3\n"
+@pytest.mark.parametrize("row", ["1,2,3", '1,"[2, 3]"'])
+def test_a_header_above_an_adjacency_list(edges, row):
+    text = f"node,neighbours\n{row}\n"
     with pytest.raises(ValueError, match=r"line 1 .*--header"):
         edges(text, format="adjacency_list")
     assert edges(text, format="adjacency_list", header=True) == "1>2 1>3"
