@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gnn_impls.models import GCN as GCN
     from gnn_impls.models import DeepGAT as DeepGAT
     from gnn_impls.suite.compare import compare as compare
+    from gnn_impls.suite.compare_model import compare_model as compare_model
 
 __version__ = "0.1.0"
 
@@ -41,6 +42,7 @@ _HOMES = {
     "GCN": "models",
     "DeepGAT": "models",
     "compare": "suite.compare",
+    "compare_model": "suite.compare_model",
 }
 __all__ = list(_HOMES)
 

@@ -13,7 +13,7 @@ MEAN_DEGREE = 4  # as in Cora
 
 def _layers(*models: str) -> tuple[Shape, ...]:
     """The default shape of each model."""
-    return tuple(default_shape(model) for model in models if model in MODELS)
+    return tuple(map(default_shape, models))
 
 
 @dataclass(frozen=True)
