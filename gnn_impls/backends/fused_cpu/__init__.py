@@ -5,14 +5,12 @@ from importlib import import_module
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.backends.fused import Fused, Kernels, Settings
 from gnn_impls.backends.protocol import Cost, Problem
 
 _MODULES = {"gcn": "weighted_sum", "gat": "additive_attention", "pair": "pair_attention"}
-MIN_LINEAR_ROWS = 256  # for fewer, calling our own product costs more than it saves
 
 
 @functools.cache
@@ -54,13 +52,6 @@ class FusedCpu(Fused):
         self, layout: Any, heads: int, channels: int, dtype: Any, settings: Settings
     ) -> Tensor:
         return _module("heads").kept(layout.count, heads, settings)
-
-    def linear(self, x: Tensor, weight: Tensor) -> Tensor:
-        if x.dim() == 2 and x.shape[0] >= MIN_LINEAR_ROWS:
-            own = _module("linear")
-            if own.panel_lanes(x, *weight.shape[::-1]) and not torch.is_autocast_enabled("cpu"):
-                return own.Linear.apply(x, weight)
-        return F.linear(x, weight)
 
     def cost(self, problem: Problem) -> Cost:
         rows, scores = problem.node_bytes, problem.nodes * problem.heads * problem.itemsize

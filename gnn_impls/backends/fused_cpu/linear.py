@@ -23,16 +23,18 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
 )
 from gnn_impls.backends.fused_cpu.kernels import linear as kernels
 from gnn_impls.backends.fused_cpu.schedule import Schedule
-from gnn_impls.compat.torch import has_memory
 
+MIN_ROWS = 1024  # for fewer, setting up our own product costs more than it saves
 MAX_WEIGHTS = 512 * 512  # a larger matrix needs the blocking of a general library
 MAX_WEIGHTS_BESIDE_TUNED_BLAS = 64 * 64  # these fit any first-level cache
 SERIAL_VALUES = 2**15  # torch adds up fewer than these on one thread
 PRODUCTS_PER_VALUE = 8  # so many multiplications take as long as one value read from memory
 
 
-def panel_lanes(like: Tensor, inner: int, width: int) -> int:
-    """The lanes of our product with an [inner, width] matrix, or zero if it is left to torch."""
+def panel_lanes(like: Tensor, rows: int, inner: int, width: int) -> int:
+    """The lanes of our product of [rows, inner] and [inner, width], or 0 to leave it to torch."""
+    if rows < MIN_ROWS:
+        return 0
     most = MAX_WEIGHTS_BESIDE_TUNED_BLAS if CPU.has_tuned_blas else MAX_WEIGHTS
     if like.dtype is not torch.float32 or CPU.register_bytes < 32 or not 0 < inner * width <= most:
         return 0
@@ -50,13 +52,12 @@ def multiply(
 ) -> Tensor:
     """`a @ b + bias` for a tall `a`. Further stages can `then` read the new rows of `out`."""
     (rows, inner), width = a.shape, b.shape[1]
-    out = empty(a, rows, width) if out is None else out
-    if lanes := panel_lanes(a, inner, width):
+    if lanes := panel_lanes(a, rows, inner, width):
+        out = empty(a, rows, width) if out is None else out
         then = _product(tiles(a.contiguous(), 1), b, bias, out, lanes, tiles), *then
-    elif bias is None:
-        torch.mm(a.detach(), b.detach(), out=out)
     else:
-        torch.addmm(bias.detach(), a.detach(), b.detach(), out=out)
+        out = empty(a, rows, width) if out is None and rows >= MIN_ROWS else out
+        out = torch.mm(a, b, out=out) if bias is None else torch.addmm(bias, a, b, out=out)
     if then:
         launch(divide(rows, rows * (width + inner * width // PRODUCTS_PER_VALUE)), *then)
     return out
@@ -70,21 +71,21 @@ def multiply_sums(
     If `panel_lanes` allows our own product, `sums` may also be rows that are `handed_on`.
     """
     out = empty(b, schedule.rows, b.shape[1])
-    if lanes := panel_lanes(b, *b.shape):
+    if lanes := panel_lanes(b, schedule.rows, *b.shape):
         a = tiles(sums, 1) if isinstance(sums, Tensor) else sums
         launch(work, stage, _product(a, b, bias, out, lanes, results))
     else:
         launch(work, stage)
         multiply(sums, b, bias, out)
     if bias is not None and schedule.rows > schedule.nodes:
-        out[schedule.nodes :] -= bias.detach()
+        out[schedule.nodes :] -= bias
     return schedule.add_hub_rows(out)
 
 
 def outer(a: Tensor, b: Tensor) -> Tensor:
     """`a.T @ b` for tall `a` and `b`."""
     (rows, inner), width = a.shape, b.shape[1]
-    if not (lanes := panel_lanes(a, inner, width)):
+    if not (lanes := panel_lanes(a, rows, inner, width)):
         return a.T @ b
     # Each chunk has sums of its own. Together they take half the room of the larger factor.
     most = min(max(rows // max(2 * min(inner, width), BLOCK_ROWS), 2), 64)
@@ -111,20 +112,3 @@ def _product(a: Any, b: Tensor, bias: Tensor | None, out: Tensor, lanes: int, wr
     panels = b.as_strided((width // lanes, inner, lanes), (lanes * column, row, column))
     packed = tiles(panels.contiguous(), lanes)
     return kernels.product, a, packed, repeated_or_zeros(bias, out, lanes), write(out, lanes)
-
-
-class Linear(torch.autograd.Function):
-    """`x @ weight.T`."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return multiply(x, weight.T)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        (x, weight), (for_x, for_weight) = ctx.saved_tensors, ctx.needs_input_grad
-        if torch.is_grad_enabled() or not has_memory(grad):
-            return grad @ weight, grad.T @ x
-        grad = grad.contiguous()
-        return multiply(grad, weight) if for_x else None, outer(grad, x) if for_weight else None

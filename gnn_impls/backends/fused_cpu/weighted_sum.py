@@ -36,7 +36,7 @@ from gnn_impls.graph.weights import inverse_power
 # More scales than this miss the first-level cache, and a copy for each edge is read faster.
 NEAR_BYTES = 2**14
 # Sources are taken in blocks that fit a core's own cache, if a row has so many edges into each.
-MIN_EDGES_PER_BLOCK = 8
+MIN_EDGES_PER_BLOCK = 12
 
 
 class Matrix:
@@ -61,7 +61,7 @@ class Matrix:
 
     def block_size(self, x: Tensor) -> int:
         """How many rows of `x` to take at a time, or zero for all."""
-        if not self._may_block or x.nbytes <= CPU.cache_bytes:
+        if not (CPU.has_slow_shared_cache and self._may_block):
             return 0
         blocks = -(-x.shape[0] * tile_lanes(x) * x.itemsize // (CPU.cache_bytes // 2))
         pays = (
@@ -73,13 +73,14 @@ class Matrix:
         self, x: Tensor, b: Tensor, bias: Tensor | None, keep_sums: bool
     ) -> tuple[Tensor, Any]:
         """`self @ x @ b + bias`, and if asked for, `self @ x`."""
-        schedule, lanes, (inner, width) = self.schedule, tile_lanes(x), b.shape
-        if self.block_size(x):
+        schedule, (inner, width) = self.schedule, b.shape
+        if not panel_lanes(b, schedule.rows, inner, width) or self.block_size(x):
             whole = self.times(x)
             return multiply(whole, b, bias), whole
         work = schedule.work(inner, schedule.rows * inner * width // PRODUCTS_PER_VALUE)
+        lanes = tile_lanes(x)
         sums: Any
-        if keep_sums or not panel_lanes(b, inner, width):
+        if keep_sums:
             sums = empty(x, schedule.rows, inner)
             written = tiles(sums, lanes)
         else:
@@ -120,8 +121,17 @@ def _stage(
     misses_cache: bool,
 ) -> Stage:
     factor = strided(factor, 1, 0) if isinstance(factor, Tensor) else factor
-    edges = schedule.spans, schedule.neighbours
-    return kernels.weighted_sum, *edges, factor, scale, x, bias, out, int(misses_cache)
+    return (
+        kernels.weighted_sum,
+        schedule.spans,
+        schedule.neighbours,
+        factor,
+        scale,
+        x,
+        bias,
+        out,
+        int(misses_cache),
+    )
 
 
 class Layout:

@@ -4,13 +4,19 @@ import pytest
 import torch
 
 from gnn_impls.backends.fused import AttentionInputs, PairInputs, Settings, SumInputs
-from gnn_impls.backends.fused_cpu import FusedCpu, weighted_sum
+from gnn_impls.backends.fused_cpu import FusedCpu, linear, weighted_sum
 from gnn_impls.backends.fused_cpu.jit import runtime
 from gnn_impls.backends.fused_cpu.jit.processor import CPU, describe
 from gnn_impls.backends.fused_cpu.schedule import MIN_HUB_EDGES, schedule_of
 from gnn_impls.graph import Edges, WeightedEdges
 
 BACKEND, DEVICE = FusedCpu(), torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def _small_graphs_are_treated_as_large(monkeypatch):
+    monkeypatch.setattr(linear, "MIN_ROWS", 100)
+    monkeypatch.setattr(runtime, "CHUNK_WORK", 2**13)
 
 
 def graph(kind):
@@ -66,8 +72,8 @@ def check(aggregation, layout, inputs, dropout=0.0, tolerance=2e-5):
 def check_sum(edges, inner, width, normalize=False, weight=None, x=None):
     layout = BACKEND.prepare_gcn(WeightedEdges(edges, weight, normalize, torch.float32))
     x = leaf(edges.num_sources, inner or width) if x is None else x
-    linear = leaf(width, inner) if inner else None
-    check("gcn", layout, SumInputs(x, linear, leaf(width), layout.learned))
+    matrix = leaf(width, inner) if inner else None
+    check("gcn", layout, SumInputs(x, matrix, leaf(width), layout.learned))
 
 
 def attention_inputs(edges, heads, channels, inner=0, edge_scores=False, scale=0.3):
@@ -128,7 +134,8 @@ def test_the_sum_of_any_width(width):
 @pytest.mark.parametrize(("inner", "width"), [(0, 64), (0, 120), (64, 64)])
 def test_the_sum_in_blocks_of_sources(inner, width, monkeypatch):
     monkeypatch.setattr(CPU, "cache_bytes", 2**15)
-    edges = Edges(torch.randint(230, (2, 12_000)), 230, DEVICE).with_self_loops()
+    monkeypatch.setattr(CPU, "has_slow_shared_cache", True)
+    edges = Edges(torch.randint(230, (2, 15_000)), 230, DEVICE).with_self_loops()
     layout = BACKEND.prepare_gcn(WeightedEdges(edges, None, True, torch.float32))
     assert 0 < layout.own.matrix.block_size(torch.empty(230, width)) < 100
     check_sum(edges, inner, width, True)

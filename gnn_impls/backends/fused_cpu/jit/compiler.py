@@ -1,8 +1,10 @@
 """Compile a kernel for the kinds of one call's arguments."""
 
 import ast
+import gc
 import inspect
 import itertools
+import linecache
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -29,25 +31,42 @@ inlined: Any = numba.njit(inline="always")
 
 def compile_kernel(kernel: Callable[..., None], kinds: tuple[Kind, ...]) -> Any:
     """A C function `(chunk, begin, end, slots, thread)` that reads its arguments from `slots`."""
-    source = inspect.getsource(kernel)
+    path = kernel.__code__.co_filename
 
     def build(symbol: str) -> Any:
         # The kernel's body becomes that function. Calling it from a wrapper would make Numba
         # optimise and translate it twice.
-        function: Any = ast.increment_lineno(ast.parse(source), kernel.__code__.co_firstlineno - 1)
+        function: Any = ast.increment_lineno(
+            ast.parse(inspect.getsource(kernel)), kernel.__code__.co_firstlineno - 1
+        )
         function = function.body[0]
         names = [argument.arg for argument in function.args.args]
         arguments = dict(zip(names[3:], kinds, strict=True))
         constants = {name: kind[1] for name, kind in arguments.items() if kind[0] == "constant"}
         read = {name: kind for name, kind in arguments.items() if name not in constants}
         header = f"def {symbol}({', '.join(names[:3])}, _slots, _thread):"
-        module: Any = ast.parse(f"{header} {', '.join(read)}, = _read(_slots, _thread, {names[1]})")
-        module.body[0].body += function.body
+        tree: Any = ast.parse(f"{header} {', '.join(read)}, = _read(_slots, _thread, {names[1]})")
+        tree.body[0].body += _Pruner(constants).visit(function).body
         scope = {**kernel.__globals__, **constants, "_read": _reader(tuple(read.values()))}
-        exec(compile(module, kernel.__code__.co_filename, "exec"), scope)
+        exec(compile(tree, path, "exec"), scope)
         return _to_c(scope[symbol], *[types.int64] * 3, _SLOTS, types.int64)
 
-    return cached(kernel.__name__, f"{source}{kinds}", build)
+    return cached(kernel.__name__, f"{linecache.getlines(path)}{kinds}", build)
+
+
+class _Pruner(ast.NodeTransformer):
+    """Takes out each `if` that the constants decide, before Numba spends time on both sides."""
+
+    def __init__(self, constants: dict[str, Any]) -> None:
+        self.constants = constants
+
+    def visit_If(self, branch: ast.If) -> Any:
+        self.generic_visit(branch)
+        try:
+            holds = eval(ast.unparse(branch.test), {"__builtins__": {}}, self.constants)
+        except NameError:
+            return branch
+        return (branch.body if holds else branch.orelse) or ast.copy_location(ast.Pass(), branch)
 
 
 def compile_worker() -> Any:
@@ -83,7 +102,14 @@ def _work(worker: int, _: int, frame: Any) -> None:
 
 
 def _to_c(function: Any, *arguments: Any) -> Any:
-    return numba.cfunc(types.void(*arguments), error_model="numpy")(function)
+    # Numba makes so many objects that the collector would walk all of torch's again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return numba.cfunc(types.void(*arguments), error_model="numpy", no_rewrites=True)(function)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _instruction(result: Any, *arguments: Any) -> Callable[..., Any]:

@@ -15,6 +15,7 @@ class Processor:
     cache_bytes: int  # of the largest cache that a core has to itself
     converts_half: bool  # whether one instruction widens float16
     has_tuned_blas: bool  # whether torch's matrix product comes from the CPU's own maker
+    has_slow_shared_cache: bool  # whether rows from there come several times more slowly
 
     @property
     def tile_bytes(self) -> int:
@@ -46,6 +47,8 @@ def describe(triple: str, name: str, features: str) -> Processor:
         converts_half={"+f16c", "+avx"} <= has or triple.startswith(("aarch64", "arm64")),
         # Only AMD's processors have SSE4a, and torch's x86 builds use Intel's library.
         has_tuned_blas="+sse4a" not in has,
+        # Intel's server cores reach it over a mesh. On AMD's it is nearly as fast as their own.
+        has_slow_shared_cache=register_bytes == 64 and "+sse4a" not in has,
     )
 
 

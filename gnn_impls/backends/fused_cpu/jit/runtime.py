@@ -23,7 +23,7 @@ from gnn_impls.backends.fused_cpu.jit.processor import CPU
 BLOCK_ROWS = 96
 MAX_CHUNKS = 256
 CHUNK_WORK = 2**17  # a thread is worth waking for this many values read from memory
-STREAM_BYTES = 2**23
+STREAM_BYTES = 2**23  # a larger result would not stay in a shared cache beside its inputs
 _HUGE_PAGE = 2**21
 _APART = 32  # values between threads, and between rows that would share a few sets of the cache
 
@@ -52,12 +52,14 @@ class Work(NamedTuple):
     rows: int
     chunks: int = 1
     threads: int = 1
-    bounds: Tensor | None = None  # where each of at least `chunks` equal shares of work starts
+    bounds: Tensor | None = None  # where each of MAX_CHUNKS equal shares of work starts
     block: int = BLOCK_ROWS  # stages take turns on so many rows, which stay in the cache
 
 
 def divide(rows: int, values: int, most: int = MAX_CHUNKS, bounds: Tensor | None = None) -> Work:
     """Work that reads so many `values`, in a power of two of chunks, which deals out evenly."""
+    if values < 2 * CHUNK_WORK:
+        return Work(rows)
     chunks = 1 << max(min(values // CHUNK_WORK, most, MAX_CHUNKS).bit_length() - 1, 0)
     return Work(rows, chunks, min(chunks, torch.get_num_threads()), bounds)
 
@@ -73,13 +75,11 @@ def tiles(tensor: Tensor | None, lanes: int, channels: int = 1) -> Argument | No
 
 def results(tensor: Tensor | None, lanes: int) -> Argument | None:
     """`tiles` that are only written. Large ones go past the cache, which keeps what is gathered."""
-    rows = tiles(tensor, lanes)
-    if (
-        rows
-        and tensor.nbytes > STREAM_BYTES
-        and not (rows[1][0] % 64 or lanes % 16 or rows[1][1] % 16)
-    ):
-        rows[0] = *rows[0], True
+    rows: Any = tiles(tensor, lanes)
+    if tensor is not None and tensor.nbytes > STREAM_BYTES:
+        address, stride = rows[1][:2]
+        if address % 64 == stride % 16 == lanes % 16 == 0:  # every tile is whole cache lines
+            rows[0] = *rows[0], True
     return rows
 
 
@@ -127,28 +127,30 @@ def handed_on(like: Tensor, work: Work, width: int) -> Callable[[int], Argument]
 def launch(work: Work, *stages: Stage) -> None:
     """Run the stages, in order, on every block of rows. An idle thread takes the next chunk."""
     rows, chunks, threads, bounds, block = work
-    shares = (0, 0) if bounds is None else (bounds.shape[0] - 1, bounds.data_ptr())
+    shares = (0, 0) if bounds is None else (MAX_CHUNKS, bounds.data_ptr())
     frame = [0, chunks, rows, block, *shares, 0]
     for kernel, *arguments in stages:
-        slots: list[int] = []
-        key = kernel, *[_describe(argument, slots) for argument in arguments]
-        if key not in _compiled:
-            _compiled.setdefault(key, compile_kernel(kernel, key[1:]))
-        frame += _compiled[key].address, len(slots), *slots
+        start, kinds = len(frame), [kernel]
+        frame += 0, 0
+        for argument in arguments:
+            if type(argument) is list:
+                kinds.append(argument[0])
+                frame += argument[1]
+            else:
+                kinds.append(_describe(argument, frame))
+        key = tuple(kinds)
+        function = _compiled.get(key) or _compiled.setdefault(key, compile_kernel(kernel, key[1:]))
+        frame[start], frame[start + 1] = function.address, len(frame) - start - 2
     frame[6] = len(frame)
-    if "worker" not in _compiled:
-        _compiled.setdefault("worker", compile_worker())
+    worker = _compiled.get("worker") or _compiled.setdefault("worker", compile_worker())
     memory = array("q", frame)
-    if _parallel_for(0, threads, 1, _compiled["worker"].address, memory.buffer_info()[0]):
+    if _parallel_for(0, threads, 1, worker.address, memory.buffer_info()[0]):
         raise RuntimeError(f"torch could not run the kernel {stages[0][0].__name__}")
 
 
 def _describe(argument: Any, slots: list[int]) -> Any:
     """The argument's kind. Its values join `slots`."""
     kind = type(argument)
-    if kind is list:
-        slots += argument[1]
-        return argument[0]
     if kind is int:
         slots.append(argument)
         return "int64"
@@ -173,7 +175,9 @@ def _address(tensor: Tensor) -> int:
 
 def empty(like: Tensor, *shape: int) -> Tensor:
     """An uninitialised tensor for sums of `like`. A large one asks for huge pages, as in NumPy."""
-    tensor = like.new_empty(shape, dtype=summed_in(like))
+    tensor = (
+        like.new_empty(shape) if like.itemsize > 2 else like.new_empty(shape, dtype=torch.float32)
+    )
     if tensor.nbytes >= 2 * _HUGE_PAGE and sys.platform == "linux":
         start = -(-tensor.data_ptr() // _HUGE_PAGE) * _HUGE_PAGE
         size = (tensor.data_ptr() + tensor.nbytes - start) // _HUGE_PAGE * _HUGE_PAGE
