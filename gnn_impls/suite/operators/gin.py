@@ -43,10 +43,12 @@ class Gin(Operator):
     def reference(self, layer: Any, inputs: Inputs) -> Expected:
         ones = torch.ones_like(inputs.edge_index[0]).double()
         total = weighted_sum(inputs.x.double(), inputs.edge_index, ones, inputs.size[1])
+        if inputs.x.itemsize == 2:  # a half layer rounds the sum, which decides many a kink
+            total = total + (total.to(inputs.x.dtype) - total).detach()
         if inputs.own is not None:
             total = total + (1 + layer.eps.double()) * inputs.own.double()
         hidden = linear(total, layer.nn[0])
-        # Rounding grows with a hub's sum, and a half type rounds that sum before the MLP.
+        # Rounding grows with a node's sum, and is coarser in a half type.
         size = hidden.detach().abs()
         margin = max(KINK_MARGIN, torch.finfo(inputs.x.dtype).eps / 4) * size.amax(1)
         return Expected(linear(hidden.relu(), layer.nn[2]), size.amin(1) < margin)
