@@ -1,10 +1,19 @@
+import doctest
+import importlib
+import inspect
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
+import gnn_impls
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [
+    path for path in sorted(ROOT.glob("gnn_impls/**/*.py")) if ">>> " in path.read_text()
+]
 
 
 def blocks(page):
@@ -17,6 +26,34 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "example"}
     for block in blocks(page):
         exec(compile(block, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: path.stem)
+def test_the_docstrings_run(path):
+    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    failed, attempted = doctest.testmod(module)
+    assert attempted and not failed
+
+
+def test_the_documented_signatures_are_true():
+    rows = re.findall(
+        r"^\| `(\w+Conv)(\(.*?\))` \| `layer(\(.*?\))`", (ROOT / "docs/python.md").read_text(), re.M
+    )
+    assert len(rows) == 5
+    for name, *documented in rows:
+        layer = getattr(gnn_impls, name)
+        for text, method in zip(documented, (layer.__init__, layer.forward), strict=True):
+            parameters = list(inspect.signature(method).parameters.values())[1:]
+            bare = [each.replace(annotation=each.empty) for each in parameters]
+            assert text == str(inspect.Signature(bare)).replace("'", '"')
+
+
+def test_the_sage_example_trains_both_models_alike(capsys):
+    runpy.run_path(ROOT / "examples/accelerate_sage.py")["main"](nodes=300, batch_size=8, steps=3)
+    printed = capsys.readouterr().out
+    plain, fast = map(float, re.search(r"([\d.]+) with PyG, ([\d.]+)", printed).groups())
+    assert fast == pytest.approx(plain, abs=1e-3)
+    assert "times as fast" in printed
 
 
 def test_links_lead_somewhere():

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from gnn_impls.backends import registry
 from gnn_impls.backends.layouts import Prepared, prepare
-from gnn_impls.backends.layouts import resolve as resolve
 from gnn_impls.backends.protocol import BackendUnavailable
 from gnn_impls.backends.request import Links, Operands, Request, cast
 from gnn_impls.compat.torch import is_transformed

@@ -50,7 +50,7 @@ def test_an_explainer_masks_the_edges(kind):
 
 def test_an_explainer_reaches_a_subclass_of_a_layer_in_use():
     parent, x, edges = GCNConv(6, 7, bias=False), *inputs()
-    child = type("Child", (type(parent),), {})(6, 7, bias=False)
+    child = type("Child", (type(parent),), {})(6, 7, add_self_loops=False, bias=False)
     explain = explainer(Model(child), GNNExplainer())
     assert not explain.get_masked_prediction(x, edges, None, torch.zeros(EDGES)).any()
 
