@@ -9,8 +9,10 @@ from gnn_impls.backends.protocol import Backend
 from gnn_impls.backends.registry import get_backend, why_unavailable
 from gnn_impls.graph import Edges
 
-# The share of all pairs above which a CPU's dense product is ahead of each sparse weighted sum.
-DENSE_BEATS = {"fused_cpu": 0.65, "csr": 0.3}
+# On a CPU, a pair of nodes in a dense product costs about this share of an edge in a sparse one.
+DENSE_COST_PER_PAIR = 0.55
+# Starting a sparse product costs about as much as this many edges, and a dense one far less.
+SPARSE_COST_PER_CALL = 8_000
 
 
 def choose(aggregation: str, edges: Edges) -> Backend:
@@ -19,8 +21,13 @@ def choose(aggregation: str, edges: Edges) -> Backend:
     name = _fused(edges.device) or ("dense" if edges.complete else _plain(edges.device))
     if aggregation == "gcn" and edges.device.type == "cpu":
         pairs = edges.num_sources * edges.num_targets / edges.blocks
-        name = "dense" if edges.count > DENSE_BEATS[name] * pairs else name
+        if DENSE_COST_PER_PAIR * pairs < edges.count + SPARSE_COST_PER_CALL:
+            return get_backend("dense")
     return get_backend(name)
+
+
+def for_linear_maps(x: torch.Tensor) -> Backend:
+    return get_backend((x.is_cpu and _fused(x.device)) or "edge_list")
 
 
 def under_transforms(edges: Edges) -> Backend:

@@ -1,5 +1,6 @@
 """Run one aggregation: find the graph, settle the precision, and call the back end."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -114,7 +115,7 @@ def _may_have_spread_a_nan(prepared: Prepared, graph: Graph, out: Tensor) -> boo
     """A matrix multiplies every row by its zeros too, so one NaN would reach every node."""
     if prepared.backend.group != "dense" or graph._edges.complete or is_transformed():
         return False
-    return not out.detach().sum().isfinite()
+    return not math.isfinite((out.detach() if out.requires_grad else out).sum())
 
 
 def _equal_on_all_threads(given: Tensor, kept: Tensor) -> bool:

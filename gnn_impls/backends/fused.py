@@ -36,7 +36,7 @@ class SumInputs(NamedTuple):
     def plain(self, layout: "Layout", settings: Settings, keep: Tensor | None) -> Tensor:
         scale = layout.weighted.coefficients() if self.coefficients is None else self.coefficients
         x = self.x if self.linear is None else F.linear(self.x, self.linear)
-        return _sum_rows(layout.edges, scale, x, self.bias)
+        return sum_rows(layout.edges, scale, x, self.bias)
 
 
 class AttentionInputs(NamedTuple):
@@ -236,10 +236,10 @@ def _plain_backward(call: _Call, inputs: Any, grad: Tensor, wanted: Any) -> list
 
 def _attend(edges: Edges, scores: Tensor, keep: Tensor | None, h: Tensor, bias: Any) -> Tensor:
     alpha = segment_softmax(scores, edges.target, edges.num_targets)
-    return _sum_rows(edges, alpha if keep is None else alpha * keep, h, bias)
+    return sum_rows(edges, alpha if keep is None else alpha * keep, h, bias)
 
 
-def _sum_rows(edges: Edges, scale: Tensor, x: Tensor, bias: Tensor | None) -> Tensor:
+def sum_rows(edges: Edges, scale: Tensor, x: Tensor, bias: Tensor | None) -> Tensor:
     messages = scale[..., None] * x[edges.source]
     out = x.new_zeros(edges.num_targets, *x.shape[1:]).index_add(0, edges.target, messages)
     return out if bias is None else out + bias

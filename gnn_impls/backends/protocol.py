@@ -187,6 +187,10 @@ class Backend:
         """Override this to speed up the layer's `x @ weight.T` on dense features."""
         return F.linear(x, weight)
 
+    def affine(self, x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
+        """Override this to speed up a layer's other linear maps. `addend` is [F'] or [N, F']."""
+        return self.linear(x, weight) if addend is None else torch.addmm(addend, x, weight.T)
+
     def cost(self, problem: Problem) -> Cost | None:
         """Predict a call, so that a hopeless benchmark cell is skipped. None means unknown."""
         return None

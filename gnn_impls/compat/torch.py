@@ -20,12 +20,14 @@ _exclusion_guard = _find("_C._SetExcludeDispatchKeyGuard")
 _AUTOGRAD_KEYS = [
     _find(f"_C.DispatchKey.{name}") for name in ("AutogradFunctionality", "ADInplaceOrView")
 ]
+_frame_callback = _find("_C._dynamo.eval_frame.get_eval_frame_callback")
 _has_global_hook = _find("nn.modules.module._has_any_global_hook")
 
 SEES_TRANSFORMS = bool(
     _functorch_is_active and _dispatch_modes and hasattr(forward_ad, "_current_level")
 )
 HAS_AUTOGRAD_IN_OPS = None not in (_exclusion_guard, *_AUTOGRAD_KEYS)
+_SEES_MEMBERS = vars(nn.Module()).keys() >= {"_parameters", "_modules"}
 _SEES_HOOKS = _has_global_hook is not None and vars(nn.Module()).keys() >= {
     *("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 }
@@ -41,6 +43,19 @@ def is_intercepted() -> bool:
     return SEES_TRANSFORMS and _dispatch_modes() > 0
 
 
+def is_plain_eager() -> bool:
+    """Whether torch runs each call at once on plain data, with nothing recording or compiling."""
+    return not (
+        torch.compiler.is_compiling()
+        or not (SEES_TRANSFORMS and _frame_callback)
+        or _frame_callback() is not None
+        or _dispatch_modes()
+        or _functorch_is_active()
+        or forward_ad._current_level >= 0
+        or torch.jit.is_tracing()
+    )
+
+
 def has_own_hooks(module: Any) -> bool:
     return bool(
         not _SEES_HOOKS
@@ -54,6 +69,16 @@ def has_own_hooks(module: Any) -> bool:
 def may_have_hooks(module: nn.Module) -> bool:
     """Whether calling `module` may do more than its `forward`."""
     return has_own_hooks(module) or bool(_has_global_hook())
+
+
+def member(module: Any, name: str) -> Any:
+    """`getattr` for a parameter or a submodule, without the microsecond of `nn.Module`'s own."""
+    if _SEES_MEMBERS:
+        if name in module._parameters:
+            return module._parameters[name]
+        if name in module._modules:
+            return module._modules[name]
+    return getattr(module, name)
 
 
 def has_memory(tensor: Tensor) -> bool:

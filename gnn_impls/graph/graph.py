@@ -184,7 +184,7 @@ class Graph(HasCache):
         return weight.to(self.device)
 
     def _listed(self) -> Graph:
-        """This graph with its edges listed. Back ends take `complete` to mean that all are alike."""
+        """This graph with its edges listed: back ends take `complete` to mean all are alike."""
         edges = self._edges
         if not edges.complete:
             return self

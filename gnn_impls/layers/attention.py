@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from gnn_impls.backends import dispatch
+from gnn_impls.backends.fused import sum_rows
 from gnn_impls.backends.layouts import layer_edges
 from gnn_impls.backends.request import Links, Operands, Request, cast
 from gnn_impls.backends.softmax import edge_scores, pair_scores, segment_softmax
+from gnn_impls.compat.torch import member
 from gnn_impls.graph import adj_t
 from gnn_impls.layers import inputs
-from gnn_impls.layers.linear import project
 from gnn_impls.layers.road import TwoRoads
 
 
@@ -31,47 +32,55 @@ class Attending(TwoRoads):
             raise inputs.Detour("the values of adj_t are edge features")
         if is_matrix and self._as_pyg and adj_t.has_repeated_entries(links.value):
             raise inputs.Detour("PyG merges the repeated entries of adj_t")
-        # PyG's weights are the very ones that it sums with: after dropout, and in the gradient.
-        is_used = torch.is_grad_enabled() or (self.training and self.dropout)
-        is_apart = is_matrix or is_used or torch.compiler.is_compiling()
+        is_dropped = self.training and self.dropout  # PyG returns the weights after dropout
+        is_pygs_own = is_matrix or is_dropped or torch.compiler.is_compiling()
         if wants_weights and (
-            torch.compiler.is_exporting() or (self._backend == "auto" and is_apart)
+            torch.compiler.is_exporting() or (self._backend == "auto" and is_pygs_own)
         ):
             raise inputs.Detour("the attention weights are asked for")
+
+    def _attend(
+        self, links: Links, request: Request, operands: Operands, wants_weights: Any
+    ) -> Any:
+        """The heads' output [..., T, H, C], and if wanted, the edges with their attention."""
+        out = self._aggregate(links, request, operands)
+        return _with_attention(out, links, request, operands) if wants_weights else (out, None)
 
     def _message_width(self, x: Tensor) -> int:
         return self.heads * self.out_channels
 
     def _heads(self, lin: Any, x: Tensor) -> Tensor:
         """[..., N, F] -> [..., N, H, C]."""
-        return project(lin, x).unflatten(-1, (self.heads, self.out_channels))
+        return self._mapped(lin, x).unflatten(-1, (self.heads, self.out_channels))
 
     def _vector(self, name: str, x: Tensor, dtype: torch.dtype) -> Tensor:
         """An attention vector, as [H, C]."""
         shape = 1, self.heads, self.out_channels
-        return inputs.read_parameter(name, getattr(self, name), shape, x, dtype)[0]
+        return inputs.read_parameter(name, member(self, name), shape, x, dtype).squeeze(0)
 
     def _head_bias(self, x: Tensor, dtype: torch.dtype) -> Tensor | None:
         """[H, C]. When heads are averaged each gets the bias, which comes to the same."""
         heads, channels = self.heads, self.out_channels
         width = heads * channels if self.concat else channels
-        bias = inputs.read_parameter("bias", self.bias, (width,), x, dtype)
+        bias = inputs.read_parameter("bias", member(self, "bias"), (width,), x, dtype)
         if bias is None:
             return None
         return bias.view(heads, channels) if self.concat else bias.expand(heads, channels)
 
     def _residual(self, x_target: Tensor | None) -> Tensor | None:
-        res = self.res
-        return None if res is None or x_target is None else project(res, x_target)
+        res = member(self, "res")
+        return None if res is None or x_target is None else self._mapped(res, x_target)
 
     def _rates(self) -> tuple[float, float]:
         """The slope, and the share of attention weights to drop."""
         return float(self.negative_slope), float(self.dropout) if self.training else 0.0
 
-    def _joined(self, out: Tensor, residual: Tensor | None, x: Any, dtype: torch.dtype) -> Tensor:
+    def _joined(self, attended: Any, residual: Tensor | None, x: Any, dtype: torch.dtype) -> Any:
+        """What `forward` returns, from what `_attend` gave."""
+        out, weights = attended
         out = out.flatten(-2) if self.concat else out.mean(dim=-2)
-        out = out if residual is None else out + residual
-        return cast(inputs.with_leading_axes(out, x), dtype)
+        out = cast(inputs.with_leading_axes(out if residual is None else out + residual, x), dtype)
+        return out if weights is None else (out, (weights[0], weights[1].to(dtype)))
 
 
 def check_shape(in_channels: Any, out_channels: Any, heads: Any, dropout: float) -> Any:
@@ -85,29 +94,33 @@ def check_shape(in_channels: Any, out_channels: Any, heads: Any, dropout: float)
 
 
 @torch.compiler.disable
-def attention_weights(links: Links, request: Request, operands: Operands) -> tuple[Tensor, Tensor]:
-    """The edges with their self-loops, [2, E], and their attention before dropout, [E, H]."""
+def _with_attention(out: Tensor, links: Links, request: Request, operands: Operands) -> Any:
+    """`out`, then the edges with their self-loops, [2, E], and their attention, [E, H]."""
     graph = dispatch.graph_of(links, request)
     if operands.edge_score is not None:
         graph, operands = dispatch.with_edge_scores(graph, request, operands)
-    edges = layer_edges(graph, request.self_loops)
+    edges, h = layer_edges(graph, request.self_loops), operands.x.to(request.dtype)
+    if operands.linear is not None:
+        h = (h @ operands.linear.T).unflatten(1, operands.att_src.shape)
 
-    def weights(h: Tensor, targets: Tensor | None) -> Tensor:
-        own, h = operands._replace(targets=targets), h.to(request.dtype)
+    def alpha_of(h: Tensor, targets: Tensor | None) -> Tensor:
+        own = operands._replace(targets=targets)
         if request.aggregation == "pair":
             scores = pair_scores(edges.source, edges.target, h, own.pair_attention())
         else:
             scores = edge_scores(edges.source, edges.target, h, own.attention())
         return segment_softmax(scores, edges.target, edges.num_targets)
 
-    if operands.x.dim() == 3:
-        return edges.index.clone(), weights(operands.x, operands.targets)
-    targets = [None] * len(operands.x) if operands.targets is None else operands.targets
-    return _side_by_side(
-        [(edges.index, weights(*each)) for each in zip(operands.x, targets, strict=True)],
-        links.sources,
-        links.targets,
-    )
+    if h.dim() > 3:
+        targets = [None] * len(h) if operands.targets is None else operands.targets
+        parts = [(edges.index, alpha_of(*each)) for each in zip(h, targets, strict=True)]
+        return out, _side_by_side(parts, links.sources, links.targets)
+    alpha = alpha_of(h, operands.targets)
+    if alpha.requires_grad and request.backend == "auto":
+        # As in PyG, gradients flow through the returned weights. The values stay the back end's.
+        summed = sum_rows(edges, alpha, h, operands.bias)
+        out = out.detach() + (summed - summed.detach())
+    return out, (edges.index.clone(), alpha)
 
 
 def for_each_in_batch(call: Callable[[Any], Any], x: Any) -> Any:

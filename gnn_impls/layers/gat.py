@@ -9,10 +9,11 @@ from torch import Tensor
 from torch_geometric.utils import scatter
 
 from gnn_impls.backends.request import Links, Operands, Request, accumulation_dtype
+from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import inputs, legacy
-from gnn_impls.layers.attention import Attending, attention_weights, check_shape, for_each_in_batch
+from gnn_impls.layers.attention import Attending, check_shape, for_each_in_batch
 from gnn_impls.layers.linear import fusable_weight, plain_weight
 
 
@@ -105,7 +106,7 @@ class GATConv(Attending, pyg.GATConv):
         x_source, x_target = inputs.read_pair(x, -2, self._backend)
         links = self._links(edge_index, x_source, x_target, size)
         self._check_attention(links, wants_weights)
-        own_dtype = self.att_src.dtype
+        own_dtype = member(self, "att_src").dtype
         dtype = accumulation_dtype(own_dtype)
         att_src = self._vector("att_src", x_source, dtype)
         att_dst = self._vector("att_dst", x_source, dtype)
@@ -113,11 +114,11 @@ class GATConv(Attending, pyg.GATConv):
 
         # In PyG's order, in which lazy weights are drawn.
         residual = self._residual(x_target)
-        lin = self.lin
+        lin = member(self, "lin")
         to_source, to_target = (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
         weight = fusable_weight(to_source, x_source)
         if weight is not None and (
-            wants_weights or to_source.bias is not None or len(weight) != att_src.numel()
+            member(to_source, "bias") is not None or weight.shape[0] != att_src.numel()
         ):
             weight = None
         h = self._heads(to_source, x_source) if weight is None else x_source
@@ -134,11 +135,8 @@ class GATConv(Attending, pyg.GATConv):
         operands = Operands(
             h, weight, bias, att_src, att_dst, targets, *edge_scores, *self._rates()
         )
-        out = self._joined(self._aggregate(links, request, operands), residual, x, own_dtype)
-        if not wants_weights:
-            return out
-        index, alpha = attention_weights(links, request, operands)
-        return out, (index, alpha.to(own_dtype))
+        attended = self._attend(links, request, operands, wants_weights)
+        return self._joined(attended, residual, x, own_dtype)
 
     def _on_pyg(
         self, x: Any, edge_index: Any, edge_attr: Any, size: Any, wants_weights: Any

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gnn_impls.backends.request import Operands, Request, accumulation_dtype
 from gnn_impls.layers import inputs
-from gnn_impls.layers.attention import Attending, attention_weights, check_shape, for_each_in_batch
+from gnn_impls.layers.attention import Attending, check_shape, for_each_in_batch
 
 
 class GATv2Conv(Attending, pyg.GATv2Conv):
@@ -83,11 +83,8 @@ class GATv2Conv(Attending, pyg.GATv2Conv):
 
         request = self._request(dtype)
         operands = Operands(h, None, bias, vector, None, targets, None, None, *self._rates())
-        out = self._joined(self._aggregate(links, request, operands), residual, x, own_dtype)
-        if not wants_weights:
-            return out
-        index, alpha = attention_weights(links, request, operands)
-        return out, (index, alpha.to(own_dtype))
+        attended = self._attend(links, request, operands, wants_weights)
+        return self._joined(attended, residual, x, own_dtype)
 
     def _on_pyg(self, x: Any, edge_index: Any, edge_attr: Any, wants_weights: Any) -> Any:
         rest = inputs.unwrapped(edge_index, None)[0], edge_attr, wants_weights

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gnn_impls.backends.layouts import weighted_edges
 from gnn_impls.backends.request import Links, Operands, Request, accumulation_dtype, cast
+from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph, Normalize, adj_t
 from gnn_impls.layers import inputs, legacy
 from gnn_impls.layers.linear import fusable_weight, project
@@ -83,19 +84,19 @@ class GCNConv(TwoRoads, pyg.GCNConv):
 
     def _on_backend(self, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
         features = inputs.read_features(x, self.node_dim, self._backend)
-        lin = self.lin
+        lin = member(self, "lin")
         weight = fusable_weight(lin, features)
         own_dtype = getattr(lin, "weight", features).dtype if weight is None else weight.dtype
         dtype = accumulation_dtype(own_dtype)
         links = inputs.read_weights(self._links(edge_index, features, features), edge_weight, dtype)
         if self.improved and not (self._as_pyg or torch.compiler.is_compiling()):
             self._warn_if_improved_is_idle(links)
-        if weight is None or lin.bias is not None:
+        if weight is None or member(lin, "bias") is not None:
             features, weight = project(lin, features), None
-        width = features.shape[-1] if weight is None else len(weight)
+        width = features.shape[-1] if weight is None else weight.shape[0]
         if not width:
             raise inputs.Detour("the layer has no output channels")
-        bias = inputs.read_parameter("bias", self.bias, (width,), features, dtype)
+        bias = inputs.read_parameter("bias", member(self, "bias"), (width,), features, dtype)
         out = self._aggregate(links, self._request(dtype), Operands(features, weight, bias))
         return cast(inputs.with_leading_axes(out, x), own_dtype)
 

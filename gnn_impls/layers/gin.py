@@ -8,11 +8,12 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 
 from gnn_impls.layers import inputs
+from gnn_impls.layers.linear import fusable_weight
 from gnn_impls.layers.summing import Summing
 
 
 class GINConv(Summing, pyg.GINConv):
-    """`out[i] = nn((1 + eps) x[i] + sum over j -> i of x[j])`: PyG's `GINConv`, on a faster back end.
+    """`out[i] = nn((1 + eps) x[i] + sum over j -> i of x[j])`: PyG's `GINConv`, only faster.
 
     Args:
         nn: The network that maps each summed row, such as an MLP.
@@ -54,7 +55,8 @@ class GINConv(Summing, pyg.GINConv):
         out = self._summed(self._sum_links(edge_index, x_source, x_target, size), x_source)
         if x_target is not None:
             out = torch.addcmul(out, 1 + self.eps, x_target)
-        return self.nn(inputs.with_leading_axes(out, x))
+        out = inputs.with_leading_axes(out, x)
+        return self.nn(out) if fusable_weight(self.nn, out) is None else self._mapped(self.nn, out)
 
     def _on_pyg(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         return pyg.GINConv.forward(self, x, *inputs.unwrapped(edge_index, size))

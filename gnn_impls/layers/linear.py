@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.parameter import is_lazy
 
-from gnn_impls.compat.torch import may_have_hooks
+from gnn_impls.compat.torch import may_have_hooks, member
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers.sparse_features import sparse_linear
 
@@ -20,7 +20,7 @@ def plain_weight(lin: Any, x: Tensor, name: str = "x") -> Tensor | None:
     kind = type(lin)
     if kind is not pyg.Linear and kind is not nn.Linear:
         return None
-    weight = lin.weight
+    weight = member(lin, "weight")
     if type(weight) is nn.UninitializedParameter and not torch.compiler.is_compiling():
         with torch.inference_mode(False):  # or the weight could never be trained
             lin.initialize_parameters(lin, (x,))
@@ -35,7 +35,7 @@ def plain_weight(lin: Any, x: Tensor, name: str = "x") -> Tensor | None:
 def fusable_weight(lin: Any, x: Tensor) -> Tensor | None:
     """`plain_weight`, if a back end can apply it to `x` with the result that torch would give."""
     weight = plain_weight(lin, x)
-    if weight is None or x.dim() != 2 or x.layout != torch.strided or not len(weight):
+    if weight is None or x.dim() != 2 or x.layout != torch.strided or not weight.shape[0]:
         return None
     if x.dtype not in _FULL_PRECISION or x.dtype != weight.dtype:
         return None

@@ -1,6 +1,7 @@
 """What all layers share: the choice between a back end and PyG's own code."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import torch
@@ -12,9 +13,11 @@ from gnn_impls.backends import BackendUnavailable, auto, compiled, dispatch
 from gnn_impls.backends.registry import check_backend_name, get_backend
 from gnn_impls.backends.request import Links, Operands, Request
 from gnn_impls.compat import torch as compat
+from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import BadWeights
 from gnn_impls.layers.inputs import Detour, read_links
+from gnn_impls.layers.linear import fusable_weight, project
 
 M = TypeVar("M", bound=nn.Module)
 Call = Callable[..., Any]
@@ -23,6 +26,9 @@ Base = MessagePassing if TYPE_CHECKING else object
 SUMS = {"add": SumAggregation, "sum": SumAggregation}
 SUMS_AND_MEAN = {**SUMS, "mean": MeanAggregation}
 _STEPS = ("message", "aggregate", "message_and_aggregate", "update", "edge_update")
+_DRIVERS = ("propagate", "edge_updater")
+_METHODS = (*_STEPS, *_DRIVERS)
+_methods_of = attrgetter(*_METHODS)
 # A frame that the compiler gives up on, for a sparse input say, must not have it trace a back end.
 _aggregate_untraced = torch.compiler.disable(dispatch.aggregate)
 
@@ -42,6 +48,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
     _aggregations: ClassVar[dict[str, type]] = SUMS  # the values of `aggr` that back ends serve
     _as_pyg: ClassVar[bool] = True  # False where a released layer has rules of its own
     _pyg_steps: ClassVar[tuple[Any, ...]] = ()
+    _checked_methods: ClassVar[tuple[Any, ...]] = ()  # that were last found to be PyG's
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -85,7 +92,8 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             return result.unflatten(0, x.shape[:2])
         try:
             self._check_layer()
-            self._check_context(is_graph)
+            if not compat.is_plain_eager():
+                self._check_context(is_graph)
             return on_backend(x, edge_index, *rest)
         except Detour as detour:
             reason = detour.args[0]
@@ -107,7 +115,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             raise Detour("an explainer is masking the edges")
         if self.flow != "source_to_target":
             raise Detour(f"flow is {self.flow!r}")
-        summing = self._modules.get("aggr_module")
+        summing = member(self, "aggr_module")
         if type(self.aggr) is not str or type(summing) is not self._aggregations.get(self.aggr):
             raise Detour(f"aggr is {self.aggr!r}")
         if (
@@ -125,10 +133,19 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         ):
             raise Detour("the layer has a message-passing hook")
         kind, own = type(self), self.__dict__
+        if torch.compiler.is_compiling():
+            self._check_methods()
+        elif _methods_of(kind) != kind._checked_methods or not own.keys().isdisjoint(_METHODS):
+            self._check_methods()
+            if own.keys().isdisjoint(_METHODS):
+                kind._checked_methods = _methods_of(kind)
+
+    def _check_methods(self) -> None:
+        kind, own = type(self), self.__dict__
         for name, step in zip(_STEPS, self._pyg_steps, strict=True):
             if name in own or getattr(kind, name) is not step:
                 raise Detour(f"the layer has its own {name} method")
-        for name in ("propagate", "edge_updater"):
+        for name in _DRIVERS:
             method = own.get(name) or getattr(kind, name)
             if not (_is_pygs(method) or self._is_own_propagate(method)):
                 raise Detour(f"the layer has its own {name} method")
@@ -168,13 +185,34 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         return x.shape[-1]
 
     def _aggregate(self, links: Links, request: Request, operands: Operands) -> Tensor:
-        value = links.value
-        if _needs_an_op() and (isinstance(value, Graph) or _is_edge_index(value)):
-            self._note(Road(self._backend))
-            return compiled.aggregate(links, request, operands)
-        out, name = _aggregate_untraced(links, request, operands)
-        self._note(Road(name))
+        if compat.is_plain_eager():
+            out, name = dispatch.aggregate(links, request, operands)
+        elif _needs_an_op() and (isinstance(links.value, Graph) or _is_edge_index(links.value)):
+            out, name = compiled.aggregate(links, request, operands), self._backend
+        else:
+            out, name = _aggregate_untraced(links, request, operands)
+        if torch.compiler.is_compiling() or self.road != (name, ""):
+            self._note(Road(name))
         return out
+
+    def _mapped(self, lin: Any, x: Tensor, addend: Tensor | None = None) -> Tensor:
+        """`lin(x) + addend`, by the back end's own product where that gives the same."""
+        weight = fusable_weight(lin, x) if compat.is_plain_eager() else None
+        if weight is not None:
+            bias = member(lin, "bias")
+            term = bias if addend is None else addend
+            fits = term is None or (
+                term.shape[-1:] == weight.shape[:1]
+                and term.dtype == x.dtype
+                and term.device == x.device
+            )
+            if fits and (bias is None or (addend is None and bias.dim() == 1)):
+                name = self._backend
+                return (auto.for_linear_maps(x) if name == "auto" else get_backend(name)).affine(
+                    x, weight, term
+                )
+        out = project(lin, x)
+        return out if addend is None else addend + out
 
     def _note(self, road: Road) -> None:
         self.__dict__["road"] = road  # nn.Module's own way takes microseconds

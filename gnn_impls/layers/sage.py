@@ -8,7 +8,7 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 
 from gnn_impls.layers import inputs
-from gnn_impls.layers.linear import fusable_weight, project
+from gnn_impls.layers.linear import fusable_weight
 from gnn_impls.layers.summing import Summing
 
 
@@ -64,7 +64,7 @@ class SAGEConv(Summing, pyg.SAGEConv):
         x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)
         links = self._sum_links(edge_index, x_source, x_target, size)
         if self.project and hasattr(self, "lin"):
-            x_source = project(self.lin, x_source).relu()
+            x_source = self._mapped(self.lin, x_source).relu()
 
         lin = self.lin_l
         weight = fusable_weight(lin, x_source)
@@ -76,7 +76,7 @@ class SAGEConv(Summing, pyg.SAGEConv):
             or len(weight) > weight.shape[1]
             or links.targets < links.sources
         ):
-            out = lin(self._summed(links, x_source))
+            out = self._mapped(lin, self._summed(links, x_source))
         else:
             bias = inputs.read_parameter(
                 "lin_l.bias", lin.bias, (len(weight),), weight, weight.dtype
@@ -84,11 +84,7 @@ class SAGEConv(Summing, pyg.SAGEConv):
             out = self._summed(links, x_source, weight, bias)
 
         if self.root_weight and x_target is not None:
-            root = fusable_weight(self.lin_r, x_target)
-            if root is None or self.lin_r.bias is not None:
-                out = out + self.lin_r(x_target)
-            else:
-                out = torch.addmm(out, x_target, root.T)
+            out = self._mapped(self.lin_r, x_target, out)
         out = F.normalize(out, dim=-1) if self.normalize else out
         return inputs.with_leading_axes(out, x)
 

@@ -39,5 +39,5 @@ class Summing(TwoRoads):
         return cast(self._aggregate(links, request, Operands(x, linear, bias)), x.dtype)
 
     def _is_weighted(self, links: Links) -> bool:
-        """PyG's `SAGEConv` and `GINConv` drop a `SparseTensor`'s values, but not a torch matrix's."""
+        """PyG's SAGE and GIN drop a `SparseTensor`'s values, but not a torch matrix's."""
         return isinstance(links.value, Tensor) and links.value.layout != torch.strided

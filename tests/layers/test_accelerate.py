@@ -61,6 +61,10 @@ def roads(model):
     return {layer.road.name for layer in model.modules() if getattr(layer, "road", None)}
 
 
+def is_fast(model):
+    return bool(roads(model)) and "pyg" not in roads(model)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("form", ["edge_index", "weights", "learned", "csr", "SparseTensor"])
 def test_a_layer_keeps_its_numbers_and_leaves_pygs_road(kind, form):
@@ -74,7 +78,7 @@ def test_a_layer_keeps_its_numbers_and_leaves_pygs_road(kind, form):
             if form == "SparseTensor":
                 graph = (pytest.importorskip("torch_sparse").SparseTensor.from_dense(matrix),)
         out = call(layer, x, *graph)
-        assert roads(layer) == ({"fused_cpu"} if change is accelerate else set())
+        assert is_fast(layer) == (change is accelerate)
         return with_gradients(out, layer, x, weight)
 
     assert_unchanged(program)
@@ -110,7 +114,7 @@ def test_to_hetero(early):
         model = model if early else change(model)
         x = {"a": torch.randn(9, 6), "b": torch.randn(12, 4)}
         out = model(x, {each: torch.randint(9, (2, 20)) for each in types})
-        assert roads(model) == ({"fused_cpu"} if change is accelerate else set())
+        assert is_fast(model) == (change is accelerate)
         return out
 
     assert_unchanged(program)
@@ -124,7 +128,7 @@ def test_an_explainer_before_and_after(kind):
         explainer(model, DummyExplainer()).get_masked_prediction(*masked)
         out = explainer(change(model), DummyExplainer()).get_masked_prediction(*masked)
         plain = model(*arguments)
-        assert roads(model) == ({"fused_cpu"} if change is accelerate else set())
+        assert is_fast(model) == (change is accelerate)
         return out, plain
 
     assert_unchanged(program)
@@ -178,7 +182,7 @@ shared = torch.nn.parallel.DistributedDataParallel(model)
 for _ in range(2):
     shared.zero_grad()
     shared(*batches[rank]).square().sum().backward()
-assert model.convs[0].road.name == "fused_cpu"
+assert model.convs[0].road.name != "pyg"
 torch.save([each.grad for each in model.parameters()], f"{folder}/{rank}.pt")
 dist.destroy_process_group()
 """

@@ -113,7 +113,7 @@ def test_a_subclass_that_changes_no_step_stays_fast():
             return super().forward(x, edge_index).relu()
 
     layer = Activated(6, 7)
-    layer(*inputs())
+    layer(*inputs(300))
     assert layer.road == ("fused_cpu", "")
 
 
@@ -194,6 +194,17 @@ def test_an_unusual_call(name):
 @torch.no_grad()
 def test_attention_weights_in_inference(kind):
     assert_same(lambda lib: LAYERS[kind](lib)(*inputs(), return_attention_weights=True))
+
+
+@pytest.mark.parametrize("kind", ["GATConv", "GATv2Conv"])
+def test_gradients_flow_through_the_returned_attention(kind):
+    def program(lib):
+        layer, (x, edges) = LAYERS[kind](lib), inputs()
+        out, (_, alpha) = layer(x, edges, return_attention_weights=True)
+        assert torch.equal(out, layer(x, edges))
+        return with_gradients(out, layer, x, alpha)
+
+    assert_same(program)
 
 
 def test_a_named_back_end_raises_and_says_why():

@@ -1,7 +1,6 @@
 import pytest
 import torch
 from torch.testing import assert_close
-
 from torch_geometric.nn import Linear
 
 from gnn_impls.layers.linear import project

@@ -12,7 +12,8 @@ from gnn_impls import GATConv, GCNConv, SAGEConv, register_backend
 
 HERE = Path(__file__).parent
 IMPORTS = {
-    "": "Backend available_backends register_backend export_onnx Graph GATConv GCNConv set_backend GAT GCN DeepGAT compare",
+    "": "Backend available_backends register_backend export_onnx Graph GATConv GCNConv "
+    "set_backend GAT GCN DeepGAT compare",
     ".backends": "Attention Backend BackendUnavailable Cost Problem backend_names get_backend",
     ".backends.edge_list": "EdgeList propagate",
     ".graph": "Edges Graph NegativeDegree WeightedEdges",
@@ -41,7 +42,7 @@ def test_the_example_plug_ins(file, name):
     calls = [(GCNConv(6, 7), x), (GATConv(6, 5, 3), x), (GATConv(6, 5, 3), x.expand(2, 9, 6))]
     for layer, features in [*calls, (SAGEConv(6, 7), (x, x[:5]))]:
         results = []
-        for layer.backend in (plug_in, "dense"):  # noqa: B020
+        for layer.backend in (plug_in, "dense"):
             out = layer(features, edges)
             results.append((out, torch.autograd.grad(out.square().sum(), x)))
         assert_close(*results, rtol=1e-4, atol=1e-4)
