@@ -31,7 +31,7 @@ def aggregate(links: Links, request: Request, operands: Operands) -> Tensor:
         if request.weighted and weight is None:
             weight = index._unchecked_weight()
         index = index._edges._index
-    slots = [weight, *operands[:TENSOR_OPERANDS]]
+    slots: list[Any] = [weight, *operands[:TENSOR_OPERANDS]]
     tensors = [tensor for tensor in slots if tensor is not None]
     # With the seed as an input the op is pure, so the compiler may merge or repeat calls.
     seed = torch.randint(2**62, (), device="cpu") if operands.dropout else None

@@ -168,7 +168,8 @@ class Fused(Backend):
     def _attend(
         self, layout: Layout, h: Tensor, linear: Any, attention: Attention, bias: Any
     ) -> Any:
-        to_target, target_score = attention.dst, None
+        to_target: Tensor | None = attention.dst
+        target_score = None
         if attention.targets is not None:
             to_target, target_score = None, (attention.targets * attention.dst).sum(-1)
         inputs = AttentionInputs(
@@ -222,7 +223,8 @@ class _Aggregate(torch.autograd.Function):
 def _plain_backward(call: _Call, inputs: Any, grad: Tensor, wanted: Any) -> list[Tensor | None]:
     layout, settings, keep = call.layout, call.settings, None
     if settings.seed is not None:
-        keep = call.backend.kept(layout.own, *grad.shape[-2:], inputs[0].dtype, settings)
+        heads, channels = grad.shape[-2:]
+        keep = call.backend.kept(layout.own, heads, channels, inputs[0].dtype, settings)
         keep = keep.to(grad.dtype) / (1 - settings.dropout or 1)
     differentiable = torch.is_grad_enabled()
     with torch.enable_grad():

@@ -1,5 +1,6 @@
 """Bipartite graphs for a back end that knows only square ones."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -34,7 +35,7 @@ class Squared(Backend):
     def gat(self, layout: Any, h: Tensor, attention: Attention) -> Tensor:
         assert attention.targets is not None
         rows = torch.cat([h, attention.targets.to(h.dtype)])
-        square = Attention(**vars(attention) | {"targets": None})
+        square = replace(attention, targets=None)
         return self.inner.gat_with_bias(layout, rows, square, None)[len(h) :]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
 from typing import Any
 
 import torch
@@ -11,7 +10,10 @@ from torch.autograd import forward_ad
 
 
 def _find(path: str) -> Any:
-    return reduce(lambda owner, name: getattr(owner, name, None), path.split("."), torch)
+    found: Any = torch
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found
 
 
 _functorch_is_active = _find("_C._are_functorch_transforms_active")
@@ -28,7 +30,7 @@ SEES_TRANSFORMS = bool(
 )
 HAS_AUTOGRAD_IN_OPS = None not in (_exclusion_guard, *_AUTOGRAD_KEYS)
 _SEES_MEMBERS = vars(nn.Module()).keys() >= {"_parameters", "_modules"}
-_SEES_HOOKS = _has_global_hook is not None and vars(nn.Module()).keys() >= {
+_SEES_HOOKS = vars(nn.Module()).keys() >= {
     *("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 }
 
@@ -68,7 +70,7 @@ def has_own_hooks(module: Any) -> bool:
 
 def may_have_hooks(module: nn.Module) -> bool:
     """Whether calling `module` may do more than its `forward`."""
-    return has_own_hooks(module) or bool(_has_global_hook())
+    return has_own_hooks(module) or not _has_global_hook or bool(_has_global_hook())
 
 
 def member(module: Any, name: str) -> Any:
@@ -87,6 +89,19 @@ def has_memory(tensor: Tensor) -> bool:
         return bool(tensor.data_ptr()) or not tensor.numel()
     except RuntimeError:
         return False
+
+
+def lacks_cpp_compiler() -> bool:
+    """Whether `torch.compile` is known to find no compiler for the CPU."""
+    try:
+        from torch._inductor.cpp_builder import get_cpp_compiler
+    except ImportError:
+        return False
+    try:
+        get_cpp_compiler()
+    except RuntimeError:
+        return True
+    return False
 
 
 @contextmanager

@@ -16,7 +16,7 @@ class Traceable(nn.Module):
         self.model, self.form = copy.deepcopy(model), form
         for layer in self.model.modules():
             if isinstance(layer, TwoRoads):
-                vars(layer).update(_links=_links, _aggregate=_aggregate)
+                layer.__dict__.update(_links=_links, _aggregate=_aggregate)
 
     def forward(self, x: Tensor, graph: tuple[Tensor, ...]) -> Tensor:
         return self.model(x, graph[0] if is_bare(self.form, graph) else self.form(*graph))

@@ -93,7 +93,7 @@ def _change(layer: Any, backend: str) -> str:
         layer.__class__ = original
         return f"left alone, since {detour}"
     if isinstance(layer, WeightedRows):  # an explainer leaves PyG's own there, to hide ours
-        vars(layer).pop("propagate", None)
+        layer.__dict__.pop("propagate", None)
     layer.backend = backend
     return "accelerated"
 

@@ -133,7 +133,7 @@ class GCNConv(TwoRoads, pyg.GCNConv):
             raise ValueError(f"torch.jit.trace cannot follow normalize={self.normalize!r} here")
         oriented = (lambda e: e) if self.flow == "source_to_target" else (lambda e: e.flip(0))
         weight = None if weight is None else weight.view(-1).to(x.dtype)
-        graph = Graph.from_edge_index(oriented(edge_index).long(), x.size(self.node_dim), weight)
+        graph = Graph.from_edge_index(oriented(edge_index).long(), x.shape[self.node_dim], weight)
         weighted = weighted_edges(graph, self._request(accumulation_dtype(x.dtype)))
         return oriented(weighted.edges.index), weighted.coefficients().to(x.dtype)
 

@@ -9,7 +9,7 @@ def completed(layer: Any, state: dict[str, Any]) -> dict[str, Any]:
     """`state`, with the attributes of PyG's class that it lacks at their defaults."""
     if "inspector" in state:
         return state
-    ours = next(cls for cls in type(layer).__mro__ if cls.__module__.startswith("gnn_impls."))
+    ours: Any = next(cls for cls in type(layer).__mro__ if cls.__module__.startswith("gnn_impls."))
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         ours.__init__(layer, 1, 1)
     defaults = dict(vars(layer))
