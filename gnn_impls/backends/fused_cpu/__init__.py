@@ -55,7 +55,7 @@ class FusedCpu(Fused):
 
     def cost(self, problem: Problem) -> Cost:
         rows, scores = problem.node_bytes, problem.nodes * problem.heads * problem.itemsize
-        layout, passes = 4 * problem.edges + 40 * problem.nodes, 2 if problem.training else 1
+        layout, passes = 4 * problem.edges + 44 * problem.nodes, 2 if problem.training else 1
         if problem.model == "gcn":
             layout += problem.itemsize * problem.edges
             peak = 3 * rows if problem.training else rows

@@ -23,6 +23,7 @@ class Schedule(NamedTuple):
     edges: int  # no fewer than there are
     longest: int  # no row has more edges
     degrees: Tensor  # [nodes]
+    inverse_roots: Tensor  # [nodes] float32: degree^-1/2, or zero
     bounds: Tensor  # [MAX_CHUNKS + 1] each share's first row
     spans: Tensor  # [rows or more, SPAN]
     neighbours: Tensor  # [edges + LOOKAHEAD] int32, the other end of the edge at each position
@@ -62,21 +63,20 @@ def build(edges: Edges, by_source: bool, with_ids: bool, hub_edges: int = 0) -> 
     index, loops = (
         (edges.listed, edges.loops) if isinstance(edges, LoopedEdges) else (edges.index, 0)
     )
-    source, target = index.contiguous().unbind()
     count = index.shape[1]
     most = count + loops
     hub_edges = hub_edges or min(max(2 * most // MAX_CHUNKS, MIN_HUB_EDGES), MAX_HUB_EDGES)
     degrees, bounds = index.new_empty(nodes), index.new_empty(MAX_CHUNKS + 1)
+    roots = index.new_empty(nodes, dtype=torch.float32)
     spans = index.new_empty(nodes + most // hub_edges, SPAN)
     neighbours = index.new_empty(most + LOOKAHEAD, dtype=torch.int32)
     ids = index.new_zeros(most) if with_ids else None
-    ends = (source, target) if by_source else (target, source)
     sizes = count, loops, nodes, hub_edges, MAX_CHUNKS, int(with_ids)
-    results = degrees, bounds, spans, neighbours, bounds if ids is None else ids
-    launch(Work(1), (group, *ends, *sizes, *results))
+    results = degrees, roots, bounds, spans, neighbours, bounds if ids is None else ids
+    launch(Work(1), (group, index.contiguous(), int(by_source), *sizes, *results))
     rows = int(bounds[-1]) if most > hub_edges else nodes
     return Schedule(
-        nodes, rows, most, min(most, hub_edges), degrees, bounds, spans, neighbours, ids
+        nodes, rows, most, min(most, hub_edges), degrees, roots, bounds, spans, neighbours, ids
     )
 
 
@@ -107,5 +107,5 @@ def _all_pairs(nodes: int, by_source: bool, with_ids: bool) -> Schedule:
     bounds = torch.arange(MAX_CHUNKS + 1, device="cpu") * nodes // MAX_CHUNKS
     spans = torch.stack([each, each * 0, degrees, each * node_step], dim=1)
     neighbours = torch.cat([each, each.new_zeros(LOOKAHEAD)]).int()
-    ids = each * neighbour_step if with_ids else None
-    return Schedule(nodes, nodes, nodes**2, nodes, degrees, bounds, spans, neighbours, ids)
+    ids, roots = each * neighbour_step if with_ids else None, degrees.float().rsqrt()
+    return Schedule(nodes, nodes, nodes**2, nodes, degrees, roots, bounds, spans, neighbours, ids)

@@ -146,8 +146,11 @@ class Layout:
         self._coefficients = None if weighted.weight is None else weighted.coefficients().detach()
         self._source_scale = self._target_scale = None
         if weighted.weight is None and normalize:
-            degrees = schedule_of(self.edges, by_source=normalize == "col").degrees
-            scale = inverse_power(degrees.to(weighted.dtype), -0.5 if normalize is True else -1)
+            schedule = schedule_of(self.edges, by_source=normalize == "col")
+            scale = schedule.inverse_roots
+            if normalize is not True or weighted.dtype is not scale.dtype:
+                power = -0.5 if normalize is True else -1
+                scale = inverse_power(schedule.degrees.to(weighted.dtype), power)
             self._source_scale = None if normalize == "row" else scale
             self._target_scale = None if normalize == "col" else scale
         self.matrix = self._matrix(False, self._target_scale, self._source_scale)

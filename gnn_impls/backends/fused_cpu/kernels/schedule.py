@@ -1,5 +1,6 @@
 """Sort edges by one end, in a single pass that also adds the self-loops and counts degrees."""
 
+from math import sqrt
 from typing import Any
 
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
@@ -13,27 +14,30 @@ NODE, FIRST, LAST, ID_BASE, SPAN = range(5)
 
 
 def group(
-    chunk: int, begin: int, end: int, owner: Any, other: Any, count: int, loops: int, nodes: int,
-    hub_edges: int, shares: int, with_ids: int,
-    degrees: Any, bounds: Any, spans: Any, neighbours: Any, edge_ids: Any,
+    chunk: int, begin: int, end: int, index: Any, by_source: int, count: int, loops: int,
+    nodes: int, hub_edges: int, shares: int, with_ids: int,
+    degrees: Any, inverse_roots: Any, bounds: Any, spans: Any, neighbours: Any, edge_ids: Any,
 ) -> None:
     """A stable counting sort. If there are `loops` to add, they replace the listed ones."""
+    owner, other = (1 - by_source) * count, by_source * count  # where each end's row starts
     for node in range(nodes):
         degrees[node] = node < loops
     for edge in range(count):
-        degrees[owner[edge]] += (loops == 0) | (owner[edge] != other[edge])
+        node = index[owner + edge]
+        degrees[node] += (loops == 0) | (node != index[other + edge])
     edges = 0
     for node in range(nodes):
         span = node * SPAN
         spans[span + NODE], spans[span + FIRST], spans[span + LAST] = node, edges, edges
         spans[span + ID_BASE] = 0
         edges += degrees[node]
+        inverse_roots[node] = 1 / sqrt(degrees[node]) if degrees[node] else 0.0
 
     edge_id = 0
     for edge in range(count + loops):
         node = neighbour = edge - count
         if edge < count:
-            node, neighbour = owner[edge], other[edge]
+            node, neighbour = index[owner + edge], index[other + edge]
             if loops != 0 and node == neighbour:
                 continue
         position = spans[node * SPAN + LAST]
