@@ -161,6 +161,8 @@ def _padded(inputs: AttentionInputs, heads: int, channels: int) -> AttentionInpu
     h, linear = inputs.h, inputs.linear
     if linear is not None:
         linear = pad(linear.unflatten(0, (heads, -1)).mT, channels).mT.flatten(0, 1)
-    vectors = (pad(vector, channels) for vector in (inputs.att_src, inputs.att_dst, inputs.bias))
-    h = pad(h, channels) if h is not None and h.dim() == 3 else h
-    return AttentionInputs(h, linear, *vectors, inputs.target_score, inputs.edge_score)
+    return inputs._replace(
+        h=pad(h, channels) if h is not None and h.dim() == 3 else h,
+        linear=linear,
+        **{name: pad(getattr(inputs, name), channels) for name in ("att_src", "att_dst", "bias")},
+    )

@@ -21,6 +21,7 @@ from gnn_impls.backends.fused_cpu.jit.vectors import Rows
 # ("rows", dtype, *shape), or ("tuple", *kinds).
 Kind = Any
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_rewrites": True}
 _I64 = ir.IntType(64)
 _SLOTS = types.CPointer(types.int64)
 
@@ -106,7 +107,7 @@ def _to_c(function: Any, *arguments: Any) -> Any:
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        return numba.cfunc(types.void(*arguments), error_model="numpy", no_rewrites=True)(function)
+        return numba.cfunc(types.void(*arguments), **_OPTIONS)(function)
     finally:
         if was_collecting:
             gc.enable()
@@ -167,7 +168,7 @@ def _reader(kinds: tuple[Kind, ...]) -> Any:
             return builder.load(builder.bitcast(slot, value_type.as_pointer()))
 
         def read(kind: Any) -> Any:
-            if isinstance(kind, types.BaseTuple):
+            if isinstance(kind, types.Tuple | types.UniTuple):
                 return context.make_tuple(builder, kind, [read(part) for part in kind])
             value_type = context.get_value_type(kind)
             if not isinstance(kind, Rows):

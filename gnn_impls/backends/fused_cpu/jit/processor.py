@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import llvmlite.binding as llvm
 import numba
@@ -39,7 +40,7 @@ def _target() -> tuple[str, str, str]:
 def describe(triple: str, name: str, features: str) -> Processor:
     has, is_x86 = set(features.split(",")), triple.startswith("x86_64")
     register_bytes = 64 if "+avx512f" in has else 32 if "+avx2" in has else 16
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()
     return Processor(
         register_bytes,
         registers=16 if is_x86 and register_bytes < 64 else 32,
