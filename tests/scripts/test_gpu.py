@@ -54,7 +54,7 @@ def test_the_whole_sequence(run, tmp_path):
     assert (status, unlock, check) == (0, UNLOCK, "check --device cuda")
     assert first == f"run --device cuda --sweep race_first --out {tmp_path / 'first'} --tf32"
     assert tests.startswith(f"pytest -q {ROOT / 'tests' / 'backends' / 'fused_gpu'}")
-    assert sum("--sweep race_" in part and "--model gat " in part for part in timed) == 3
+    assert sum("--sweep race_" in part and "--model gatv2" in part for part in timed) == 3
     assert report.endswith(f" {ROOT / 'results'}")
     assert all(part.split("--out ")[1].split()[0] in report.split() for part in [first, *timed])
 

@@ -34,11 +34,8 @@ class FusedGpu(Fused):
         return "it needs a CUDA device (or TRITON_INTERPRET=1, to check it slowly on the CPU)"
 
     def untimed(self, device: torch.device) -> str | None:
-        return (
-            "Triton's interpreter says nothing about a GPU's speed"
-            if runtime.interpreted()
-            else None
-        )
+        reason = "Triton's interpreter says nothing about a GPU's speed"
+        return reason if runtime.interpreted() else None
 
     def kernels(self, aggregation: str) -> Kernels:
         return _KERNELS[aggregation]

@@ -48,7 +48,7 @@ def forward(
         h, att_src, att_dst, source_score, target_score, sources,
     )
     results = Results.empty(way, att_src, attended=save, positive=save)
-    tile = tile_for(h, heads, channels, ATTENTION_WARPS)
+    tile = tile_for(h, heads, channels, warps=ATTENTION_WARPS)
     launch(
         "additive_attention.attend", tile.grid(way.num_pieces), tile,
         h, source_score, target_score, edge_score, settings.seed, bias, *results,
@@ -74,7 +74,7 @@ def backward(
         of_targets, grad_target_score, targets, settings.negative_slope,
     )
 
-    tile = tile_for(grad, heads, channels, ATTENTION_WARPS)
+    tile = tile_for(grad, heads, channels, warps=ATTENTION_WARPS)
     by_block = tile.channel_blocks, heads
     grad_h = grad.new_empty(way.rows, heads, channels)
     grad_source_score = grad.new_empty(way.rows, *by_block)

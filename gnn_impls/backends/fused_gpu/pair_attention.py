@@ -33,7 +33,7 @@ def forward(
     layout: Edges, inputs: PairInputs, settings: Settings, save: bool
 ) -> tuple[Tensor, Saved]:
     h, targets, vector, bias = contiguous(inputs)
-    way, tile = schedule.by_target(layout), tile_for(h, *vector.shape, ATTENTION_WARPS)
+    way, tile = schedule.by_target(layout), tile_for(h, *vector.shape, warps=ATTENTION_WARPS)
     results = Results.empty(way, vector, attended=save, positive=False)
     saved = Saved(results.attended, results.softmax)
     launch(
@@ -48,7 +48,7 @@ def backward(
     layout: Edges, inputs: PairInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
 ) -> PairInputs:
     (h, targets, vector, _), (attended, softmax) = contiguous(inputs), saved
-    tile = tile_for(h, *vector.shape, ATTENTION_WARPS)
+    tile = tile_for(h, *vector.shape, warps=ATTENTION_WARPS)
     grad_dot_out = (grad * attended[: len(grad)]).sum(-1)
     known = padded(h), padded(targets), vector, settings.seed, padded(grad), grad_dot_out, softmax
 

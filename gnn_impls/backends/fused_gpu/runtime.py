@@ -90,7 +90,7 @@ def _pitch(channels: int) -> int:
     return channels if channels <= 2 else -(-channels // 4) * 4
 
 
-def tile_for(features: Tensor, heads: int, channels: int, warps: int = 4) -> Tile:
+def tile_for(features: Tensor, heads: int, channels: int, *, warps: int = 4) -> Tile:
     """The tile for rows of `features`, each read as [heads, channels]."""
     scale = INTERPRETER_SCALE if features.is_cpu else 1
     return _tile(heads, channels, features.dtype == torch.float64, warps, scale)

@@ -25,6 +25,8 @@ def card_tiles(monkeypatch):
 @pytest.fixture
 def no_launches(card_tiles, monkeypatch):
     """Everything around the kernels runs as on a card, and they themselves do nothing."""
+    monkeypatch.setattr(runtime, "has_triton", lambda: True)
+    monkeypatch.setattr(runtime, "interpreted", lambda: True)
     monkeypatch.setattr(runtime, "_kernel", lambda name: defaultdict(lambda: lambda *_, **__: None))
 
 

@@ -56,9 +56,7 @@ def test_auto_makes_no_more_calls_and_waits_than_pyg(on_a_card, name, training):
 
 
 @every_layer
-def test_the_kernels_would_make_more_which_is_why_auto_avoids_them(no_launches, device, name):
-    if device.type != "cpu":
-        pytest.skip("the counts are taken on the CPU")
+def test_the_kernels_would_make_more_which_is_why_auto_avoids_them(no_launches, name):
     fused = counts(getattr(gnn_impls, name)(WIDTH, WIDTH, backend="fused_gpu"), False)
     theirs = counts(getattr(pyg, name)(WIDTH, WIDTH), False)
     assert fused["calls"] > theirs["calls"] and fused["waits"] > theirs["waits"]
