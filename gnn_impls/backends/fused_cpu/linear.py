@@ -52,12 +52,13 @@ def multiply(
 ) -> Tensor:
     """`a @ b + bias` for a tall `a`. Further stages can `then` read the new rows of `out`."""
     (rows, inner), width = a.shape, b.shape[1]
+    out = empty(a, rows, width) if out is None else out  # given one, torch ignores autocast
     if lanes := panel_lanes(a, rows, inner, width):
-        out = empty(a, rows, width) if out is None else out
         then = _product(tiles(a.contiguous(), 1), b, bias, out, lanes, tiles), *then
+    elif bias is None:
+        torch.mm(a, b, out=out)
     else:
-        out = empty(a, rows, width) if out is None and rows >= MIN_ROWS else out
-        out = torch.mm(a, b, out=out) if bias is None else torch.addmm(bias, a, b, out=out)
+        torch.addmm(bias, a, b, out=out)
     if then:
         launch(divide(rows, rows * (width + inner * width // PRODUCTS_PER_VALUE)), *then)
     return out
@@ -86,7 +87,7 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
     """`a.T @ b` for tall `a` and `b`."""
     (rows, inner), width = a.shape, b.shape[1]
     if not (lanes := panel_lanes(a, rows, inner, width)):
-        return a.T @ b
+        return torch.mm(a.T, b, out=a.new_empty(inner, width))
     # Each chunk has sums of its own. Together they take half the room of the larger factor.
     most = min(max(rows // max(2 * min(inner, width), BLOCK_ROWS), 2), 64)
     work = divide(rows, rows * inner * width // PRODUCTS_PER_VALUE, most)

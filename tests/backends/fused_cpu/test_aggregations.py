@@ -125,6 +125,19 @@ def test_the_sum(kind, inner, width):
     check_sum(edges, inner, width, x=leaf(edges.num_sources, inner or width).detach())
 
 
+@pytest.mark.parametrize(("sources", "targets"), [(0, 0), (0, 4), (4, 0)])
+def test_no_sources_or_no_targets(sources, targets):
+    edges = Edges(torch.empty(2, 0).long(), sources, DEVICE, num_targets=targets)
+    check_sum(edges, 64, 64, "row")
+    check_attention(edges, 8, 8, 64)
+    check_pair(edges, 8, 8)
+
+
+def test_autocast_does_not_reach_a_backward():
+    with torch.autocast("cpu"):
+        check_sum(graph("looped"), 5, 64, True)
+
+
 @pytest.mark.parametrize("width", [1, 301])
 def test_the_sum_of_any_width(width):
     edges = graph("hubs")

@@ -33,5 +33,5 @@ def test_a_broken_install_is_a_reason_and_not_an_error(fault, reason):
 
 def test_a_generic_cpu_gives_the_right_numbers():
     tests = str(Path(__file__).with_name("test_aggregations.py"))
-    chosen = "(hubs and not shift and not 128) or dtype0"
+    chosen = "hubs and (0-64 or pair) or half and False-dtype0"
     assert "passed" in python("-m", "pytest", "-q", tests, "-k", chosen, NUMBA_CPU_NAME="generic")
