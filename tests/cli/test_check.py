@@ -11,6 +11,7 @@ def test_the_example_plugin_passes(gnn_bench):
     status, out, _ = gnn_bench(*CHECK, "--plugin", EXAMPLE, "--backend", "segment")
     assert status == 0, out
     assert out.splitlines()[-1].startswith("segment") and out.endswith(" ok\n")
+    assert "cases: it has no pair attention" in out and "it takes no edge features" in out
 
 
 def test_a_wrong_plugin_gets_a_small_graph_and_a_command_that_repeats_it(gnn_bench, tmp_path):

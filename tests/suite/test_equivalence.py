@@ -1,11 +1,14 @@
+import io
 import math
 
 import pytest
 import torch
 
 from gnn_impls import register_backend
+from gnn_impls.backends import BackendUnavailable
 from gnn_impls.catalog import MODELS
-from gnn_impls.suite.equivalence.check import attempt, trials
+from gnn_impls.suite.equivalence import survey
+from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
 from gnn_impls.suite.equivalence.errors import error
 from tests.suite import wrong_backends as wrong
 
@@ -30,7 +33,11 @@ def faults_of(backend, against, model):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_back_end_agrees(device_backend, device, model):
-    found = outcomes(device_backend, device, model=model)
+    chosen = [trial for trial in trials(device) if trial.case.model == model]
+    if (device_backend, device) == ("fused_gpu", "cpu"):
+        # The interpreter is slow, and these run the same kernels as the reference's trials.
+        chosen = [trial for trial in chosen if trial.against != "PyG"]
+    found = [attempt(trial, device_backend, device) for trial in chosen]
     assert failures(found) == []
     for case in (each.trial.case for each in found if each.refusal):
         assert device_backend in ("article", "dense"), case.name
@@ -79,6 +86,34 @@ def test_a_changed_input_is_caught():
 )
 def test_wrong_dropout_is_caught(backend, fault):
     assert any(found.startswith(fault) for found in faults_of(backend, "dropout", "gat"))
+
+
+def test_only_an_optional_case_may_be_refused():
+    class Unwilling(wrong.Transposed):
+        name = "unwilling"
+
+        def prepare_gat(self, edges, dtype):
+            raise BackendUnavailable("not today")
+
+    for each in outcomes(register_backend(Unwilling).name, "cpu", model="gat"):
+        is_optional = bool({"edge_dim", "dropout"} & set(each.trial.case.options))
+        assert each.passed == bool(each.refusal) == is_optional
+
+
+@pytest.mark.parametrize(
+    ("models", "refused", "unlocks"),
+    [(None, None, True), (["gcn"], None, False), (None, "dropout", False)],
+)
+def test_only_the_whole_suite_unlocks_fused_gpu(models, refused, unlocks, monkeypatch):
+    def pretend(trial, backend, device):
+        return Outcome(trial, "output", 0.0, "no" if trial.against == refused else None)
+
+    passes = []
+    monkeypatch.setattr(survey, "attempt", pretend)
+    monkeypatch.setattr(survey.registry, "why_unavailable", lambda *_: None)
+    monkeypatch.setattr(survey.proof, "record_pass", passes.append)
+    survey.survey(["fused_gpu"], models, ["cpu"], None, io.StringIO())
+    assert bool(passes) == unlocks
 
 
 def test_nan_and_another_shape_equal_nothing():

@@ -146,3 +146,14 @@ def test_an_unknown_model_or_contender_is_an_error():
         new_job(cell_of("layer", "transformer", "inference", "auto"), GRAPH)
     with pytest.raises(ValueError, match="'dgl' is not a known back end"):
         new_job(cell_of("layer", "gcn", "inference", "dgl"), GRAPH)
+
+
+def test_the_floor_and_a_peer_say_why_they_cannot_run(monkeypatch):
+    monkeypatch.setattr("gnn_impls.backends.fused_cpu.FusedCpu.unavailable", lambda *_: "no Numba")
+    assert (
+        contenders.find("floor").refusal(cell_of("kernel", "gcn", "inference", "floor"))
+        == "no Numba"
+    )
+    assert "no aggregation" in contenders.find("pyg").refusal(
+        cell_of("kernel", "gcn", "inference", "pyg")
+    )

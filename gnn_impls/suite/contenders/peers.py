@@ -30,6 +30,8 @@ class Pyg(Contender):
         return task != "kernel"
 
     def refusal(self, cell: Cell) -> str | None:
+        if not self.applies(cell.task, cell.device):
+            return "PyG has no aggregation apart from its layers"
         if getattr(torch, cell.dtype).itemsize == 2:
             return "PyG sums half types in half precision, which the equality check does not accept"
         return super().refusal(cell)

@@ -55,12 +55,10 @@ class _ModelJob(CheckedJob):
     def _call_of(
         self, layer: Any, conv: Any, on: Inputs, apply: Callable[..., Tensor]
     ) -> LayerCall:
-        nodes, width = len(on.x), layer.out_channels * getattr(layer, "heads", 1)
-        width = width if getattr(layer, "concat", True) else layer.out_channels
-        inputs = on._replace(x=self.features(nodes, layer.in_channels))
-        return LayerCall(
-            layer, conv, inputs, partial(apply, conv, inputs), self.upstream(nodes, width)
-        )
+        inputs = on._replace(x=self.features(len(on.x), layer.in_channels))
+        joined_heads = layer.heads if getattr(layer, "concat", False) else 1
+        upstream = self.upstream(len(on.x), joined_heads * layer.out_channels)
+        return LayerCall(layer, conv, inputs, partial(apply, conv, inputs), upstream)
 
 
 class EpochJob(_ModelJob):
@@ -72,9 +70,8 @@ class EpochJob(_ModelJob):
         return self.step()
 
     def _network(self, features: int, classes: int) -> Network:
-        return paper_setup(self.cell.model, self.cell.graph)[0](
-            in_channels=features, out_channels=classes
-        )
+        build, _ = paper_setup(self.cell.model, self.cell.graph)
+        return build(in_channels=features, out_channels=classes)
 
     def _build(self, features: int, classes: int) -> None:
         self.model = self._network(features, classes).to(self.device, self.dtype)
@@ -126,14 +123,13 @@ class SampledEpochJob(_ModelJob):
 
     models = ("sage",)
 
-    def call(self) -> object:
+    def call(self) -> None:
         self.model.train()
         for inputs, labels in self.batches:
             out = self._apply(self.model, inputs)
             F.cross_entropy(out[: len(labels)], labels).backward()
             self.optimiser.step()
             self.optimiser.zero_grad()
-        return None
 
     def _build(self, features: int, classes: int) -> None:
         model = GraphSAGE(features, WIDE, len(FAN_OUTS), classes, dropout=0.5)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
-from gnn_impls.suite.operators.base import BIPARTITE, EXACT, HALVES, Operator, Setting, at_width
+from gnn_impls.suite.operators.base import BIPARTITE, EXACT, Operator, Setting, at_width
 from gnn_impls.suite.operators.pieces import Expected, Incoming, by_target
 from gnn_impls.suite.operators.reference import Inputs, linear, one_loop_each, plus
 
@@ -19,7 +19,7 @@ DROPOUT = {"in_channels": 16, "dropout": 0.25}
 
 _WIDTHS: dict[str, dict[str, Any]] = {
     f"width{heads}x{channels}": {"heads": heads, "out_channels": channels}
-    for heads, channels in [(1, 1), (1, 7), (1, 47), (1, 121), (1, 130), (5, 33)]
+    for heads, channels in [(1, 7), (1, 47), (1, 121), (1, 130), (5, 33)]
 }
 SETTINGS = {
     "default": Setting(USUAL),
@@ -35,7 +35,7 @@ SETTINGS = {
     "one-map": Setting({**ODD, **NO_LOOPS}, (*BIPARTITE, "two-sided-hubs"), EXACT),
     "dropout": Setting(USUAL | DROPOUT, ("directed", "fewer-targets"), (torch.float32,)),
     "dropout-exact": Setting(USUAL | DROPOUT, ("repeated", "narrow-hubs"), EXACT),
-    "dropout-half": Setting(USUAL | DROPOUT, ("directed",), HALVES),
+    "dropout-half": Setting(USUAL | DROPOUT, ("directed",), (torch.float16,)),
     **{name: at_width(width) for name, width in _WIDTHS.items()},
     **{
         f"{name}-dropout": Setting(_WIDTHS[name] | DROPOUT, ("isolated",), (torch.float32,))

@@ -36,8 +36,9 @@ class Setting:
 
 
 def at_width(options: Options, weighted: bool = False) -> Setting:
-    """A setting that is only there for its width. Kernels compile anew for each."""
-    return Setting(options, ("small-hubs",), (torch.float32,), weighted)
+    """A setting that is only there for its width. Rows that are cut in tiles meet hubs too."""
+    is_tiled = options.get("heads", 1) * options["out_channels"] > 128
+    return Setting(options, ("small-hubs" if is_tiled else "complete",), (torch.float32,), weighted)
 
 
 @dataclass(frozen=True)

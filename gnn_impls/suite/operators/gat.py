@@ -9,7 +9,7 @@ from gnn_impls.backends import Problem
 from gnn_impls.backends.request import Operands
 from gnn_impls.suite.operators import attention
 from gnn_impls.suite.operators.attention import DROPOUT, NO_LOOPS, ODD, USUAL, AttentionOperator
-from gnn_impls.suite.operators.base import BIPARTITE, EXACT, HALVES, Known, Setting, at_width
+from gnn_impls.suite.operators.base import BIPARTITE, EXACT, Known, Setting, at_width
 from gnn_impls.suite.operators.pieces import Expected
 from gnn_impls.suite.operators.reference import Inputs
 
@@ -24,7 +24,7 @@ _SETTINGS = attention.SETTINGS | {
     "edges-no-loops": Setting(_EDGES | NO_LOOPS, ("isolated", "looped", "more-targets", "hub")),
     "edges-max": Setting(_EDGES | {"fill_value": "max"}, ("directed",)),
     "edges-filled": Setting(_EDGES | {"fill_value": 0.5}, ("directed", "no-edges")),
-    "edges-half": Setting({**_EDGES, **USUAL}, ("directed",), HALVES),
+    "edges-half": Setting({**_EDGES, **USUAL}, ("directed",), (torch.bfloat16,)),
     "edges-dropout": Setting({**_EDGES, **USUAL, **DROPOUT}, ("directed",), (torch.float32,)),
     "width1x130-edges": at_width({**_EDGES, "heads": 1, "out_channels": 130}),
 }

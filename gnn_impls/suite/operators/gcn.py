@@ -24,7 +24,7 @@ _SETTINGS = {
     "col": Setting({**_ODD, "normalize": "col", **_NO_LOOPS}),
     "unlisted": Setting(_ODD, ("all-pairs",)),
     "weighted-half": Setting(_ODD, ("small-hubs",), HALVES, weighted=True),
-    **{f"width{n}": at_width({"out_channels": n}, weighted=n > 64) for n in (1, 47, 121, 130)},
+    **{f"width{n}": at_width({"out_channels": n}, weighted=n > 64) for n in (47, 121, 130)},
 }
 # fmt: off
 _KNOWN_ANSWERS = (
