@@ -26,10 +26,11 @@ def describe(preset: str, tf32: bool, commit: str | None) -> dict[str, Any]:
     """Named after its hardware, so that no host name is stored."""
     hardware = Machine.get_defaults()
     cpu, cores = hardware["cpu"] or platform.machine(), psutil.cpu_count()
-    gpu, bandwidth = _gpu()
+    vectors, (gpu, bandwidth) = torch.backends.cpu.get_cpu_capability(), _gpu()
+    name = f"{cpu} {vectors} {cores} cores {gpu or ''}".lower()
     return {
-        "machine": re.sub(r"\W+", "-", f"{cpu} {cores} cores {gpu or ''}".lower()).strip("-"),
-        "cpu": f"{cpu} ({torch.backends.cpu.get_cpu_capability()})",
+        "machine": re.sub(r"\W+", "-", name).strip("-"),
+        "cpu": f"{cpu} ({vectors})",
         "cores": cores,
         "ram_bytes": psutil.virtual_memory().total,
         "os": f"{platform.system()} {platform.machine()}",

@@ -159,7 +159,9 @@ class Worker:
 
     def _measure_memory(self) -> None:
         job, times = self.job, []
-        job.timed_call()  # the first call also compiles, and builds what it keeps
+        first = job.seconds(job.call)  # it may also compile, and build what it keeps
+        if self.cell.device == "cpu" and self.cell.group in ("tutorial", "dense"):
+            self._check_speed(first, "took")  # these do neither, and are the slowest
         peak = memory.peak_bytes(lambda: times.append(job.seconds(job.call)), job.device)
         self.outcome.peak_bytes = peak
         self._check_speed(times[0], "took")
