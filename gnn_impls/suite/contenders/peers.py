@@ -12,6 +12,7 @@ from torch_geometric.utils import sort_edge_index
 from gnn_impls.backends import Cost
 from gnn_impls.backends.registry import why_unavailable
 from gnn_impls.catalog import MODELS
+from gnn_impls.compat.torch import lacks_cpp_compiler
 from gnn_impls.graph import Graph
 from gnn_impls.suite.contenders.base import Contender, Form, problem_of
 from gnn_impls.suite.operators import find_operator
@@ -85,13 +86,8 @@ class PygCompiled(Pyg):
     name, path, compiles = "pyg_compiled", "compiled", True
 
     def refusal(self, cell: Cell) -> str | None:
-        if cell.device == "cpu":
-            from torch._inductor.cpp_builder import get_cpp_compiler
-
-            try:
-                get_cpp_compiler()
-            except RuntimeError:
-                return "torch.compile needs a C++ compiler"
+        if cell.device == "cpu" and lacks_cpp_compiler():
+            return "torch.compile needs a C++ compiler"
         return super().refusal(cell)
 
     def compile(self, module: nn.Module, dynamic: bool = False) -> None:

@@ -132,7 +132,7 @@ def _called_again(case: Case, backend: str, device: str) -> Check:
     for seed in range(2):
         redraw(layer, inputs, seed)
         rounds.append(_in_both_modes(case, layer, inputs))
-    check = worst_of(*(changed or _compared(*found, case) for *found, changed in rounds))
+    check = worst_of(*(changed or _compared(got, due, case) for got, due, changed in rounds))
     return check if check.fault else check._replace(tensor=f"{check.tensor}, over repeated calls")
 
 
@@ -174,7 +174,7 @@ def _gradcheck(case: Case, backend: str, device: str) -> Check:
     varied = {name: each for name, each in tensors_of(layer, inputs).items() if each.requires_grad}
 
     def call(*values: Tensor) -> Tensor:
-        state = dict(zip(varied, values, strict=True))
+        state: dict[str, Any] = dict(zip(varied, values, strict=True))
         given = inputs._replace(**{name: state.pop(name) for name in inputs._fields & state.keys()})
         return case.call(lambda *each: torch.func.functional_call(layer, state, each), given)()
 

@@ -38,7 +38,7 @@ def expected_tensors(
     """The reference's output, its gradients, and the seeded output gradient that they are for."""
     device, dtype = inputs.x.device, inputs.x.dtype
     if device.type == "mps":  # which has no float64
-        moved = {name: tensor.cpu() for name, tensor in inputs.tensors().items()}
+        moved: dict[str, Any] = {name: tensor.cpu() for name, tensor in inputs.tensors().items()}
         layer, inputs = copy.deepcopy(layer).cpu(), inputs._replace(**moved)
     with torch.set_grad_enabled(gradients):
         out, kinked = operator.reference(layer, inputs)

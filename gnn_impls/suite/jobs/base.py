@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnn_impls.compat.torch import stored_entries
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
 from gnn_impls.suite.equivalence.errors import Check
@@ -91,12 +92,10 @@ def tensor_bytes(layout: Any) -> int:
         item = pending.pop()
         if isinstance(item, Tensor) and item.layout == torch.strided:
             sizes[item.untyped_storage().data_ptr()] = item.untyped_storage().nbytes()
+        elif isinstance(item, Tensor) and item.is_sparse:
+            pending += stored_entries(item)
         elif isinstance(item, Tensor):
-            values = item._values() if item.is_sparse else item.values()
-            parts = (
-                [item._indices()] if item.is_sparse else [item.col_indices(), item.crow_indices()]
-            )
-            pending += [values, *parts]
+            pending += [item.values(), item.col_indices(), item.crow_indices()]
         elif id(item) not in seen and not callable(item):
             seen.add(id(item))
             pending += getattr(item, "__dict__", {}).values()

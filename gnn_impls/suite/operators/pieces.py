@@ -21,13 +21,13 @@ class Incoming(NamedTuple):
     """All the edges that reach a run of targets."""
 
     row: Tensor  # [e] which of these targets each edge reaches
-    count: int  # of targets
+    targets: int  # how many there are
 
     def sum(self, values: Tensor) -> Tensor:
-        return values.new_zeros(self.count, *values.shape[1:]).index_add_(0, self.row, values)
+        return values.new_zeros(self.targets, *values.shape[1:]).index_add_(0, self.row, values)
 
     def softmax(self, scores: Tensor) -> Tensor:
-        top = scores.new_full((self.count, scores.shape[1]), -torch.inf)
+        top = scores.new_full((self.targets, scores.shape[1]), -torch.inf)
         top.scatter_reduce_(0, self.row[:, None].expand_as(scores), scores.detach(), "amax")
         share = torch.exp(scores - top.index_select(0, self.row))
         return share / self.sum(share).index_select(0, self.row)
