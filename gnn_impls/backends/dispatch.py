@@ -19,9 +19,9 @@ THREADED_COMPARISON = 2**16  # indices from which comparing them on one thread w
 
 def aggregate(links: Links, request: Request, operands: Operands) -> tuple[Tensor, str]:
     """The result, in the dtype of `request` or of the features, and the back end's name."""
-    graph = graph_of(links, request)
+    graph = _graph_of(links, request)
     if operands.edge_score is not None:
-        graph, operands = with_edge_scores(graph, request, operands)
+        graph, operands = _with_edge_scores(graph, request, operands)
     prepared = prepare(graph, request)
     out = run(prepared, request, operands)
     if request.backend == "auto" and _may_have_spread_a_nan(prepared, graph, out):
@@ -29,7 +29,7 @@ def aggregate(links: Links, request: Request, operands: Operands) -> tuple[Tenso
     return out, prepared.backend.name
 
 
-def graph_of(links: Links, request: Request) -> Graph:
+def _graph_of(links: Links, request: Request) -> Graph:
     graph, weight = links.value, links.weight
     if not isinstance(graph, Graph):
         name = request.backend
@@ -86,7 +86,7 @@ def _batch_parts(prepared: Prepared, request: Request, operands: Operands) -> It
         first += count
 
 
-def with_edge_scores(graph: Graph, request: Request, operands: Operands) -> tuple[Graph, Operands]:
+def _with_edge_scores(graph: Graph, request: Request, operands: Operands) -> tuple[Graph, Operands]:
     """A score for each edge that the layout will hold."""
     name, scores = request.backend, operands.edge_score
     assert scores is not None

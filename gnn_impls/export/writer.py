@@ -12,7 +12,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
-from torch_geometric.nn import Linear
+from torch_geometric.nn import Linear, MessagePassing
 
 from gnn_impls.export.extra import require
 from gnn_impls.export.forms import DenseForm, EdgeListForm, Form
@@ -53,6 +53,7 @@ def export_onnx(
     for package in ("onnx", "onnxscript", "onnxruntime"):
         require(package)
     model = set_backend(copy.deepcopy(model), "edge_list").to("cpu", torch.float32).eval()
+    _switch_off_caches(model)
     if in_channels is None:
         first = next(each for each in model.modules() if isinstance(each, Linear | nn.Linear))
         in_channels = first.weight.shape[1]
@@ -67,6 +68,14 @@ def export_onnx(
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ValueError(f"{type(model).__name__} cannot be exported: {cause}") from error
     Path(path).write_bytes(data)
+
+
+def _switch_off_caches(model: nn.Module) -> None:
+    """A PyG layer with `cached=True` would put the first graph that it saw into the file."""
+    for layer in model.modules():
+        if isinstance(layer, MessagePassing) and hasattr(layer, "cached"):
+            kept = [name for name in vars(layer) if name.startswith("_cached_")]
+            layer.__dict__.update(dict.fromkeys(kept), cached=False)
 
 
 def _sample(names: list[str], width: int, nodes: int, edges: int) -> dict[str, Tensor]:

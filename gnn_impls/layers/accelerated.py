@@ -5,6 +5,7 @@ Each class keeps the name of PyG's and stands in this module, so that a pickled 
 
 from typing import Any, TypeVar
 
+import torch
 import torch_geometric.nn as pyg
 from torch import Tensor, nn
 
@@ -30,10 +31,14 @@ class GCNConv(WeightedRows, layers.GCNConv):
     _aggregations = SUMS
 
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
+        if not isinstance(x, Tensor):
+            return self._on_pyg(x, edge_index, edge_weight)
         has_cache = self.cached or self._cached_edge_index is not None
         is_unusual = edge_weight is not None and (
             edge_weight.requires_grad or edge_weight.dtype != x.dtype
         )
+        # With no bias to widen it, PyG's result can stay in autocast's half type.
+        is_unusual |= self.bias is None and torch.is_autocast_enabled(x.device.type)
         if adj_t.is_adj_t(edge_index) or (has_cache and self.normalize) or is_unusual:
             return self._on_pyg(x, edge_index, edge_weight)
         return super().forward(x, edge_index, edge_weight)
@@ -92,6 +97,7 @@ def _change(layer: Any, backend: str) -> str:
     except Detour as detour:
         layer.__class__ = original
         return f"left alone, since {detour}"
+    layer._set_jittable_templates()  # as constructing one would
     if isinstance(layer, WeightedRows):  # an explainer leaves PyG's own there, to hide ours
         layer.__dict__.pop("propagate", None)
     layer.backend = backend

@@ -7,14 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import add_self_loops, remove_self_loops
 
-from gnn_impls.backends import dispatch
 from gnn_impls.backends.fused import sum_rows
-from gnn_impls.backends.layouts import layer_edges
 from gnn_impls.backends.request import Links, Operands, Request, cast
 from gnn_impls.backends.softmax import edge_scores, pair_scores, segment_softmax
 from gnn_impls.compat.torch import member
-from gnn_impls.graph import adj_t
+from gnn_impls.graph import Edges, Graph, adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.road import TwoRoads
 
@@ -33,7 +32,7 @@ class Attending(TwoRoads):
         if is_matrix and self._as_pyg and adj_t.has_repeated_entries(links.value):
             raise inputs.Detour("PyG merges the repeated entries of adj_t")
         is_dropped = self.training and self.dropout  # PyG returns the weights after dropout
-        is_pygs_own = is_matrix or is_dropped or torch.compiler.is_compiling()
+        is_pygs_own = is_dropped or (is_matrix and self._as_pyg)
         if wants_weights and (
             torch.compiler.is_exporting() or (self._backend == "auto" and is_pygs_own)
         ):
@@ -93,13 +92,10 @@ def check_shape(in_channels: Any, out_channels: Any, heads: Any, dropout: float)
     return int(in_channels) if isinstance(in_channels, Integral) else in_channels
 
 
-@torch.compiler.disable
 def _with_attention(out: Tensor, links: Links, request: Request, operands: Operands) -> Any:
     """`out`, then the edges with their self-loops, [2, E], and their attention, [E, H]."""
-    graph = dispatch.graph_of(links, request)
-    if operands.edge_score is not None:
-        graph, operands = dispatch.with_edge_scores(graph, request, operands)
-    edges, h = layer_edges(graph, request.self_loops), operands.x.to(request.dtype)
+    edges, edge_score = _listed_edges(links, request, operands)
+    operands, h = operands._replace(edge_score=edge_score), operands.x.to(request.dtype)
     if operands.linear is not None:
         h = (h @ operands.linear.T).unflatten(1, operands.att_src.shape)
 
@@ -120,7 +116,23 @@ def _with_attention(out: Tensor, links: Links, request: Request, operands: Opera
         # As in PyG, gradients flow through the returned weights. The values stay the back end's.
         summed = sum_rows(edges, alpha, h, operands.bias)
         out = out.detach() + (summed - summed.detach())
-    return out, (edges.index.clone(), alpha)
+    return out, (edges.index, alpha)
+
+
+def _listed_edges(links: Links, request: Request, operands: Operands) -> tuple[Edges, Any]:
+    """A fresh list of the edges attended over, and their scores. `torch.compile` can trace this."""
+    value, score = links.value, operands.edge_score
+    loop_score: Any = operands.loop_score
+    if isinstance(value, Graph):
+        index = value.edge_index
+    else:
+        index = adj_t.edge_index(*adj_t.pattern(value)) if adj_t.is_adj_t(value) else value.clone()
+    has_loops = isinstance(value, Graph) and value._edges.complete and score is None
+    if request.self_loops and not has_loops:
+        index, score = remove_self_loops(index, score)
+        index = add_self_loops(index, num_nodes=min(links.sources, links.targets))[0]
+        score = None if score is None else torch.cat([score, loop_score])
+    return Edges(index.long(), links.sources, index.device, num_targets=links.targets), score
 
 
 def for_each_in_batch(call: Callable[[Any], Any], x: Any) -> Any:

@@ -142,8 +142,10 @@ class GATConv(Attending, pyg.GATConv):
         self, x: Any, edge_index: Any, edge_attr: Any, size: Any, wants_weights: Any
     ) -> Any:
         index, size = inputs.unwrapped(edge_index, size)
-        if not self._as_pyg and self.lin_edge is None and adj_t.has_repeated_entries(index):
-            index, size = adj_t.edge_index(*adj_t.pattern(index)), index.shape[::-1]
+        is_own_rule = not self._as_pyg and self.lin_edge is None and adj_t.is_adj_t(index)
+        if is_own_rule and (wants_weights or adj_t.has_repeated_entries(index)):
+            size = index.size(1), index.size(0)
+            index = adj_t.edge_index(*adj_t.pattern(index)).long()
         rest = index, edge_attr, size, wants_weights
         return for_each_in_batch(lambda one: pyg.GATConv.forward(self, one, *rest), x)
 

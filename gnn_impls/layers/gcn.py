@@ -40,6 +40,7 @@ class GCNConv(TwoRoads, pyg.GCNConv):
     # propagate_type: (x: Tensor, edge_weight: OptTensor)
 
     _as_pyg = False
+    _loops_unnormalised = False
 
     def __init__(
         self,
@@ -61,6 +62,7 @@ class GCNConv(TwoRoads, pyg.GCNConv):
         super().__init__(in_channels, out_channels, improved, cached, None, True, bias, **kwargs)
         self.normalize = normalize if isinstance(normalize, str) else bool(normalize)
         self.add_self_loops = bool(normalize if add_self_loops is None else add_self_loops)
+        self._loops_unnormalised = self.add_self_loops and not normalize
         self.backend = backend
 
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
@@ -71,13 +73,19 @@ class GCNConv(TwoRoads, pyg.GCNConv):
         return self._route(self._on_backend, self._on_pyg, x, edge_index, edge_weight)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "inspector" not in state:
+            state["_loops_unnormalised"] = state["add_self_loops"] and not state["normalize"]
         super().__setstate__(legacy.completed(self, state))
 
     def _request(self, dtype: torch.dtype = torch.float32) -> Request:
-        loop_weight, loops = 2.0 if self.improved else 1.0, bool(self.add_self_loops)
-        if self._as_pyg and not self.normalize:
-            loops = False
-        return Request("gcn", self._backend, dtype, loops, self.normalize, loop_weight, True)
+        loop_weight = 2.0 if self.improved else 1.0
+        return Request(
+            "gcn", self._backend, dtype, self._adds_loops(), self.normalize, loop_weight, True
+        )
+
+    def _adds_loops(self) -> bool:
+        """PyG adds loops only while it normalises. Ours does without, if it was built so."""
+        return bool(self.add_self_loops and (self.normalize or self._loops_unnormalised))
 
     def _message_width(self, x: Tensor) -> int:
         return self.out_channels
@@ -86,7 +94,8 @@ class GCNConv(TwoRoads, pyg.GCNConv):
         features = inputs.read_features(x, self.node_dim, self._backend)
         lin = member(self, "lin")
         weight = fusable_weight(lin, features)
-        own_dtype = getattr(lin, "weight", features).dtype if weight is None else weight.dtype
+        # Reading `lin.weight` would run a parametrization once more than PyG does.
+        own_dtype = (next(lin.parameters(), features) if weight is None else weight).dtype
         dtype = accumulation_dtype(own_dtype)
         links = inputs.read_weights(self._links(edge_index, features, features), edge_weight, dtype)
         if self.improved and not (self._as_pyg or torch.compiler.is_compiling()):
@@ -104,7 +113,7 @@ class GCNConv(TwoRoads, pyg.GCNConv):
         if self._as_pyg:
             return pyg.GCNConv.forward(self, x, *self._listed(x, edge_index, edge_weight))
         self._cached_edge_index = self._cached_adj_t = None  # PyG's own cache would go stale
-        is_pygs_rule = self.normalize is True or not (self.normalize or self.add_self_loops)
+        is_pygs_rule = self.normalize is True or not (self.normalize or self._adds_loops())
         is_pygs_call = is_pygs_rule and isinstance(x, Tensor) and x.dim() == 2
         if adj_t.is_adj_t(edge_index) and (not is_pygs_call or self._lists_a_loop(edge_index)):
             edge_weight = adj_t.values(edge_index)
@@ -125,7 +134,7 @@ class GCNConv(TwoRoads, pyg.GCNConv):
 
     def _lists_a_loop(self, matrix: Any) -> bool:
         source, target = adj_t.edge_index(*adj_t.pattern(matrix))
-        return self.add_self_loops and bool((source == target).any())
+        return self._adds_loops() and bool((source == target).any())
 
     def _normalised(self, edge_index: Tensor, weight: Any, x: Tensor) -> tuple[Tensor, Tensor]:
         """The edges and coefficients of a normalisation that PyG does not have."""

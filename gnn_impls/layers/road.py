@@ -34,7 +34,7 @@ _aggregate_untraced = torch.compiler.disable(dispatch.aggregate)
 
 
 class Road(NamedTuple):
-    """How a layer's last call was computed."""
+    """How a layer's last call outside `torch.compile` was computed."""
 
     name: str  # a back end, or "pyg" for PyG's own code
     reason: str = ""  # why no back end could serve it
@@ -106,7 +106,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
                 f"back end {self._backend!r} cannot serve this call, since {reason}. With "
                 "backend='auto', the layer runs PyG's own code for it"
             )
-        self._note(Road("pyg", reason))
+        self._note("pyg", reason)
         return on_pyg(x, edge_index, *rest)
 
     def _check_layer(self) -> None:
@@ -191,8 +191,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             out, name = compiled.aggregate(links, request, operands), self._backend
         else:
             out, name = _aggregate_untraced(links, request, operands)
-        if torch.compiler.is_compiling() or self.road != (name, ""):
-            self._note(Road(name))
+        self._note(name)
         return out
 
     def _mapped(self, lin: Any, x: Tensor, addend: Tensor | None = None) -> Tensor:
@@ -214,8 +213,10 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         out = project(lin, x)
         return out if addend is None else addend + out
 
-    def _note(self, road: Road) -> None:
-        self.__dict__["road"] = road  # nn.Module's own way takes microseconds
+    def _note(self, name: str, reason: str = "") -> None:
+        # Compiled code must have no side effect, or it could not be checkpointed.
+        if not torch.compiler.is_compiling() and self.road != (name, reason):
+            self.__dict__["road"] = Road(name, reason)
 
 
 def set_backend(model: M, name: str) -> M:
@@ -249,9 +250,7 @@ def _is_pygs(method: Any) -> bool:
 
 
 def _needs_an_op() -> bool:
-    if torch.compiler.is_compiling():
-        return compat.HAS_AUTOGRAD_IN_OPS
-    return compat.is_intercepted() and compat.HAS_AUTOGRAD_IN_OPS
+    return compat.HAS_AUTOGRAD_IN_OPS and (torch.compiler.is_compiling() or compat.is_intercepted())
 
 
 def _is_edge_index(value: Any) -> bool:

@@ -63,19 +63,16 @@ class SAGEConv(Summing, pyg.SAGEConv):
     def _on_backend(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)
         links = self._sum_links(edge_index, x_source, x_target, size)
+        is_bipartite = x_target is not x_source
         if self.project and hasattr(self, "lin"):
             x_source = self._mapped(self.lin, x_source).relu()
 
         lin = self.lin_l
         weight = fusable_weight(lin, x_source)
-        # Summing first is less work if rows are narrower or fewer then, or it spares a backward.
+        # Summing first is less work if it spares a backward, or if the rows that are then mapped
+        # are narrower, or as in a sampled block, fewer.
         spares_backward = torch.is_grad_enabled() and not x_source.requires_grad
-        if (
-            weight is None
-            or spares_backward
-            or len(weight) > weight.shape[1]
-            or links.targets < links.sources
-        ):
+        if weight is None or spares_backward or len(weight) > weight.shape[1] or is_bipartite:
             out = self._mapped(lin, self._summed(links, x_source))
         else:
             bias = inputs.read_parameter(

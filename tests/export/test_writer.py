@@ -2,6 +2,7 @@ import sys
 
 import pytest
 import torch
+import torch_geometric.nn
 from torch import nn
 from torch.testing import assert_close
 
@@ -14,6 +15,7 @@ from gnn_impls import (
     GINConv,
     Graph,
     SAGEConv,
+    accelerate,
     export_onnx,
     set_backend,
 )
@@ -115,6 +117,13 @@ def test_a_single_layer_survives_large_scores(tmp_path):
     layer = GATConv(WIDTH, 3, heads=2)
     export_onnx(layer, tmp_path / "layer.onnx")
     assert_agrees(layer, tmp_path / "layer.onnx", scale=100)
+
+
+def test_pygs_cache_is_not_exported(tmp_path):
+    layer = accelerate(torch_geometric.nn.GCNConv(WIDTH, 3, cached=True))
+    export_onnx(layer, tmp_path / "layer.onnx")
+    layer.cached = False
+    assert_agrees(layer, tmp_path / "layer.onnx")
 
 
 def own_graph(conv, x, graph):

@@ -22,7 +22,7 @@ from tests.layers.both_imports import (
     inputs,
     with_gradients,
 )
-from tests.layers.test_either_road import explainer
+from tests.layers.test_either_road import explainer, weighted_adj_t
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|Converting sparse|invariant)")
 
@@ -82,6 +82,22 @@ def test_a_layer_keeps_its_numbers_and_leaves_pygs_road(kind, form):
         return with_gradients(out, layer, x, weight)
 
     assert_unchanged(program)
+
+
+def test_a_coo_matrix_with_repeated_entries():
+    def program(change):
+        layer, (x, edges) = change(build("GATConv")), inputs()
+        return with_gradients(layer(x, weighted_adj_t(edges)), layer, x)
+
+    assert_unchanged(program)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_autocast_gives_pygs_dtype(bias):
+    layer, arguments = pyg.GCNConv(6, 7, normalize=False, bias=bias), inputs()
+    with torch.autocast("cpu", torch.bfloat16):
+        expected = layer(*arguments).dtype
+        assert accelerate(layer)(*arguments).dtype == expected
 
 
 def test_pygs_cache_goes_stale_as_in_pyg():

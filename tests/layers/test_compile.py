@@ -2,6 +2,7 @@ import pytest
 import torch
 import torch_geometric.nn as pyg
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 from gnn_impls import GATConv, GATv2Conv, GCNConv, Graph, SAGEConv, accelerate
 from gnn_impls.backends import get_backend
@@ -100,6 +101,14 @@ def test_bipartite_input_with_edge_features():
             torch.randn(edges.shape[1], 2),
         )
         assert_same(compiled, layer, *arguments)
+
+
+def test_a_checkpoint_and_attention_weights():
+    layer, (x, edges) = GATConv(6, 5, 3, backend="edge_list"), batch(20)
+    graph = Graph.from_edge_index(edges, 20)
+    checkpointed = compiled_whole(lambda x, graph: checkpoint(layer, x, graph, use_reentrant=False))
+    assert_same(checkpointed, layer, x, graph)
+    assert_close(*(call(x, graph, None, None, True) for call in (compiled_whole(layer), layer)))
 
 
 def test_each_compiled_call_draws_its_own_dropout_mask():

@@ -129,6 +129,19 @@ def patched(lib):
     return layer
 
 
+def unnormalised_later(lib):
+    layer = lib.GCNConv(6, 7)
+    layer.normalize = False
+    return layer
+
+
+def parametrized(lib):
+    layer = lib.GCNConv(6, 7)
+    nn.utils.parametrizations.spectral_norm(layer.lin)
+    nn.init.normal_(layer.lin.parametrizations.weight.original)  # each read now moves the weight
+    return layer
+
+
 def one_bias(lib):
     layer = lib.GCNConv(6, 7)
     layer.bias = nn.Parameter(torch.ones(1))
@@ -148,6 +161,8 @@ def weights(*shape):
 
 CALLS = {
     "flow set later": lambda lib, x, e: flipped(lib)(x, e),
+    "normalize set later": lambda lib, x, e: unnormalised_later(lib)(x, e),
+    "a parametrized weight": lambda lib, x, e: parametrized(lib)(x, e),
     "a patched method": lambda lib, x, e: patched(lib)(x, e),
     "a bias that broadcasts": lambda lib, x, e: one_bias(lib)(x, e),
     "hooked linear maps": lambda lib, x, e: hooked_lin(lib)(x, e, weights(2)),
@@ -205,6 +220,24 @@ def test_gradients_flow_through_the_returned_attention(kind):
         return with_gradients(out, layer, x, alpha)
 
     assert_same(program)
+
+
+def test_attention_weights_with_edge_features():
+    assert_same(
+        lambda lib: lib.GATConv(6, 5, 3, edge_dim=2)(
+            *inputs(), weights(2), return_attention_weights=True
+        )
+    )
+
+
+@pytest.mark.parametrize("dropout", [0, 0.5])
+def test_an_adj_t_gives_attention_weights_as_its_edge_list_does(dropout):
+    layer, (x, edges) = GATConv(6, 5, 3, dropout=dropout), inputs()
+    results = []
+    for graph in (weighted_adj_t(edges), edges):
+        torch.manual_seed(0)
+        results.append(layer(x, graph, return_attention_weights=True))
+    assert_close(*results)
 
 
 def test_a_named_back_end_raises_and_says_why():
