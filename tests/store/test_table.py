@@ -7,8 +7,9 @@ import pytest
 from gnn_impls.store import table
 from gnn_impls.store.records import Record, record_paths
 
-# Every later release must open this run. Never regenerate it: add a folder for a new format.
+# Every later release must open these runs. Never regenerate one: add a folder for a new format.
 FORMAT_1 = Path(__file__).parents[1] / "report" / "format-1"
+FORMAT_2 = FORMAT_1.with_name("format-2")
 
 
 @pytest.fixture
@@ -50,6 +51,25 @@ def test_format_1_gets_groups_by_name_and_ratios_without_intervals():
     assert list(results.group) == ["sparse", "dense", "tutorial"] and set(results.variant) == {""}
     assert list(results.ratio) == pytest.approx([2.398766, 1.000964, 1])
     assert results.ratio_low.isna().all() and results.ratio_high.isna().all()
+
+
+def test_format_2_opens_with_its_values():
+    results = table.load(table.latest_runs(FORMAT_2))[0].set_index("backend")
+    assert list(results.group) == ["tutorial", "csr", "fused", "peer"]
+    assert list(results.status) == ["ok", "ok", "unavailable", "ok"]
+    timed = results.loc[["article", "csr", "pyg"]]
+    assert list(timed.seconds) == pytest.approx([0.00014698, 0.000364335, 0.00053427])
+    assert list(timed.samples) == [128, 128, 64] and list(timed.peak_bytes) == [8192, 4096, 32768]
+    assert list(timed.ratio) == pytest.approx([1, 1.035233, 1.895604])
+    assert list(timed.ratio_low) == pytest.approx([1, 0.781967, 1.2449])
+    assert list(timed.ratio_high) == pytest.approx([1, 1.370527, 2.886428])
+
+
+def test_a_workload_that_is_merged_from_two_runs_is_not_paired(tmp_path):
+    (path,) = record_paths(shutil.copytree(FORMAT_2, tmp_path / "asv"))
+    results = table.load([path, later_run(path)])[0].set_index("backend")
+    assert results.ratio_low.isna().all()
+    assert results.ratio["pyg"] == results.seconds["pyg"] / results.seconds["article"]
 
 
 def test_a_new_column_gets_its_default(monkeypatch):
