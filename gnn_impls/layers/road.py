@@ -201,7 +201,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             bias = member(lin, "bias")
             term = bias if addend is None else addend
             fits = term is None or (
-                term.shape[-1:] == weight.shape[:1]
+                term.shape in (weight.shape[:1], (x.shape[0], weight.shape[0]))
                 and term.dtype == x.dtype
                 and term.device == x.device
             )

@@ -147,6 +147,18 @@ def test_the_new_layers_read_adj_t_as_pyg_does(kind, form):
     assert_same(program)
 
 
+@pytest.mark.parametrize("second_derivative", [False, True])
+def test_a_layers_other_maps_on_enough_rows_for_our_own_product(second_derivative):
+    def program(lib):
+        layer, x = on("fused_cpu", lib.SAGEConv(64, 64, project=True)), torch.randn(1100, 64)
+        out = layer(x.requires_grad_(), torch.randint(1100, (2, 3000)))
+        if second_derivative:
+            (out,) = torch.autograd.grad(out.square().sum(), x, create_graph=True)
+        return with_gradients(out, layer, x)
+
+    assert_same(program)
+
+
 def test_hetero_conv_takes_the_fast_road():
     def program(lib):
         layers = {

@@ -53,6 +53,13 @@ class FusedCpu(Fused):
     ) -> Tensor:
         return _module("heads").kept(layout.count, heads, settings)
 
+    def affine(self, x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
+        if _obstacle() is None and x.is_cpu and type(x) is Tensor:
+            own = _module("linear")
+            if own.panel_lanes(x, x.shape[0], weight.shape[1], weight.shape[0]):
+                return own.affine(x, weight, addend)
+        return super().affine(x, weight, addend)
+
     def cost(self, problem: Problem) -> Cost:
         rows, scores = problem.node_bytes, problem.nodes * problem.heads * problem.itemsize
         layout, passes = 4 * problem.edges + 44 * problem.nodes, 2 if problem.training else 1

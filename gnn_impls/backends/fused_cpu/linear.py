@@ -23,6 +23,7 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
 )
 from gnn_impls.backends.fused_cpu.kernels import linear as kernels
 from gnn_impls.backends.fused_cpu.schedule import Schedule
+from gnn_impls.compat.torch import has_memory
 
 MIN_ROWS = 1024  # for fewer, setting up our own product costs more than it saves
 MAX_WEIGHTS = 512 * 512  # a larger matrix needs the blocking of a general library
@@ -108,8 +109,38 @@ def column_sums(rows: Tensor) -> Tensor:
     return sums[0] if work.chunks == 1 else column_sums(sums)
 
 
-def _product(a: Any, b: Tensor, bias: Tensor | None, out: Tensor, lanes: int, write: Any) -> Stage:
+def affine(x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
+    """`x @ weight.T + addend`, with gradients."""
+    if torch.is_grad_enabled():
+        return _Affine.apply(x, weight, addend)
+    return multiply(x, weight.T, addend)
+
+
+class _Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.adds_a_row = addend is not None and addend.dim() == 1
+        return multiply(x, weight.T, addend)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (for_x, for_weight, for_addend) = ctx.saved_tensors, ctx.needs_input_grad
+        if torch.is_grad_enabled() or not has_memory(grad):
+            grad_addend = grad.sum(0) if ctx.adds_a_row else grad
+            return grad @ weight, grad.T @ x, grad_addend if for_addend else None
+        grad = grad.contiguous()
+        return (
+            multiply(grad, weight) if for_x else None,
+            outer(grad, x) if for_weight else None,
+            (column_sums(grad) if ctx.adds_a_row else grad) if for_addend else None,
+        )
+
+
+def _product(a: Any, b: Tensor, bias: Any, out: Tensor, lanes: int, write: Any) -> Stage:
     (inner, width), (row, column) = b.shape, b.stride()
     panels = b.as_strided((width // lanes, inner, lanes), (lanes * column, row, column))
     packed = tiles(panels.contiguous(), lanes)
-    return kernels.product, a, packed, repeated_or_zeros(bias, out, lanes), write(out, lanes)
+    is_matrix = bias is not None and bias.dim() == 2
+    addend = tiles(bias.contiguous(), lanes) if is_matrix else repeated_or_zeros(bias, out, lanes)
+    return kernels.product, a, packed, addend, write(out, lanes)

@@ -11,13 +11,14 @@ from gnn_impls.backends.fused_cpu.jit.vectors import full, lanes, prefetch
 
 
 def product(chunk: int, begin: int, end: int, a: Any, b: Any, bias: Any, out: Any) -> None:
-    """out[i] = bias + sum of a[i, k] * b[k], with `b` cut into panels: [panel, k, lane]."""
+    """out[i] = bias[i] + sum of a[i, k] * b[k], with `b` cut into panels: [panel, k, lane]."""
     for i0 in range(begin, end, 6):
         i1, i2, i3 = min(i0 + 1, end - 1), min(i0 + 2, end - 1), min(i0 + 3, end - 1)
         i4, i5 = min(i0 + 4, end - 1), min(i0 + 5, end - 1)
         for panel in range(out.width // lanes(b)):
             column = panel * lanes(b)
-            sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = bias[0, column]
+            sum0, sum1, sum2 = bias[i0, column], bias[i1, column], bias[i2, column]
+            sum3, sum4, sum5 = bias[i3, column], bias[i4, column], bias[i5, column]
             for k in range(a.width):
                 row = b[panel, k]
                 sum0 += row * a[i0, 0, k]
