@@ -13,6 +13,8 @@ from gnn_impls.graph import Edges
 DENSE_COST_PER_PAIR = 0.55
 # Starting a sparse product costs about as much as this many edges, and a dense one far less.
 SPARSE_COST_PER_CALL = 8_000
+# Below this many edges, with a node counted as eight, a call is mostly Python, and csr has less.
+LITTLE_WORK = 7_000
 
 
 def choose(aggregation: str, edges: Edges) -> Backend:
@@ -23,6 +25,9 @@ def choose(aggregation: str, edges: Edges) -> Backend:
         pairs = edges.num_sources * edges.num_targets / edges.blocks
         if DENSE_COST_PER_PAIR * pairs < edges.count + SPARSE_COST_PER_CALL:
             return get_backend("dense")
+        # A bare tensor may be a new batch, which the fused back end sorts much faster.
+        if not edges.is_from_a_call and edges.count + 8 * edges.num_targets < LITTLE_WORK:
+            return get_backend("csr")
     return get_backend(name)
 
 

@@ -26,6 +26,7 @@ class Edges(HasCache):
     With `num_targets`, the graph is bipartite, and `num_nodes` counts its sources.
     """
 
+    is_from_a_call = False  # a layer made it from a bare tensor, so it may serve only once
     _num_targets: int | None = None  # absent from graphs that version 0.1.0 pickled
 
     def __init__(

@@ -77,6 +77,7 @@ def _read(value: Any, form: str, parts: Sequence[Tensor], size: Size, key: Any) 
     else:
         graph = Graph.from_edge_index(adj_t.edge_index(form, parts), size)
         copies = [part.clone() for part in parts]
+    graph._edges.is_from_a_call = True
     return _Kept(graph, form, copies, sum(size) + copies[-1].shape[-1], _watch(value, key))
 
 

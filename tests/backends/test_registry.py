@@ -54,6 +54,8 @@ def test_entry_points_are_found_and_a_broken_one_harms_no_other(tmp_path, monkey
     ("layer", "graph", "expected"),
     [
         (GCNConv(1, 1), uniform(600, 3000), "fused_cpu"),
+        (GCNConv(1, 1), uniform(300, 1200), "csr"),
+        (GCNConv(1, 1), uniform(64, 256), "dense"),
         (GCNConv(1, 1), uniform(600, 600 * 599), "dense"),
         (GCNConv(1, 1), Graph.complete(600), "dense"),
         (GATConv(1, 1), uniform(600, 600 * 599), "fused_cpu"),
