@@ -73,6 +73,8 @@ def test_the_compiled_peer_is_compiled_and_right():
 
 
 def test_auto_says_what_it_chose_and_how_large_its_layout_is():
+    job = run(cell_of("batches", "gcn", "inference", "auto"))
+    assert job.facts["chosen"] == job.calls[0].module.road.name
     facts = run(cell_of("layer", "gat", "inference", "auto")).facts
     assert contenders.find(facts["chosen"]).group != "auto" and facts["layout_bytes"] > 0
 

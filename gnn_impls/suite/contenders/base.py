@@ -66,8 +66,8 @@ class Contender:
         """What follows `x` on a graph that it meets once. This is timed, as part of the call."""
         return (inputs.edge_index,)
 
-    def chosen(self, layer: Any, graph: Graph) -> str:
-        """Who does the work, if `graph` comes as a new one."""
+    def chosen(self, module: Any) -> str:
+        """Who did the work in the last call of `module`."""
         return self.name
 
 

@@ -41,9 +41,6 @@ class _OurLayers(Contender):
         arguments = (graph,) if inputs.edge_attr is None else (graph, inputs.edge_attr)
         return {prepared.backend.name: Form(arguments, prepared.layout)}
 
-    def chosen(self, layer: Any, graph: Graph) -> str:
-        return layouts.resolve(graph._edges, layer._request()).name
-
 
 class Auto(_OurLayers):
     name = group = "auto"
@@ -57,6 +54,9 @@ class Auto(_OurLayers):
     def cost(self, cell: Cell, graph: Graph) -> Cost | None:
         problem = problem_of(cell, graph)
         return auto.choose(problem.model, graph.to(cell.device)._edges).cost(problem)
+
+    def chosen(self, module: Any) -> str:
+        return module.road.name
 
 
 class NamedBackend(_OurLayers):

@@ -32,9 +32,6 @@ class NewGraphsJob(CheckedJob):
         self.contender.compile(self.module, dynamic=True)
         self.calls = list(itertools.islice(self._calls(), BATCHES))
         self.endless = itertools.cycle(self.calls)
-        first = self.calls[0].inputs
-        graph = Graph.from_edge_index(first.edge_index, len(first.x))
-        self.note_choice(self.contender.chosen(self.layer, graph))
 
     def call(self) -> object:
         return next(self.endless)()

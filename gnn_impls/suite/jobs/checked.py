@@ -76,6 +76,7 @@ class CheckedJob(Job):
         for number, call in enumerate(self.calls):
             call.redraw(draw * len(self.calls) + number)
             checks.append(self._check_call(call, bool(mirror)))
+        self.note_choice(self.contender.chosen(self.calls[0].module))
         return worst_of(*checks)
 
     def new_layer(self, **options: Any) -> Any:

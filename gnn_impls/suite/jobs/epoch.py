@@ -11,7 +11,6 @@ from torch_geometric.nn import GraphSAGE
 
 from gnn_impls.data.datasets import load_dataset
 from gnn_impls.data.sampling import neighbourhoods
-from gnn_impls.graph import Graph
 from gnn_impls.layers import GATConv
 from gnn_impls.models import Network
 from gnn_impls.suite.contenders.base import Form
@@ -144,8 +143,6 @@ class SampledEpochJob(_ModelJob):
         ]
         first = self.batches[0][0]
         self.calls = [self._call_of(conv, conv, first, self._apply) for conv in self.model.convs]
-        graph = Graph.from_edge_index(first.edge_index, len(first.x))
-        self.note_choice(self.contender.chosen(self.calls[0].layer, graph))
 
     def _apply(self, module: nn.Module, inputs: Inputs) -> Tensor:
         layer = self.calls[0].layer
