@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from gnn_impls import GATConv, GCNConv, SAGEConv, register_backend
+from gnn_impls.suite.equivalence.check import trials
 
 HERE = Path(__file__).parent
 IMPORTS = {
@@ -46,6 +47,11 @@ def test_the_example_plug_ins(file, name):
             out = layer(features, edges)
             results.append((out, torch.autograd.grad(out.square().sum(), x)))
         assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+def test_the_known_answers_keep_their_names_for_the_case_flag():
+    names = {trial.case.name for trial in trials()}
+    assert {f"{'gat' if 8 <= n < 15 else 'gcn'}-known{n}" for n in range(18)} <= names
 
 
 def test_pickled_models_and_graphs_load_and_run():

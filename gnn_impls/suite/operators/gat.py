@@ -53,6 +53,7 @@ class Gat(AttentionOperator):
     name = "gat"
     settings = _SETTINGS
     known_answers = _KNOWN_ANSWERS
+    known_numbers = tuple(range(8, 15))
     takes_edge_features = True
     copied = (*AttentionOperator.copied, "edge_dim")
 
