@@ -59,7 +59,7 @@ def test_the_whole_sequence(run, tmp_path):
     assert all(part.split("--out ")[1].split()[0] in report.split() for part in [first, *timed])
 
 
-@pytest.mark.parametrize("failing", [UNLOCK, "race_1m", "pytest -q"])
+@pytest.mark.parametrize("failing", [UNLOCK, "--sweep race_1m", "pytest -q"])
 def test_a_failure_stops_nothing(run, failing):
     status, commands = run(failing=failing)
     assert status == 1
