@@ -11,7 +11,7 @@ from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep, sweeps_named
 HELP = "check and time the back ends over a preset or on given graphs, and write a report"
 EXAMPLES = """\
 examples:
-  gnn-bench run                                  size and density, five to ten minutes
+  gnn-bench run                                  size, density and a map of both
   gnn-bench run --preset smoke --out out         one tiny graph, about a minute
   gnn-bench run --graph cora --model gat --backend coo fused_cpu pyg
   gnn-bench run --resume --out out               go on after an interruption"""

@@ -9,6 +9,13 @@ def sentences(*cells):
     return verdict(answers(table(*cells)))
 
 
+def test_a_back_end_that_is_wrong_in_one_mode_is_not_recommended():
+    cells = [cell("mine", 1), cell("coo", 2), cell("dense", 4)]
+    cells += [cell("mine", status="mismatch", mode="training"), cell("coo", 2, mode="training")]
+    (answer,) = answers(table(*cells))
+    assert answer.sentences[-1].startswith("Use coo")
+
+
 def test_the_answer_on_one_graph():
     seconds = {"pyg": 4, "fused_cpu": 0.5, "auto": 0.5, "edge_list": 58, "coo": 2, "article": 60}
     cells = [cell(*pair) for pair in seconds.items()]

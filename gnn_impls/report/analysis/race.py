@@ -12,7 +12,7 @@ def race_means(table: pd.DataFrame) -> pd.DataFrame:
     fused, others = only(cells, "fused"), cells[cells.group != "fused"]
     pairs = ordered(against_pyg(fused, cells).assign(lead=against(fused, others).speedup), *SERIES)
     return pairs.groupby([*SERIES, "backend"], sort=False, as_index=False).agg(
-        graphs=("lead", "count"),
+        graphs=("speedup", "count"),
         speedup=("speedup", geometric_mean),
         least_speedup=("speedup", "min"),
         lead=("lead", geometric_mean),

@@ -143,6 +143,10 @@ def _dense_memory(shown: pd.DataFrame, cells: pd.DataFrame) -> str:
 
 
 def _recommendation(cells: pd.DataFrame) -> str:
+    """A back end that gave wrong numbers in any workload is not recommended for the others."""
+    cells = cells[
+        ~cells.backend.isin(cells.backend[cells.status == "mismatch"]) | (cells.group == "peer")
+    ]
     contests = winners(cells).dropna(subset="margin")
     if contests.empty:
         names = timed(contenders(cells)).backend.unique()

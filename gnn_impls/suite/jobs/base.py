@@ -15,7 +15,6 @@ from gnn_impls.suite.equivalence.errors import Check
 from gnn_impls.suite.plan.cells import Cell
 
 TRIAL_SECONDS = 0.05  # spent on each of a contender's options
-SLOW_SECONDS = 0.3  # an option that takes longer is tried only once
 
 
 class Job:
@@ -70,8 +69,7 @@ class Job:
             use(option)
             times[name] = self.seconds(self.call)
             repeats = range(min(int(TRIAL_SECONDS / times[name]) + 1, 10))  # that call was cold
-            if times[name] < SLOW_SECONDS:
-                times[name] = min(self.seconds(self.call) for _ in repeats)
+            times[name] = min(self.seconds(self.call) for _ in repeats)
         fastest = min(times, key=times.__getitem__)
         self.note_choice(fastest)
         use(options[fastest])

@@ -79,6 +79,7 @@ class Gcn(Operator):
     def pyg_edges(self, layer: Any, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
         # In float32, PyG's running sum of a hub's weights drifts.
         exact = torch.float32 if inputs.x.is_mps else torch.float64
+        exact = inputs.x.dtype if inputs.edge_weight is None else exact
         weight = None if inputs.edge_weight is None else inputs.edge_weight.to(exact)
         edge_index, weight = gcn_norm(inputs.edge_index, weight, len(inputs.x), dtype=exact)
         return edge_index, weight.to(inputs.x.dtype)

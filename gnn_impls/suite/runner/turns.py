@@ -17,6 +17,8 @@ from gnn_impls.suite.runner.worker import Assignment, Outcome, Worker
 
 # An interval is wide if it reaches further than this from its ratio.
 WIDE = 1.1
+# At the first look no round is dropped, so an interval that reaches this far may hold a spoilt one.
+SPOILT = 1.25
 # The time for all turns of a cell that may tie with the fastest, or lose by far.
 WIDE_OPEN_SECONDS = 5.0
 # The time for all turns of a cell that may tie with the fastest, or lose by a little.
@@ -126,6 +128,8 @@ class Contest:
 def needs_more(ratio: Ratio, rounds: int, seconds_to_next_look: float, cells: int) -> bool:
     """Whether a cell goes on after `rounds`. The seconds count from its first turn."""
     reach = ratio.high / ratio.value
+    if rounds == LOOKS[0] and reach > SPOILT:
+        return True
     if ratio.low < TIE_MARGIN < ratio.high:
         if reach > WIDE:
             return seconds_to_next_look <= WIDE_OPEN_SECONDS or rounds == LOOKS[0]

@@ -30,6 +30,8 @@ HEAP_SLACK = 3
 MIN_WARM_UP_SECONDS = 0.01
 # Warming up ends after this long, even if the process is still growing.
 MAX_WARM_UP_SECONDS = 0.5
+# A sample in which the heap still grew paid for page faults. So many of those are taken again.
+MAX_RETAKES = 8
 # Quick calls are timed in batches that take about this long.
 SAMPLE_SECONDS = 0.003
 # A turn opens with untimed calls for this long, which refill the caches and wake the threads.
@@ -80,12 +82,14 @@ class Worker:
     """`get_ready`, then `take_turn` many times, then `check_again`, while the outcome is ok."""
 
     job: Job
+    retakes = MAX_RETAKES
 
     def __init__(self, assignment: Assignment) -> None:
         self.assignment, self.cell, self.outcome = assignment, assignment.cell, Outcome()
 
     def get_ready(self, load_subject: Callable[[], Subject]) -> Outcome:
         with self._recording_failure():
+            self.process = psutil.Process()
             isolation.release_freed_memory()
             torch.set_num_threads(self.cell.threads)
             load_plugins(self.assignment.plugins)
@@ -106,7 +110,12 @@ class Worker:
             isolation.move_to(core)
             for _ in range(self.lead_in_calls):
                 self.job.timed_call()
-            (self.outcome.samples[round_],) = self.timer.run()["samples"]
+            while True:
+                before = self.process.memory_info().rss
+                (self.outcome.samples[round_],) = self.timer.run()["samples"]
+                if not (self.retakes and self._has_grown(before)):
+                    break
+                self.retakes -= 1
         return self.outcome
 
     def check_again(self) -> Outcome:
@@ -169,15 +178,18 @@ class Worker:
 
     def _warm_up(self) -> float:
         """Call until the process has stopped growing, and return the time of the quickest call."""
-        peak = self.outcome.peak_bytes
-        process, start, times = psutil.Process(), time.perf_counter(), []
+        start, times = time.perf_counter(), []
         while True:
-            before = process.memory_info().rss
+            before = self.process.memory_info().rss
             times.append(self.job.seconds(self.job.call))
-            settled = process.memory_info().rss - before <= peak / 50
+            settled = not self._has_grown(before)
             elapsed = time.perf_counter() - start
             if elapsed > (MIN_WARM_UP_SECONDS if settled else MAX_WARM_UP_SECONDS):
                 return min(times)
+
+    def _has_grown(self, resident_before: int) -> bool:
+        growth = self.process.memory_info().rss - resident_before
+        return growth > max(self.outcome.peak_bytes / 50, 2**18)
 
     def _set_timer(self, call_seconds: float) -> None:
         number = self.outcome.calls_per_sample = max(int(SAMPLE_SECONDS / call_seconds), 1)
