@@ -158,9 +158,10 @@ class Graph(HasCache):
         return Graph(moved, weight, self._entries)
 
     def __repr__(self) -> str:
-        size = self.num_sources, self.num_targets
+        sources, targets = self.num_sources, self.num_targets
+        size = sources if sources == targets else (sources, targets)
         return (
-            f"Graph(num_nodes={size[0] if size[0] == size[1] else size}, num_edges={self.num_edges}, "
+            f"Graph(num_nodes={size}, num_edges={self.num_edges}, "
             f"weighted={self._weight is not None}, device='{self.device}')"
         )
 
