@@ -92,13 +92,17 @@ def _ends_by_position(
     layout: Layout, spare: list[int], missing: list[str], options: ReadOptions
 ) -> list[int]:
     if layout.has_names and len(spare) > len(missing):
+        # Beside columns of its own kind, `id` may be the node whose neighbours they are.
+        is_node = spare[0] == 0 and layout.name(0).casefold() == "id" and len(missing) == 2
+        is_node = is_node and _has_numbers(layout, 0) == _has_numbers(layout, spare[1])
+        listed = _listed(layout, spare)
         spare = [i for i in spare if not _ROW_NAMES.fullmatch(layout.name(i)) or i > 0]
-        # Text after two columns of numbers cannot be their nodes. Anything else could be.
-        numeric = [i for i in spare if _has_numbers(layout, i)]
-        is_clear = numeric == spare[: len(missing)] or _starts_with_a_pair(layout, spare, missing)
-        if len(spare) > len(missing) and not is_clear:
+        is_clear = _ends_with_kinds(layout, spare, missing) or _starts_with_a_pair(
+            layout, spare, missing
+        )
+        if is_node or (len(spare) > len(missing) and not is_clear):
             raise ValueError(
-                f"cannot tell which of {_listed(layout, spare)} are the edge's ends; "
+                f"cannot tell which of {listed} are the edge's ends; "
                 f"{_NAME_THE_ENDS}, and any weights with --weight; {OTHER_FORMATS}"
             )
     if len(spare) < len(missing):
@@ -116,6 +120,14 @@ def _ends_by_position(
         if any(FRACTION.fullmatch(value) for value in layout.values(0) + layout.values(1)):
             raise ValueError(f"column 1 or 2 has fractions, so may be weights; {advice}")
     return spare
+
+
+def _ends_with_kinds(layout: Layout, spare: list[int], missing: list[str]) -> bool:
+    """Numbers, then only text with fewer values than they have. In triples, it has more."""
+    ends, others = spare[: len(missing)], spare[len(missing) :]
+    nodes = len(set(layout.values(ends[-1])))
+    numeric = [i for i in spare if _has_numbers(layout, i)]
+    return numeric == ends and all(len(set(layout.values(i))) < nodes for i in others)
 
 
 def _starts_with_a_pair(layout: Layout, spare: list[int], missing: list[str]) -> bool:

@@ -26,7 +26,8 @@ def doubt_first_row(table: Table, index: np.ndarray, labels: np.ndarray) -> list
             raise ValueError(f"{row} may be the counts of nodes and edges; {_HEADER_FLAGS}")
     if numbers != list(range(len(cells))) or table.layout.separator == " ":
         return []
-    if not np.isin(below, index[:, 0]).any():
+    is_repeated = (below == index[:, :1]).all(axis=0).any()
+    if is_repeated or not np.isin(below, index[:, 0]).any():
         raise ValueError(f"{row} may be the column numbers that pandas writes; {_HEADER_FLAGS}")
     return [f"line {row.line} is read as an edge: if pandas numbered the columns, pass --header"]
 

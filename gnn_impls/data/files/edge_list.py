@@ -7,7 +7,7 @@ import pandas as pd
 
 from .columns import Columns, choose_columns
 from .comments import SPREADSHEET_ERRORS, Comments, check_hidden_rows, split_comments
-from .content import check_quoted_cells, check_stretches
+from .content import check_quoted_cells, check_stretches, line_at
 from .doubts import check_passed_over, doubt_first_row
 from .edges import Edges
 from .layout import Layout, find_layout
@@ -17,15 +17,18 @@ from .options import ReadOptions
 from .rows import HEADER_OR_EDGE, OTHER_FORMATS, SEPARATORS, is_number, read_rows
 from .table import Table
 
-_NETWORKX_ROW = re.compile(rb"\S+ \S+ \{('.*)?\}$", re.M)
+_NETWORKX_ROW = re.compile(rb"[^\n{]+?([\t,;|] ?| )\{('.*)?\}$", re.M)
 
 
 def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
     check_stretches(text, b"\n", MAX_LINE_BYTES, f"a row of an edge list; {OTHER_FORMATS}")
     comments, body = split_comments(text)
     check_quoted_cells(body, len(comments.leading))
-    body = _flatten_attributes(body, len(comments.leading))
-    layout = find_layout(body, comments, options)
+    marks = list(SEPARATORS)
+    if networkx := _NETWORKX_ROW.match(body, len(comments.leading)):
+        body = _flatten_attributes(body, networkx.start(), networkx[1])
+        marks = [networkx[1][:1].decode()]
+    layout = find_layout(body, marks, comments, options)
     columns = choose_columns(layout, comments, options)
     table = Table(body, layout, columns)
     ids, frame = table.parse()
@@ -49,13 +52,18 @@ def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
     return Edges(index, weight, labels, notes, undirected)
 
 
-def _flatten_attributes(text: bytes, start: int) -> bytes:
+def _flatten_attributes(text: bytes, start: int, gap: bytes) -> bytes:
     """Turn `0 1 {'weight': 4}`, as networkx.write_edgelist writes it, into `0 1 4`."""
-    if not _NETWORKX_ROW.match(text, start):
-        return text
-    weight = rb" \{.*?'weight': (?:np\.\w+\()?([^,)}]+).*\}"
-    text, weighted = re.subn(weight, rb" \1", text, flags=re.I)
-    return re.sub(rb" \{.*\}", b" 1" if weighted else b"", text)
+    mark = re.escape(gap[:1])
+    cell = rb'(?: *"[^"\n]*"|[^%s\n"{]++)%s++' % (mark, mark)
+    if row := re.compile(rb"^(?:%s){3,}+ ?\{.*\}$" % cell, re.M).search(text, start):
+        raise ValueError(
+            f"line {line_at(text, row.start())} has more than two cells before NetworkX's {{...}}, "
+            "so its nodes' names hold the separator; write the file again with delimiter='\\t'"
+        )
+    weight = re.escape(gap) + rb"\{.*?'weight': (?:np\.\w+\()?([^,)}]+).*\}"
+    text, weighted = re.subn(weight, gap + rb"\1", text, flags=re.I)
+    return re.sub(re.escape(gap) + rb"\{.*\}", gap + b"1" if weighted else b"", text)
 
 
 def _check_names(

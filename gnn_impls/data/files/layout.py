@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from .comments import Comments
 from .options import ReadOptions
-from .rows import HEADER_OR_EDGE, MAX_TITLE_ROWS, SAMPLE_ROWS, SEPARATORS, Row, is_number, read_rows
+from .rows import HEADER_OR_EDGE, MAX_TITLE_ROWS, SAMPLE_ROWS, Row, is_number, read_rows
 
 _ROLES = {
     **dict.fromkeys(["source", "src", "from", "origin", "sender", "node1", "id1"], "source"),
@@ -45,8 +46,10 @@ def role_of(name: str) -> str | None:
     return _ROLES.get(word) or _ROLES.get(word.removesuffix("id").removesuffix("node"))
 
 
-def find_layout(text: bytes, comments: Comments, options: ReadOptions) -> Layout:
-    samples = {mark: list(islice(read_rows(text, mark), SAMPLE_ROWS)) for mark in SEPARATORS}
+def find_layout(
+    text: bytes, marks: Iterable[str], comments: Comments, options: ReadOptions
+) -> Layout:
+    samples = {mark: list(islice(read_rows(text, mark), SAMPLE_ROWS)) for mark in marks}
     if not all(samples.values()):
         raise ValueError("the file has no edges, only comments or empty rows")
     separator = max(samples, key=lambda mark: _fitness(samples[mark], mark, options))
@@ -120,12 +123,30 @@ def _find_start(rows: list[Row], separator: str, options: ReadOptions) -> tuple[
         return start + options.header, options.header
     if _is_header(first, below):
         return start + 1, True
+    if _labels_a_cross_table(first, below):
+        raise ValueError(
+            f"{first} may label the columns of a cross table, which is read only as --format "
+            "matrix, with the same nodes on both sides; pass --no-header if it is an edge"
+        )
     # "Graph 2024" above numbers, or the column numbers that pandas writes above names.
     title = separator == " " and not first.is_numeric and all(row.is_numeric for row in below)
     numbers = first.cells[:2] == ["0", "1"] and not any(is_number(row.cell(0)) for row in below)
     if below and len(first.cells) > 1 and (title or numbers) and not _mentions(first, below):
         raise ValueError(f"{first} {HEADER_OR_EDGE}")
     return start, False
+
+
+def _labels_a_cross_table(row: Row, below: list[Row]) -> bool:
+    """As in `src,1,2,3`: a word that is no node, then numbers or the names of rows."""
+    corner, *labels = row.cells
+    beside = {other.cell(0) for other in below}
+    if len(labels) < 2 or not below or is_number(corner) or corner in beside:
+        return False
+    if not all(is_number(cell) for other in below for cell in other.cells[1:]):
+        return False
+    if all(map(is_number, labels)):
+        return bool(role_of(corner)) or all(map(is_number, beside))
+    return not any(map(is_number, labels)) and not beside.isdisjoint(labels)
 
 
 def _mentions(row: Row, others: list[Row]) -> bool:

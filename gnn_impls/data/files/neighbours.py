@@ -10,6 +10,7 @@ from itertools import islice, takewhile
 import numpy as np
 
 from .comments import check_hidden_rows, split_comments
+from .content import line_at
 from .edges import Edges
 from .limits import check_counts
 from .node_ids import find_list_of_nodes, number_nodes
@@ -27,6 +28,7 @@ from .rows import (
 )
 
 _AFTER_SOURCE = re.compile(rb'^( *(?:"[^"\n]*"|[^\n\t,;|:"]+?)) *(?::|->)(?=\s|\Z)', re.M)
+_SPACED_ROW = re.compile(rb"^ *+\S++(?: ++\S++){2,}+ *$", re.M)
 _PUNCTUATION = b'\t,;|[]"'
 
 
@@ -42,9 +44,17 @@ def read_adjacency_list(text: bytes, options: ReadOptions) -> Edges:
     if all(map(_AFTER_SOURCE.match, filled_lines(rows))):  # as in `a: b, c` or `a -> b c`
         rows = _AFTER_SOURCE.sub(rb"\1" + separator.encode(), rows)
     listed = _listed(comments.leading + rows, separator, options)
-    return _edges(
+    edges = _edges(
         ((row, row.cells[1:]) for row in listed), text, "adjacency list", separator, options
     )
+    first_lines: dict[str, int] = {}
+    for row in listed:
+        if (line := first_lines.setdefault(row.cells[0], row.line)) != row.line:
+            raise ValueError(
+                f"{row} repeats the source of line {line}, so names may hold the separator; "
+                "give each node one row, with tabs between the names"
+            )
+    return edges
 
 
 def read_sif(text: bytes, options: ReadOptions) -> Edges:
@@ -56,8 +66,13 @@ def read_sif(text: bytes, options: ReadOptions) -> Edges:
             )
         return row, row.cells[2:]
 
-    _, body = split_comments(text)
+    comments, body = split_comments(text)
     separator = "\t" if any(b"\t" in line.strip() for line in filled_lines(body)) else " "
+    if separator == "\t" and (spaced := _SPACED_ROW.search(body, len(comments.leading))):
+        raise ValueError(
+            f"line {line_at(body, spaced.start())} is separated by spaces, but others by tabs; "
+            "use tabs in every row, and put one after a lone node whose name has spaces"
+        )
     return _edges(
         map(with_targets, _listed(body, separator, options)), text, "SIF", separator, options
     )

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,6 +87,9 @@ def _read_edges(path: Path, options: ReadOptions) -> Edges:
         raise ValueError("the file is empty")
     check_stretches(data, CELL_BREAKS, MAX_CELL_BYTES, "a cell")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix == ".graph" and options.format is None and options.header is None:
+        with suppress(ValueError):  # METIS has so many checks that no edge list passes them.
+            return read_metis(data, options)
     return _READERS[options.format or text_format(data, suffix, options)](data, options)
 
 

@@ -45,6 +45,8 @@ def text_format(text: bytes, suffix: str, options: ReadOptions) -> str | None:
         raise ValueError("JSON and DOT are not read; export an edge list or GraphML")
     if options.source or options.target or options.weight:
         return "edge_list"
+    if suffix == ".graph" and options.header is not None:
+        return "edge_list"
     if suffix == ".metis" or (suffix == ".graph" and _starts_with_counts(text)):
         return "metis"
     if suffix in _LISTS:
@@ -55,7 +57,7 @@ def text_format(text: bytes, suffix: str, options: ReadOptions) -> str | None:
 
 
 def _starts_with_counts(text: bytes) -> bool:
-    """Edge lists are named .graph too. Their rows have one length, as only rings do in METIS."""
+    """Whether a .graph that is not valid METIS is a damaged one, rather than an edge list."""
     rows = [line.split() for line in islice(filled_lines(text), SAMPLE_ROWS)]
     if not rows or len(rows[0]) < 2 or not all(map(bytes.isdigit, rows[0])):
         return False

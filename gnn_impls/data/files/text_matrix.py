@@ -80,6 +80,8 @@ def _has_names_twice(square: _Square) -> bool:
 
 
 def _is_typical(matrix: np.ndarray) -> bool:
+    if len(matrix) == 3 and (matrix != matrix.round()).any(axis=0).tolist() == [False, False, True]:
+        return False  # two ids and a weight
     diagonal = matrix.diagonal()
     is_similarity = np.array_equal(matrix, matrix.T) and (diagonal == diagonal[0]).all()
     return bool(not diagonal.any() or is_similarity or np.isin(matrix, [0, 1]).all())
@@ -100,7 +102,8 @@ def _find_square(text: bytes, options: ReadOptions) -> _Square:
     has_header = _is_header(rows, width, height) if options.header is None else options.header
     header, sample = (rows[0], rows[1:]) if has_header else (None, rows)
     size = height - has_header
-    has_names = has_header or not any(is_number(row.cell(0)) for row in sample)
+    has_words = not any(is_number(row.cell(0)) for row in sample)
+    has_names = has_header or has_words or options.format == "matrix"
     if not sample or width - size not in (0, has_names):
         count = "more" if size > width else f"{size:,}"
         raise ValueError(f"the table is not square: it has {width:,} columns, but {count} rows")
@@ -141,7 +144,9 @@ def _name_nodes(square: _Square) -> tuple[Labels, np.ndarray | slice]:
     if not names:
         return range(square.size), slice(None)
     if len(set(names) - {""}) != square.size:
-        raise ValueError(f"the matrix needs {square.size:,} different names for its nodes")
+        raise ValueError(
+            f"the matrix needs {square.size:,} different names for its nodes, or has lost a row"
+        )
     column_of = {name: i for i, name in enumerate(above or names)}
     if missing := [name for name in names if name not in column_of]:
         raise ValueError(

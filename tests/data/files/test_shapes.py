@@ -76,6 +76,7 @@ def test_an_edge_index_may_be_wider_than_an_edge_lists_row_and_has_isolated_node
         ("0,1,0\n0,0,1\n1,0,0\n", "matrix", "0>1 1>2 2>0"),
         (",a,b\na,0,2\nb,0,0\n", "matrix", "a>b:2"),
         ("5 0 0 0\n0 0 2 0\n0 0 0 0\n0 0 0 0\n", "matrix", "0>0:5 1>2:2"),
+        ("0 1 2\n1 2 0\n", "edge_index", "0>1 1>2 2>0"),
         ("1 2 5 1\n2 3 7 9\n", "edge_index", "1>2 1>9 2>3 5>7"),
     ],
 )
@@ -91,7 +92,8 @@ def test_a_shape_that_fits_two_formats_needs_the_flag(edges, text, format, expec
         ("0 1\n1 1\n", {}, "0>1 1>1"),
         ("a b\nb c\na d\n", {}, "a>b a>d b>c"),
         ("a b 1\nb a 2\na a 3\n", {}, "a>a:3 a>b:1 b>a:2"),
-        ("0 1 2\n1 2 0\n", {}, "0>1:2 1>2:0"),
+        ("0 1 2\n1 2 0\n", {"format": "edge_list"}, "0>1:2 1>2:0"),
+        ("0 1 0.5\n1 0 0.5\n1 2 0\n", {}, "0>1:0.5 1>0:0.5 1>2:0"),
         ("1 2 3\n2 3 1\n3 1 2\n", {}, "1>2:3 2>3:1 3>1:2"),
         ("0 1 5\n1 0 5\n1 2 0\n", {"format": "edge_list"}, "0>1:5 1>0:5 1>2:0"),
         ("1 2 5 1\n2 3 7 9\n", {"ignore_weights": True}, "1>2 2>3"),
@@ -106,13 +108,14 @@ def test_a_short_edge_list_stays_one(edges, text, options, expected):
 
 
 def test_a_shape_that_could_be_another_format_is_pointed_out(load):
-    assert "would also fit --format edge_index" in load("0 1 2\n1 2 0\n").description
+    assert "would also fit --format edge_index" in load("0 1 7\n1 2 0\n").description
 
 
 @pytest.mark.parametrize(
     ("text", "format", "message"),
     [
-        ("0,1,0,0\n0,0,1,0\n1,0,0,0\n", "matrix", "not square: it has 4 columns, but 3 rows"),
+        ("0,1,0,0\n0,0,1,0\n1,0,0,0\n", "matrix", "has lost a row"),
+        ("0,1,0,0\n0,0,1,0\n", "matrix", "not square: it has 4 columns, but 2 rows"),
         ("0,1,0,0\n0,0,1\n1,0,0,0\n0,0,0,0\n", "matrix", "line 2 .* 3 cells"),
         ("0,1,0,0\n0,0,1,0\n1,0,x,0\n0,0,0,0\n", "matrix", "line 3 .*not a number"),
         ("0;1.234\n0;0\n", "matrix", "line 1 .*--decimal"),
