@@ -42,6 +42,7 @@ class Network(nn.Module):
 class GCN(Network):
     """The network of Kipf and Welling (2017), of any depth, with ReLU.
 
+    >>> import torch
     >>> GCN(16, 8, 2)(torch.randn(3, 16), torch.tensor([[0, 1], [1, 2]])).shape
     torch.Size([3, 2])
     """

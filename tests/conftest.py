@@ -36,9 +36,9 @@ def device_backend(request, device):
 
 
 @pytest.fixture(autouse=True)
-def _isolated(monkeypatch):
+def _isolated():
     torch.manual_seed(0)
-    before = set(registry.backend_names())
+    before = {*registry._loaded, *registry.BUILT_IN}
     yield
-    for name in set(registry.backend_names()) - before:
-        registry._loaded.pop(name, None)
+    for name in set(registry._loaded) - before:
+        del registry._loaded[name]

@@ -70,14 +70,14 @@ def test_batches_of_any_size_compile_once_and_run_the_fused_kernels(wrap, compil
 
     model = Mixed("auto")
     compiled = compiled_whole(model, dynamic=True, backend=compiler)
-    assert_same(compiled, model, *arguments(201))
+    assert_same(compiled, model, *arguments(701))
     with torch.compiler.set_stance("fail_on_recompile"):
-        for nodes in range(210, 220):
+        for nodes in range(710, 720):
             assert_same(compiled, model, *arguments(nodes))
         fused, runs = get_backend("fused_cpu"), []
         kernels = fused._run
         monkeypatch.setattr(fused, "_run", lambda *given: runs.append(1) or kernels(*given))
-        compiled(*arguments(230))
+        compiled(*arguments(730))
     assert len(runs) == len(model.convs)
 
 
