@@ -18,7 +18,7 @@ from gnn_impls.suite.runner.harness import Timing as _Timing
 class Layer(_Timing, task="layer"):
     """One whole layer on a prepared graph.
 
-    Nodes:         smoke, small, size, large, scaling
+    Nodes:         smoke, small, size, medium, large, scaling
     Density:       density, density_models, map, crossover
     Kind of graph: family, real
     Kind of input: bipartite, edge_features

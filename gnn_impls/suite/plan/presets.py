@@ -125,6 +125,7 @@ SWEEPS: dict[str, list[Sweep]] = {
             *_layers("gcn"),
         )
     ],
+    "medium": [Sweep("size", _sized(131_072))],
     "large": [Sweep("size", _sized(131_072, 1_000_000))],
     "family": [
         Sweep(
@@ -193,9 +194,10 @@ SWEEPS: dict[str, list[Sweep]] = {
 }
 
 _FOR_GPUS = ("race_first", "race_1m", "race_10m", "race_50m", "bandwidth")
+_SLOW = ("large", "scaling", "wide")  # left out to keep `full` near an hour on two cores
 PRESETS: dict[str, Names] = {
     "smoke": ("smoke",),
     "quick": ("size", "density", "map"),
-    "full": tuple(name for name in SWEEPS if name not in ("smoke", *_FOR_GPUS)),
+    "full": tuple(name for name in SWEEPS if name not in ("smoke", *_SLOW, *_FOR_GPUS)),
     "race": ("race",),
 }
