@@ -60,3 +60,18 @@ def test_links_lead_somewhere():
     links = [(page, to) for page in PAGES for to in re.findall(r"\]\(([^)#]+)", page.read_text())]
     assert links
     assert [to for page, to in links if not (page.parent / to).exists()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_headings():
+    links = [
+        (page.parent / to if to else page, anchor)
+        for page in PAGES
+        for to, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)\)", page.read_text())
+    ]
+    assert links
+    assert [(to.name, anchor) for to, anchor in links if anchor not in anchors(to)] == []
