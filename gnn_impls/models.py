@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import GATConv, GCNConv
+from gnn_impls.layers.attention import check_dropout
 from gnn_impls.layers.sparse_features import dropout
 
 
@@ -22,8 +23,7 @@ class Network(nn.Module):
         super().__init__()
         self.convs = nn.ModuleList(convs)
         self.dropout = arguments["dropout"]
-        if not 0 <= self.dropout <= 1:
-            raise ValueError(f"dropout must be from 0 to 1, got {self.dropout!r}")
+        check_dropout(self.dropout)
         self.arguments = arguments  # what builds this network again, to hold saved weights
 
     def forward(self, x: Tensor, edge_index: Graph | Tensor) -> Tensor:

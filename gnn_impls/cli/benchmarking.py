@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from gnn_impls.catalog import DEFAULT_MODELS, MODELS
 from gnn_impls.cli import common
 from gnn_impls.suite.plan.cells import Limits
 
@@ -15,10 +14,9 @@ if TYPE_CHECKING:
 
 def add_selection(parser: argparse.ArgumentParser, max_seconds: int) -> None:
     common.add_choice(parser, "--backend", "only these back ends or peers (default: all)")
-    models = f"{', '.join(MODELS)} (default: {' and '.join(DEFAULT_MODELS)})"
-    common.add_choice(parser, "--model", models)
+    common.add_model(parser)
     common.add_choice(parser, "--mode", "inference or training (default: both)")
-    common.add_choice(parser, "--device", "cpu, cuda or mps (default: all that are present)")
+    common.add_device(parser)
     parser.add_argument(
         "--threads",
         type=common.positive_int,

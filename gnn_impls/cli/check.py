@@ -23,7 +23,7 @@ _SHOWN_EDGES = 40
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_choice(parser, "--backend", "only these back ends (default: all that can run)")
     common.add_choice(parser, "--model", f"any of {', '.join(MODELS)} (default: all)")
-    common.add_choice(parser, "--device", "cpu, cuda or mps (default: all that are present)")
+    common.add_device(parser)
     common.add_choice(parser, "--case", "only these cases, as a failure names them")
     common.add_plugin(parser)
     common.add_json(parser)

@@ -8,6 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from gnn_impls.catalog import DEFAULT_MODELS, MODELS
+
 RUNS = Path("results") / "runs"
 
 
@@ -27,9 +29,17 @@ def add_plugin(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_choice(parser: argparse.ArgumentParser, flag: str, help: str, **options: Any) -> None:
+def add_choice(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
     """A flag that takes several names: repeated, or with commas or spaces between them."""
-    parser.add_argument(flag, action=_Names, nargs="+", metavar="NAME", help=help, **options)
+    parser.add_argument(flag, action=_Names, nargs="+", metavar="NAME", help=help)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    add_choice(parser, "--model", f"{', '.join(MODELS)} (default: {' and '.join(DEFAULT_MODELS)})")
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    add_choice(parser, "--device", "cpu, cuda or mps (default: all that are present)")
 
 
 class _Names(argparse.Action):
@@ -49,6 +59,12 @@ def output_folder(args: argparse.Namespace) -> Path:
         return RUNS / Path(folder).name
     args.out.mkdir(parents=True, exist_ok=True)
     return args.out
+
+
+def refuse_existing(*paths: Path) -> None:
+    for path in paths:
+        if path.exists():
+            raise ValueError(f"{path} exists already: remove it, or choose another --out")
 
 
 def positive_int(text: str) -> int:

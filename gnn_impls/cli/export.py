@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from gnn_impls.cli.common import add_json, add_out, emit, output_folder
+from gnn_impls.cli.common import add_json, add_out, emit, output_folder, refuse_existing
 
 HELP = "write saved weights as an ONNX model that takes any graph"
 EXAMPLES = """\
@@ -36,8 +36,7 @@ def run(args: argparse.Namespace) -> int:
     model = load_weights(args.weights)
     netron = require("netron") if args.view else None
     path = output_folder(args) / f"{args.weights.stem}-{args.form}.onnx"
-    if path.exists():
-        raise ValueError(f"{path} exists already: remove it, or choose another --out")
+    refuse_existing(path)
     export_onnx(model, path, args.form, weighted=args.weighted)
     emit(args, {"file": str(path), "model": type(model).__name__, "form": args.form}, str(path))
     if netron is not None:

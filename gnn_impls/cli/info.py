@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 from typing import Any
 
-from gnn_impls.catalog import DEFAULT_MODELS, MODELS
+from gnn_impls.catalog import MODELS
 from gnn_impls.cli import common, compare, reading
 from gnn_impls.suite.plan.cells import Shape, shapes_with
 
@@ -18,8 +18,7 @@ examples:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("graph", help=reading.GRAPH_HELP)
-    models = f"{', '.join(MODELS)} (default: {' and '.join(DEFAULT_MODELS)})"
-    common.add_choice(parser, "--model", models)
+    common.add_model(parser)
     compare.add_shape(parser)
     common.add_json(parser)
     reading.add_reading(parser)

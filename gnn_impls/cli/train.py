@@ -4,7 +4,15 @@ import argparse
 import json
 from typing import Any
 
-from gnn_impls.cli.common import add_json, add_out, aligned, emit, output_folder, positive_int
+from gnn_impls.cli.common import (
+    add_json,
+    add_out,
+    aligned,
+    emit,
+    output_folder,
+    positive_int,
+    refuse_existing,
+)
 
 HELP = "train a GCN or GAT with its paper's recipe, and report accuracy, time and memory"
 EXAMPLES = """\
@@ -39,9 +47,7 @@ def run(args: argparse.Namespace) -> int:
     files = {"summary": stem.with_suffix(".json"), "curves": stem.with_suffix(".png")}
     if args.save_weights:
         files["weights"] = stem.with_suffix(".pt")
-    for path in files.values():
-        if path.exists():
-            raise ValueError(f"{path} exists already: remove it, or choose another --out")
+    refuse_existing(*files.values())
 
     result = run_experiment(task, args.dataset, args.model, args.seeds, args.backend, args.epochs)
     title = f"{args.model.upper()} on {args.dataset}"

@@ -22,8 +22,7 @@ class Attending(TwoRoads):
     def _check_attention(self, links: Links, wants_weights: Any) -> None:
         if self.node_dim != 0:
             raise inputs.Detour(f"node_dim is {self.node_dim}")
-        if not 0 <= self.dropout <= 1:
-            raise ValueError(f"dropout must be from 0 to 1, got {self.dropout!r}")
+        check_dropout(self.dropout)
         if not -math.inf < self.negative_slope < math.inf:
             raise inputs.Detour(f"negative_slope is {self.negative_slope}")
         is_matrix = adj_t.is_adj_t(links.value)
@@ -82,13 +81,17 @@ class Attending(TwoRoads):
         return out if weights is None else (out, (weights[0], weights[1].to(dtype)))
 
 
+def check_dropout(dropout: float) -> None:
+    if not 0 <= dropout <= 1:
+        raise ValueError(f"dropout must be from 0 to 1, got {dropout!r}")
+
+
 def check_shape(in_channels: Any, out_channels: Any, heads: Any, dropout: float) -> Any:
     """Return `in_channels` as PyG takes it, which a NumPy integer is not."""
     for name, count in (("out_channels", out_channels), ("heads", heads)):
         if not isinstance(count, Integral) or count < 1:
             raise ValueError(f"{name} must be a positive integer, got {count!r}")
-    if not 0 <= dropout <= 1:
-        raise ValueError(f"dropout must be from 0 to 1, got {dropout!r}")
+    check_dropout(dropout)
     return int(in_channels) if isinstance(in_channels, Integral) else in_channels
 
 

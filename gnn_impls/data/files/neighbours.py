@@ -83,8 +83,7 @@ def _listed(text: bytes, separator: str, options: ReadOptions) -> list[Row]:
     rows: list[Row] = []
     count = 0
     for row in read_rows(text, separator):
-        if any("\n" in cell for cell in row.cells):
-            raise ValueError(f"{row} opens a quote that it does not close")
+        row.check_quotes()
         if not row.cells[0] and not (options.header and not rows):
             raise ValueError(f"{row} has no source")
         cells = [row.cells[0], *filter(None, takewhile("#".__ne__, row.cells[1:]))]

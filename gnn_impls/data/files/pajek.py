@@ -31,8 +31,7 @@ def read_pajek(text: bytes, options: ReadOptions) -> Edges:
     ends, weights, undirected = array("q"), array("d"), array("b")
     section, weighted, unread = "*vertices", False, nodes[:0]
     for row in rows:
-        if any("\n" in cell for cell in row.cells):
-            raise ValueError(f"{row} opens a quote that it does not close")
+        row.check_quotes()
         if row.cells[0].startswith("*"):
             section = row.cells[0].lower()
             if section not in _EDGE_SECTIONS or unread:

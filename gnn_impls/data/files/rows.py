@@ -34,6 +34,10 @@ class Row(NamedTuple):
     def is_numeric(self) -> bool:
         return is_number(self.cell(0)) and is_number(self.cell(1))
 
+    def check_quotes(self) -> None:
+        if any("\n" in cell for cell in self.cells):
+            raise ValueError(f"{self} opens a quote that it does not close")
+
     def __str__(self) -> str:
         return f"line {self.line} {[cell[:40] for cell in self.cells[:8]]}"
 

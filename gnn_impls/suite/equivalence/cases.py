@@ -83,13 +83,16 @@ class Case:
         return partial(layer, inputs.features, graph or inputs.edge_index, *values, **size)
 
 
-def all_cases(seeds: int = 8) -> list[Case]:
+_RANDOM_GRAPHS = 8  # for each model, at most
+
+
+def all_cases() -> list[Case]:
     """Smallest first."""
-    cases = [case for model in MODELS for case in _cases_of(model, seeds)]
+    cases = [case for model in MODELS for case in _cases_of(model)]
     return sorted(cases, key=lambda case: case.size)
 
 
-def _cases_of(model: str, seeds: int) -> Iterator[Case]:
+def _cases_of(model: str) -> Iterator[Case]:
     settings = find_operator(model).settings
     for label, setting in settings.items():
         for graph in setting.graphs or COMMON:
@@ -99,7 +102,7 @@ def _cases_of(model: str, seeds: int) -> Iterator[Case]:
             changed = replace(setting, dtypes=dtypes)
             yield from _in_each_dtype(model, graph, GRAPHS[graph], label, changed)
     common = [(label, setting) for label, setting in settings.items() if not setting.graphs]
-    for seed in range(min(seeds, 2 * len(common))):
+    for seed in range(min(_RANDOM_GRAPHS, 2 * len(common))):
         rng = random.Random(seed)
         yield from _in_each_dtype(model, f"random{seed}", random_graph(rng), *rng.choice(common))
 
