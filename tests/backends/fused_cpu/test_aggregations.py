@@ -148,7 +148,7 @@ def test_the_sum_of_any_width(width):
 def test_the_sum_in_blocks_of_sources(inner, width, monkeypatch):
     monkeypatch.setattr(CPU, "cache_bytes", 2**15)
     monkeypatch.setattr(CPU, "has_slow_shared_cache", True)
-    edges = Edges(torch.randint(230, (2, 15_000)), 230, DEVICE).with_self_loops()
+    edges = Edges(torch.randint(230, (2, 25_000)), 230, DEVICE).with_self_loops()
     layout = BACKEND.prepare_gcn(WeightedEdges(edges, None, True, torch.float32))
     assert 0 < layout.own.matrix.block_size(torch.empty(230, width)) < 100
     check_sum(edges, inner, width, True)
