@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gnn_impls.catalog import MODELS
+from gnn_impls.store.schema import TIE_MARGIN
 
 MISSING = "–"
 
@@ -70,7 +71,7 @@ def error(value: float) -> str:
 def relation(speedup: float, tie: bool) -> str:
     if pd.isna(speedup):
         return MISSING
-    if tie:
+    if tie or 1 / TIE_MARGIN < speedup < TIE_MARGIN:
         return "tied"
     return f"{ratio(speedup)} faster" if speedup > 1 else f"{ratio(1 / speedup)} slower"
 

@@ -77,6 +77,13 @@ def test_a_tie_is_no_recommendation():
     assert sentences(cell("csr", 1.0, **GAT), cell("coo", 1.01, **GAT))[0].startswith("No method")
 
 
+def test_gains_and_losses_that_cancel_are_a_tie_with_pyg():
+    cells = [cell("csr", 1), cell("pyg", 2)]
+    cells += [cell("csr", 2, mode="training"), cell("pyg", 1, mode="training")]
+    cells += [cell("csr", 1, **graph(64, 256)), cell("coo", 2, **graph(64, 256))]
+    assert "it is on average tied for GCN" in " ".join(sentences(*cells))
+
+
 def test_a_mismatch_of_pyg_voids_its_ratio():
     cells = cell("fused_cpu", 1.0), cell("pyg", 9.0), cell("pyg_sparse", status="mismatch")
     text = " ".join(sentences(*cells))
