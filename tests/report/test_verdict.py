@@ -58,6 +58,19 @@ def test_the_crossovers_and_the_limit_of_dense_are_named():
     assert "no longer fits at 100,000 nodes" in memory
 
 
+@pytest.mark.parametrize(
+    ("gat", "text"),
+    [
+        ("too_large", "no longer fits at 100,000 nodes."),
+        ("too_slow", "no longer fits at 100,000 nodes for GCN."),
+    ],
+)
+def test_the_limit_of_dense_names_a_model_only_if_they_differ(gat, text):
+    large = graph(10**5, 10**6)
+    cells = [cell("dense", 1.0), cell("dense", status="too_large", **large)]
+    assert text in " ".join(sentences(*cells, cell("dense", status=gat, model="gat", **large)))
+
+
 def test_a_full_run_is_answered_with_gcn_and_gat_on_the_largest_graph_that_all_ran():
     cells = full_run()
     others = cells[cells.model == "gcn"]

@@ -137,9 +137,20 @@ def _dense_memory(shown: pd.DataFrame, cells: pd.DataFrame) -> str:
         factors = factors.replace("×", "× the memory of sparse", 1)
         clauses.append(f"needs {factors} on the graph below")
     if len(too_large) and cells.graph.nunique() > 1:
-        limits = _per_model(too_large, lambda own: f"at {words.counted(own.nodes.min(), 'node')}")
-        clauses.append(f"no longer fits {limits}")
+        clauses.append(f"no longer fits {_limits(too_large, cells)}")
     return f"Dense {', and '.join(clauses)}." if clauses else ""
+
+
+def _limits(too_large: pd.DataFrame, cells: pd.DataFrame) -> str:
+    """The smallest size that does not fit, said once if it holds for every model."""
+
+    def smallest(own: pd.DataFrame) -> str:
+        return f"at {words.counted(own.nodes.min(), 'node')}"
+
+    sizes = too_large.groupby("model").nodes.min()
+    if sizes.nunique() == 1 and len(sizes) == cells.model.nunique():
+        return smallest(too_large)
+    return _per_model(too_large, smallest)
 
 
 def _recommendation(cells: pd.DataFrame) -> str:
