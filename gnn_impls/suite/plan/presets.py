@@ -78,7 +78,7 @@ _FINE_DENSITIES = (0.01, 0.015, 0.022, 0.033, 0.05, 0.075, 0.11, 0.17, 0.25, 0.4
 _DENSITY = Sweep("density", _filled(512, *_DENSITIES))
 _RACE = Sweep(
     "race",
-    ("cora", "minesweeper", "tolokers", *_MILLION_EDGES, *_sized(250_000, degree=20)),
+    ("cora", "minesweeper", "tolokers", *_MILLION_EDGES),
     _RACERS,
     shapes=(*_layers(*DEFAULT_MODELS), Shape("gat", 64, 16, 4)),
     compiles=True,
@@ -88,7 +88,7 @@ _BATCHES = Sweep("batches", ("mutag",), ("dense", *_SCALABLE), "batches")
 _EPOCHS = Sweep(
     "epochs",
     ("cora", "tolokers"),
-    ("auto", "plugin", "peer"),
+    ("auto", "csr", "plugin", "peer"),
     "epoch",
     modes=("training",),
     any_model=False,
@@ -149,6 +149,7 @@ SWEEPS: dict[str, list[Sweep]] = {
         replace(_RACE, graphs=("cora",), groups=("dense", "sparse")),
         _only(Sweep("race", ("minesweeper", "tolokers"), ("dense",)), *_layers("gcn")),
     ],
+    "race_5m": [replace(_RACE, graphs=_sized(250_000, degree=20))],
     "race_models": [_only(_RACE, *_FURTHER_LAYERS)],
     "scaling": [
         Sweep("scaling", _sized(100_000, 250_000, 500_000, 1_000_000, degree=10), ("fused",))
@@ -194,10 +195,10 @@ SWEEPS: dict[str, list[Sweep]] = {
 }
 
 _FOR_GPUS = ("race_first", "race_1m", "race_10m", "race_50m", "bandwidth")
-_SLOW = ("large", "scaling", "wide")  # left out to keep `full` near an hour on two cores
+_SLOW = ("large", "scaling", "wide", "race_5m")  # too slow for `full` on two cores
 PRESETS: dict[str, Names] = {
     "smoke": ("smoke",),
     "quick": ("size", "density", "map"),
     "full": tuple(name for name in SWEEPS if name not in ("smoke", *_SLOW, *_FOR_GPUS)),
-    "race": ("race",),
+    "race": ("race", "race_5m"),
 }
