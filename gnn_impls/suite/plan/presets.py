@@ -88,7 +88,7 @@ _BATCHES = Sweep("batches", ("mutag",), ("dense", *_SCALABLE), "batches")
 _EPOCHS = Sweep(
     "epochs",
     ("cora", "tolokers"),
-    ("auto", "csr", "plugin", "peer"),
+    ("auto", *_RACERS),
     "epoch",
     modes=("training",),
     any_model=False,
