@@ -35,7 +35,8 @@ MAX_RETAKES = 8
 # Quick calls are timed in batches that take about this long.
 SAMPLE_SECONDS = 0.003
 # A turn opens with untimed calls for this long, which refill the caches and wake the threads.
-LEAD_IN_SECONDS = 0.001
+# It goes by the clock: a count fixed in advance can leave one of two equals colder in every turn.
+LEAD_IN_SECONDS = 0.004
 # A call that takes longer than this gains too little from a lead-in to pay for one.
 LONG_CALL_SECONDS = 0.05
 
@@ -108,7 +109,8 @@ class Worker:
     def take_turn(self, round_: int, core: int) -> Outcome:
         with self._recording_failure():
             isolation.move_to(core)
-            for _ in range(self.lead_in_calls):
+            warm_at = time.perf_counter() + self.lead_in_seconds
+            while time.perf_counter() < warm_at:
                 self.job.timed_call()
             while True:
                 before = self.process.memory_info().rss
@@ -193,8 +195,7 @@ class Worker:
 
     def _set_timer(self, call_seconds: float) -> None:
         number = self.outcome.calls_per_sample = max(int(SAMPLE_SECONDS / call_seconds), 1)
-        is_long = call_seconds > LONG_CALL_SECONDS
-        self.lead_in_calls = 0 if is_long else int(LEAD_IN_SECONDS / call_seconds) + 1
+        self.lead_in_seconds = 0 if call_seconds > LONG_CALL_SECONDS else LEAD_IN_SECONDS
         one_sample = SimpleNamespace(number=number, repeat=1, warmup_time=0)
         self.timer = TimeBenchmark(self.cell.benchmark, self.job.timed_call, [one_sample])
 
