@@ -109,11 +109,9 @@ class Worker:
     def take_turn(self, round_: int, core: int) -> Outcome:
         with self._recording_failure():
             isolation.move_to(core)
-            warm_at = time.perf_counter() + self.lead_in_seconds
-            while time.perf_counter() < warm_at:
-                self.job.timed_call()
             while True:
                 before = self.process.memory_info().rss
+                self.warm_at = time.perf_counter() + self.lead_in_seconds
                 (self.outcome.samples[round_],) = self.timer.run()["samples"]
                 if not (self.retakes and self._has_grown(before)):
                     break
@@ -196,8 +194,17 @@ class Worker:
     def _set_timer(self, call_seconds: float) -> None:
         number = self.outcome.calls_per_sample = max(int(SAMPLE_SECONDS / call_seconds), 1)
         self.lead_in_seconds = 0 if call_seconds > LONG_CALL_SECONDS else LEAD_IN_SECONDS
-        one_sample = SimpleNamespace(number=number, repeat=1, warmup_time=0)
+        one_sample = SimpleNamespace(number=number, repeat=1, warmup_time=0, timer=self._clock)
         self.timer = TimeBenchmark(self.cell.benchmark, self.job.timed_call, [one_sample])
+
+    def _clock(self) -> float:
+        """What asv reads before and after a sample. The first reading makes the untimed calls.
+
+        Any other code between those and the sample, asv's own too, would cool the caches again.
+        """
+        while (now := time.perf_counter()) < self.warm_at:
+            self.job.timed_call()
+        return now
 
     def _check_speed(self, seconds: float, verb: str) -> None:
         if seconds > (limit := self.assignment.limits.call_seconds):
