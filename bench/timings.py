@@ -24,7 +24,8 @@ class Layer(_Timing, task="layer"):
     Kind of input: bipartite, edge_features
     Channels:      width, wide, heads
     Threads:       threads
-    Against PyG:   race, race_5m, race_models, and on a GPU race_first, race_1m, race_10m, race_50m
+    Against PyG:   race, race_5m, race_heads, race_models, race_tolokers
+    On a GPU:      race_first, race_1m, race_10m, race_50m
     """
 
 

@@ -76,13 +76,8 @@ _DENSITIES = (0.01, 0.05, 0.25, 1)
 _FINE_DENSITIES = (0.01, 0.015, 0.022, 0.033, 0.05, 0.075, 0.11, 0.17, 0.25, 0.4, 0.63, 1)
 
 _DENSITY = Sweep("density", _filled(512, *_DENSITIES))
-_RACE = Sweep(
-    "race",
-    ("cora", "minesweeper", "tolokers", *_MILLION_EDGES),
-    _RACERS,
-    shapes=(*_layers(*DEFAULT_MODELS), Shape("gat", 64, 16, 4)),
-    compiles=True,
-)
+_RACE = Sweep("race", ("cora", "minesweeper", "tolokers", *_MILLION_EDGES), _RACERS, compiles=True)
+_FOUR_HEADS = Shape("gat", 64, 16, 4)
 _GPU_RACE = replace(_RACE, groups=("sparse", *_RACERS), shapes=_layers(*DEFAULT_MODELS, "gatv2"))
 _BATCHES = Sweep("batches", ("mutag",), ("dense", *_SCALABLE), "batches")
 _EPOCHS = Sweep(
@@ -149,8 +144,12 @@ SWEEPS: dict[str, list[Sweep]] = {
         replace(_RACE, graphs=("cora",), groups=("dense", "sparse")),
         _only(Sweep("race", ("minesweeper", "tolokers"), ("dense",)), *_layers("gcn")),
     ],
-    "race_5m": [replace(_RACE, graphs=_sized(250_000, degree=20))],
+    "race_5m": [
+        replace(_RACE, graphs=_sized(250_000, degree=20), shapes=(*_RACE.shapes, _FOUR_HEADS))
+    ],
+    "race_heads": [_only(_RACE, _FOUR_HEADS)],
     "race_models": [_only(_RACE, *_FURTHER_LAYERS)],
+    "race_tolokers": [_only(replace(_RACE, graphs=("tolokers",)), *_FURTHER_LAYERS)],
     "scaling": [
         Sweep("scaling", _sized(100_000, 250_000, 500_000, 1_000_000, degree=10), ("fused",))
     ],
@@ -195,10 +194,11 @@ SWEEPS: dict[str, list[Sweep]] = {
 }
 
 _FOR_GPUS = ("race_first", "race_1m", "race_10m", "race_50m", "bandwidth")
-_SLOW = ("large", "scaling", "wide", "race_5m")  # too slow for `full` on two cores
+# These would keep `full` from ending in about an hour on two cores.
+_SLOW = ("large", "scaling", "wide", "race_5m", "race_heads", "race_models")
 PRESETS: dict[str, Names] = {
     "smoke": ("smoke",),
     "quick": ("size", "density", "map"),
     "full": tuple(name for name in SWEEPS if name not in ("smoke", *_SLOW, *_FOR_GPUS)),
-    "race": ("race", "race_5m"),
+    "race": ("race", "race_heads", "race_5m"),
 }
