@@ -35,6 +35,20 @@ def test_labels_never_collide_or_get_struck_through(name):
             assert not any(path.intersects_bbox(box, filled=False) for box in boxes)
 
 
+def test_the_race_says_on_how_many_graphs_each_layer_ran():
+    cells = [
+        cell(backend, seconds, model=model, sweeps="race", **graph(nodes, 4 * nodes))
+        for model, nodes in [("gcn", 100), ("gcn", 200), ("sage", 100)]
+        for backend, seconds in [("fused_cpu", 1.0), ("csr", 2.0)]
+    ]
+    (axes,) = draw("race", table(*cells)).axes
+    rows = [label.get_text().splitlines() for label in axes.get_yticklabels()]
+    assert [(layer.split()[0], graphs) for layer, graphs in rows] == [
+        ("GCN", "on 2 graphs"),
+        ("GraphSAGE", "on 1 graph"),
+    ]
+
+
 def test_a_line_is_the_best_of_its_kind_and_says_why_it_ends():
     small, large = graph(100, 400), graph(1000, 4000)
     cells = [

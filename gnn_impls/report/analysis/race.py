@@ -11,8 +11,9 @@ def race_means(table: pd.DataFrame) -> pd.DataFrame:
     cells = contenders(in_sweeps(table, "race"))
     fused, others = only(cells, "fused"), cells[cells.group != "fused"]
     pairs = ordered(against_pyg(fused, cells).assign(lead=against(fused, others).speedup), *SERIES)
+    counted = "speedup" if pairs.speedup.notna().any() else "lead"  # A run may leave PyG out.
     return pairs.groupby([*SERIES, "backend"], sort=False, as_index=False).agg(
-        graphs=("speedup", "count"),
+        graphs=(counted, "count"),
         speedup=("speedup", geometric_mean),
         least_speedup=("speedup", "min"),
         lead=("lead", geometric_mean),

@@ -34,7 +34,7 @@ def bars(measure: Measure, cells: pd.DataFrame, colours: Colours) -> Figure | No
         texts = panel.value.map(measure.text)
         _write(axes, texts.where(panel.status == "ok", panel.status.map(words.status)), ends, rows)
         axes.set_xlim(low / 2, high * (2 * high / low) ** 0.3)
-        _name_rows(axes, list(panel.backend))
+        _name_rows(axes, list(map(shortened, panel.backend)))
         log_axis(axes.xaxis, measure.text, f"{measure.label}, on a log axis")
         axes.locator_params(axis="x", numticks=5)
     return figure
@@ -56,7 +56,8 @@ def race(cells: pd.DataFrame, colours: Colours) -> Figure | None:
         axes.set_xlim(0, 1.25 * np.nanmax([1, *means.speedup, *means.lead]))
         axes.xaxis.set_major_formatter("{x:g}×")
         axes.locator_params(axis="x", nbins=5, integer=True)
-        _name_rows(axes, list(panel.layer))
+        graphs = panel.graphs.map(lambda amount: words.counted(amount, "graph"))
+        _name_rows(axes, list(panel.layer.map(shortened) + "\non " + graphs))
     entries = {name: mark("s", color=colour, markersize=10) for _, name, colour, _ in _LEADS}
     legend(figure, entries | {"as fast": Line2D([], [], color=INK, linewidth=1)})
     return figure
@@ -68,7 +69,7 @@ def _write(axes: Axes, texts: Iterable[str], ends: Iterable[float], rows: Iterab
 
 
 def _name_rows(axes: Axes, names: list[str]) -> None:
-    axes.set_yticks(range(len(names)), [shortened(name) for name in names])
+    axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(visible=False)

@@ -73,7 +73,7 @@ CHARTS = [
         "The lead of the fused kernels",
         "race",
         race,
-        "The rival's time over ours for a whole layer, as a geometric mean over the race's graphs.",
+        "The rival's time over ours for a whole layer, as a geometric mean over its graphs.",
     ),
     _time_chart("small", "on small graphs", _SIZE),
     _time_chart("width", "against width", _WIDTH),

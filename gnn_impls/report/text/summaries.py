@@ -259,7 +259,8 @@ SUMMARIES = [
     Summary("Scaling", "An item is a node or an edge. Memory is peak plus layout.", _scaling),
     Summary(
         "Calls with a bare edge_index",
-        "The same layer, called again with the same edges, beside a call with a prepared Graph.",
+        "The same layer, called again with the same edges, beside a call with a prepared Graph. "
+        "The two did not take turns, so a busy machine moves this ratio more than the others.",
         _bare_edge_index,
     ),
     Summary(
