@@ -26,8 +26,9 @@ setup: .venv/.base
 bench: .venv/.base
 	$(BIN)/gnn-bench run $(ARGS)
 
+# Idle OpenMP threads sleep, or they would spin on the core that the other worker needs.
 test: .venv/.dev
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
