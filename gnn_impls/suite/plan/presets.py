@@ -194,7 +194,7 @@ SWEEPS: dict[str, list[Sweep]] = {
 }
 
 _FOR_GPUS = ("race_first", "race_1m", "race_10m", "race_50m", "bandwidth")
-# These would keep `full` from ending in well under two hours on two cores.
+# Left out of `full`, which they would make much longer.
 _SLOW = ("large", "scaling", "wide", "race_5m", "race_heads", "race_models")
 PRESETS: dict[str, Names] = {
     "smoke": ("smoke",),
