@@ -12,7 +12,7 @@ import pandas as pd
 from gnn_impls.store import table
 from gnn_impls.store.schema import TIE_MARGIN, WORKLOAD
 from gnn_impls.suite.contenders.plugins import load_plugins
-from gnn_impls.suite.plan.cells import Plan
+from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.plan.presets import Sweep
 from gnn_impls.suite.plan.selection import Selection, select
 from gnn_impls.suite.runner.run import run_plan

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from gnn_impls.cli import common
-from gnn_impls.suite.plan.cells import Limits
+from gnn_impls.suite.cells import Limits
 
 if TYPE_CHECKING:
     from gnn_impls.suite.plan.selection import Selection

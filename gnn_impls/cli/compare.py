@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from gnn_impls.cli import benchmarking, common, output, reading
-from gnn_impls.suite.plan.cells import shapes_with
+from gnn_impls.suite.cells import shapes_with
 
 HELP = "find the best back end for one graph"
 EXAMPLES = """\

@@ -6,7 +6,7 @@ from typing import Any
 
 from gnn_impls.catalog import MODELS
 from gnn_impls.cli import common, compare, reading
-from gnn_impls.suite.plan.cells import Shape, shapes_with
+from gnn_impls.suite.cells import Shape, shapes_with
 
 HELP = "show how a graph was read, and the memory that each back end would need"
 EXAMPLES = """\

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from gnn_impls.suite.contenders.plugins import load_plugins
     from gnn_impls.suite.plan import graphs
-    from gnn_impls.suite.plan.cells import Plan
+    from gnn_impls.suite.plan.plan import Plan
     from gnn_impls.suite.plan.selection import check_names, select
     from gnn_impls.suite.runner.run import run_plan
 

@@ -15,9 +15,10 @@ from gnn_impls.graph import Graph
 from gnn_impls.report.write import write_report
 from gnn_impls.store import table
 from gnn_impls.suite import contenders
+from gnn_impls.suite.cells import Cell, Limits, Shape, shapes_with
 from gnn_impls.suite.contenders.plugins import load_plugins
-from gnn_impls.suite.plan.cells import Cell, Limits, Plan, Shape, shapes_with
 from gnn_impls.suite.plan.graphs import NamedGraph, negative_degree
+from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.plan.presets import Sweep
 from gnn_impls.suite.plan.selection import Selection, select
 from gnn_impls.suite.plan.subjects import Subject

@@ -19,9 +19,9 @@ from torch_geometric.nn import MessagePassing
 
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
+from gnn_impls.suite.cells import Cell, Limits, Shape, default_shape
 from gnn_impls.suite.compare import Names, Paths, limits_of, plan_of, results_of, selection_of
 from gnn_impls.suite.jobs.model import Call, ModelJob, tensors_in
-from gnn_impls.suite.plan.cells import Cell, Limits, Shape, default_shape
 from gnn_impls.suite.plan.predict import Prediction, predict
 from gnn_impls.suite.plan.presets import Sweep
 

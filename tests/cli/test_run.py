@@ -14,8 +14,8 @@ from asv.results import Results
 
 from gnn_impls.store import table
 from gnn_impls.store.records import Record, record_paths
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import graphs, subjects
-from gnn_impls.suite.plan.cells import Cell
 from gnn_impls.suite.runner.worker import failure
 from tests.cli.commands import FAULTY, PROGRAM, TINY, contents, json_from_process, linux_only
 

@@ -14,9 +14,9 @@ from gnn_impls import compare_model, register_backend
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.backends.edge_list import EdgeList
 from gnn_impls.data.generators import uniform
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.compare_model import _pickled
 from gnn_impls.suite.jobs.model import Call, ModelJob
-from gnn_impls.suite.plan.cells import Cell
 
 X, EDGES = torch.linspace(-1, 1, 120).view(30, 4), uniform(30, 90).edge_index
 BUYS = ("user", "buys", "item")

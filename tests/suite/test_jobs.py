@@ -9,8 +9,8 @@ from gnn_impls.backends.edge_list import EdgeList
 from gnn_impls.catalog import MODELS
 from gnn_impls.data.generators import uniform
 from gnn_impls.suite import contenders
+from gnn_impls.suite.cells import MODES, Cell
 from gnn_impls.suite.jobs import JOBS, batches, checked, epoch, layer, new_job
-from gnn_impls.suite.plan.cells import MODES, Cell
 from tests.suite import wrong_backends as wrong
 
 GRAPH = uniform(24, 60)

@@ -1,8 +1,6 @@
 """What the plan, the runner and the jobs may ask of a contender."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -10,12 +8,10 @@ from torch import nn
 from gnn_impls.backends import Cost, Problem
 from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import Operator
 from gnn_impls.suite.operators.reference import Inputs
-
-if TYPE_CHECKING:
-    from gnn_impls.suite.plan.cells import Cell
 
 
 class Form(NamedTuple):

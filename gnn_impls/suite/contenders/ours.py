@@ -1,8 +1,6 @@
 """The contenders that run our own layers or kernels."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import nn
@@ -14,12 +12,10 @@ from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
 from gnn_impls.layers import set_backend
 from gnn_impls.layers.accelerated import accelerate
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.contenders.base import Contender, Form, problem_of
 from gnn_impls.suite.operators.base import Operator
 from gnn_impls.suite.operators.reference import Inputs
-
-if TYPE_CHECKING:
-    from gnn_impls.suite.plan.cells import Cell
 
 _ONLY_ON = {"fused_cpu": "cpu", "fused_gpu": "cuda"}
 

@@ -1,9 +1,7 @@
 """PyG's own layers, each path at its best: loops added, edges sorted and normalised once."""
 
-from __future__ import annotations
-
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,13 +12,11 @@ from gnn_impls.backends.registry import why_unavailable
 from gnn_impls.catalog import MODELS
 from gnn_impls.compat.torch import lacks_cpp_compiler
 from gnn_impls.graph import Graph
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.contenders.base import Contender, Form, problem_of
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import Operator
 from gnn_impls.suite.operators.reference import Inputs
-
-if TYPE_CHECKING:
-    from gnn_impls.suite.plan.cells import Cell
 
 
 class Pyg(Contender):

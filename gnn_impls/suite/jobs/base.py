@@ -11,8 +11,8 @@ from torch import Tensor
 from gnn_impls.compat.torch import stored_entries
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import Check
-from gnn_impls.suite.plan.cells import Cell
 
 TRIAL_SECONDS = 0.05  # spent on each of a contender's options
 

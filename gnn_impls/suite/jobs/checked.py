@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import Check, Seal, Tensors, worst, worst_of
 from gnn_impls.suite.equivalence.tensors import (
     differentiated,
@@ -23,7 +24,6 @@ from gnn_impls.suite.equivalence.tensors import (
 from gnn_impls.suite.jobs.base import Job
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.reference import Inputs
-from gnn_impls.suite.plan.cells import Cell
 
 
 class LayerCall:

@@ -14,7 +14,7 @@ from gnn_impls.data import datasets, generators
 from gnn_impls.data.files import ReadOptions, read_graph
 from gnn_impls.graph import Graph, NegativeDegree
 from gnn_impls.suite import contenders, jobs
-from gnn_impls.suite.plan.cells import Cell
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan.predict import Prediction, predict
 
 

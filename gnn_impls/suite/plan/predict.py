@@ -12,7 +12,7 @@ from gnn_impls.backends import Cost
 from gnn_impls.backends.registry import BUILT_IN
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders, jobs
-from gnn_impls.suite.plan.cells import MODES, Cell, shapes_with
+from gnn_impls.suite.cells import MODES, Cell, shapes_with
 
 # Below these, a call is quick on any machine, and probing would cost more than it tells.
 _TRIVIAL_BYTES, _TRIVIAL_FLOPS = 1e9, 1e10

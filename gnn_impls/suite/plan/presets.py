@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from gnn_impls.catalog import DEFAULT_MODELS, MODELS
-from gnn_impls.suite.plan.cells import MODES, Shape, default_shape
+from gnn_impls.suite.cells import MODES, Shape, default_shape
 
 Names = tuple[str, ...]
 

@@ -10,7 +10,7 @@ import torch
 from gnn_impls.backends import registry
 from gnn_impls.catalog import MODELS
 from gnn_impls.suite import contenders
-from gnn_impls.suite.plan.cells import DTYPES, MODES, Cell, Shape, checked_count, default_shape
+from gnn_impls.suite.cells import DTYPES, MODES, Cell, Shape, checked_count, default_shape
 from gnn_impls.suite.plan.presets import Sweep
 
 MAX_THREADS_PER_CORE = 4

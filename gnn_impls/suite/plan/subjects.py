@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import torch
 
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.jobs import Job
-from gnn_impls.suite.plan.cells import Cell
 from gnn_impls.suite.plan.predict import Prediction
 
 

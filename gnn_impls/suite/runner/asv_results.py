@@ -12,7 +12,8 @@ from asv.results import Results
 from asv.runner import fail_benchmark
 
 from gnn_impls.store.records import replace_file
-from gnn_impls.suite.plan.cells import BENCHMARK_VERSION, PARAM_NAMES, Cell, Plan
+from gnn_impls.suite.cells import BENCHMARK_VERSION, PARAM_NAMES, Cell
+from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.runner.asv_environment import environment_name
 from gnn_impls.suite.runner.worker import Outcome
 

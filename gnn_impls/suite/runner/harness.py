@@ -9,8 +9,9 @@ from asv.config import Config
 from asv.machine import Machine, MachineCollection
 
 from gnn_impls.store.records import SUFFIX, Record
+from gnn_impls.suite.cells import BENCHMARK_VERSION, PARAM_NAMES, Cell
 from gnn_impls.suite.plan import graphs
-from gnn_impls.suite.plan.cells import BENCHMARK_VERSION, PARAM_NAMES, Cell, Plan
+from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.plan.presets import PRESETS, sweeps_named
 from gnn_impls.suite.plan.selection import Selection, check_names, select
 from gnn_impls.suite.runner import isolation, machine

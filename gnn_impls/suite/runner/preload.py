@@ -7,8 +7,8 @@ import torch
 
 from gnn_impls.backends import registry
 from gnn_impls.suite import contenders
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.operators import find_operator
-from gnn_impls.suite.plan.cells import Cell
 
 
 def preload(cells: list[Cell]) -> None:

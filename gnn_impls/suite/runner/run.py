@@ -15,8 +15,9 @@ from tqdm.auto import tqdm
 
 from gnn_impls.store import table
 from gnn_impls.store.records import SUFFIX, Record, record_paths
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import graphs, subjects
-from gnn_impls.suite.plan.cells import Cell, Plan
+from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.runner import machine
 from gnn_impls.suite.runner.asv_environment import environment_name

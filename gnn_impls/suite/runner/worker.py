@@ -15,10 +15,10 @@ from asv_runner.benchmarks.time import TimeBenchmark
 from gnn_impls import memory
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.report import words
+from gnn_impls.suite.cells import Cell, Limits
 from gnn_impls.suite.contenders.plugins import load_plugins
 from gnn_impls.suite.equivalence.errors import TOLERANCE
 from gnn_impls.suite.jobs import Job
-from gnn_impls.suite.plan.cells import Cell, Limits
 from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.runner import isolation
 

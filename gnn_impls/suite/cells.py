@@ -1,4 +1,4 @@
-"""A cell is one benchmark: one contender on one workload. A plan is the cells of one run."""
+"""A cell is one benchmark: one contender on one workload."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,10 +16,6 @@ BENCHMARK_VERSION = "1"  # raise it when a change makes old and new times incomp
 # The most channels that a layer may take in, or give out over all its heads.
 MAX_CHANNELS = 65_536
 MAX_HEADS = 1_024
-# What `torch.compile` may take, on top of a cell's usual timeout.
-COMPILE_SECONDS = 600
-# The longest call of a cell that is always timed.
-PATIENT_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -109,27 +105,3 @@ class Limits:
     @property
     def step_seconds(self) -> float:
         return self.timeout or 60 + 8 * self.call_seconds
-
-
-@dataclass(frozen=True)
-class Plan:
-    cells: list[Cell]
-    limits: Limits = Limits()
-    preset: str = ""
-    plugins: tuple[str, ...] = ()
-    always_timed: frozenset[Cell] = frozenset()  # however far past the limit a call goes
-
-    def params(self, task: str) -> list[list[str]]:
-        """The values of each asv parameter in the cells of `task`."""
-        columns = zip(*(cell.params for cell in self.cells if cell.task == task), strict=True)
-        return [list(dict.fromkeys(column)) for column in columns]
-
-    def limits_of(self, cell: Cell) -> Limits:
-        from gnn_impls.suite import contenders  # not above, since `--help` needs no torch
-
-        limits = self.limits
-        if cell in self.always_timed:
-            limits = replace(limits, call_seconds=max(limits.call_seconds, PATIENT_SECONDS))
-        if contenders.find(cell.backend).compiles and not limits.timeout:
-            limits = replace(limits, timeout=limits.step_seconds + COMPILE_SECONDS)
-        return limits

@@ -1,0 +1,33 @@
+"""A plan is the cells of one run, with their limits."""
+
+from dataclasses import dataclass, field, replace
+
+from gnn_impls.suite import contenders
+from gnn_impls.suite.cells import Cell, Limits
+
+# What `torch.compile` may take, on top of a cell's usual timeout.
+COMPILE_SECONDS = 600
+# The longest call of a cell that is always timed.
+PATIENT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Plan:
+    cells: list[Cell]
+    limits: Limits = field(default_factory=Limits)
+    preset: str = ""
+    plugins: tuple[str, ...] = ()
+    always_timed: frozenset[Cell] = frozenset()  # however far past the limit a call goes
+
+    def params(self, task: str) -> list[list[str]]:
+        """The values of each asv parameter in the cells of `task`."""
+        columns = zip(*(cell.params for cell in self.cells if cell.task == task), strict=True)
+        return [list(dict.fromkeys(column)) for column in columns]
+
+    def limits_of(self, cell: Cell) -> Limits:
+        limits = self.limits
+        if cell in self.always_timed:
+            limits = replace(limits, call_seconds=max(limits.call_seconds, PATIENT_SECONDS))
+        if contenders.find(cell.backend).compiles and not limits.timeout:
+            limits = replace(limits, timeout=limits.step_seconds + COMPILE_SECONDS)
+        return limits
