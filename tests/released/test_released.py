@@ -1,4 +1,4 @@
-"""What version 0.1.0 showed or stored. Never edit or regenerate the files beside this one."""
+"""What releases showed or stored. Never edit or regenerate the files beside this one."""
 
 import runpy
 from importlib import import_module
@@ -70,3 +70,42 @@ def test_pickled_models_and_graphs_load_and_run():
         assert_close(model(x, graph), stored["outputs"][name])
     assert stored["lazy"](x, graph).shape == (12, 7)
     assert list(stored["lazy"].state_dict()) == ["bias", "lin.weight"]
+
+
+@pytest.fixture
+def layers_2():
+    """Subclasses of PyG's layers and accelerated models, each with a call and its output."""
+    return torch.load(HERE / "layers-2.pt", weights_only=False)
+
+
+def test_pickled_subclasses_and_accelerated_models_give_their_outputs(layers_2):
+    assert len(layers_2["calls"]) == 38
+    for name, call in layers_2["calls"].items():
+        model = call["model"]
+        layers = [each for each in model.modules() if hasattr(each, "road")]
+        assert [layer.road.name for layer in layers] == call["roads"], name
+        for layer in layers:
+            layer.road = None
+        out = model(*call["inputs"])
+        assert_close(out, call["output"], msg=name)
+        on_pyg = [layer.road.name == "pyg" for layer in layers]
+        assert on_pyg == [road == "pyg" for road in call["roads"]], name
+        if parameters := list(model.parameters()):
+            torch.autograd.grad(out.sum(), parameters)
+    assert layers_2["calls"]["GINConv"]["model"].backend == "edge_list"
+
+
+def test_pickled_subclasses_give_their_outputs_on_pygs_code_too(layers_2):
+    for name, call in layers_2["calls"].items():
+        for layer in call["model"].modules():
+            if hasattr(layer, "road"):
+                layer.backend = "auto"
+                layer.register_message_forward_hook(lambda *_: None)
+        assert_close(call["model"](*call["inputs"]), call["output"], msg=name)
+
+
+def test_pickled_lazy_subclasses_still_take_their_width(layers_2):
+    shapes = [
+        layer(layers_2["x"], layers_2["edge_index"]).shape for layer in layers_2["lazy"].values()
+    ]
+    assert shapes == [(12, 3)] * 3
