@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gnn_impls.suite.compare import compare as compare
     from gnn_impls.suite.compare_model import compare_model as compare_model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `gnn-bench --help` and the report never wait for torch.
 _HOMES = {
