@@ -117,7 +117,7 @@ def why_nothing_can_run(parts: list[str], device: str) -> str | None:
             import_module(module)
     except ImportError as error:
         return f"{error}. Put its wheel in {WHEELS}: docs/gpu.md lists what is needed"
-    from gnn_impls.backends.registry import devices
+    from gnn_impls.backends.shared.registry import devices
 
     if device not in devices() and parts != ["report"]:
         return f"the torch of {sys.executable} finds no {device} device"

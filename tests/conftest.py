@@ -6,7 +6,7 @@ import torch
 if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
-from gnn_impls.backends import registry
+from gnn_impls.backends.shared import registry
 
 # CI names the back ends that it installed, so that a skip cannot pass for a success.
 REQUIRED = os.environ.get("GNN_IMPLS_REQUIRE", "").split()

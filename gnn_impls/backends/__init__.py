@@ -1,6 +1,6 @@
 """Back ends: one way each to aggregate over a graph."""
 
-from gnn_impls.backends.protocol import (
+from gnn_impls.backends.shared.protocol import (
     Attention,
     Backend,
     BackendUnavailable,
@@ -8,7 +8,7 @@ from gnn_impls.backends.protocol import (
     PairAttention,
     Problem,
 )
-from gnn_impls.backends.registry import (
+from gnn_impls.backends.shared.registry import (
     available_backends,
     backend_names,
     get_backend,

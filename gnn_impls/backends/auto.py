@@ -5,8 +5,8 @@ import warnings
 
 import torch
 
-from gnn_impls.backends.protocol import Backend
-from gnn_impls.backends.registry import get_backend, why_unavailable
+from gnn_impls.backends.shared.protocol import Backend
+from gnn_impls.backends.shared.registry import get_backend, why_unavailable
 from gnn_impls.graph import Edges
 
 # On a CPU, a pair of nodes in a dense product costs about this share of an edge in a sparse one.

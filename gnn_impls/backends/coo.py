@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends import costs
-from gnn_impls.backends.coo_ops import Entries, Pattern, product, to_entries, to_matrix
-from gnn_impls.backends.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.softmax import each_head, edge_scores, pair_scores, segment_softmax
+from gnn_impls.backends.shared import costs
+from gnn_impls.backends.shared.coo_ops import Entries, Pattern, product, to_entries, to_matrix
+from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
+from gnn_impls.backends.shared.softmax import each_head, edge_scores, pair_scores, segment_softmax
 from gnn_impls.graph import Edges, WeightedEdges
 
 

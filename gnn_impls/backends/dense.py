@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends import costs
-from gnn_impls.backends.matrices import Mask, Matrix, in_bands, to_coefficients, to_mask
-from gnn_impls.backends.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.softmax import leaky_relu_
+from gnn_impls.backends.shared import costs
+from gnn_impls.backends.shared.matrices import Mask, Matrix, in_bands, to_coefficients, to_mask
+from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
+from gnn_impls.backends.shared.softmax import leaky_relu_
 from gnn_impls.graph import Edges, WeightedEdges
 
 

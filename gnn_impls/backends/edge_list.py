@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends import costs
-from gnn_impls.backends.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.softmax import edge_scores, pair_scores, reordered, segment_softmax
+from gnn_impls.backends.shared import costs
+from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
+from gnn_impls.backends.shared.softmax import edge_scores, pair_scores, reordered, segment_softmax
 from gnn_impls.graph import Edges, WeightedEdges
 
 

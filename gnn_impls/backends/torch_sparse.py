@@ -12,9 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends import costs
-from gnn_impls.backends.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.softmax import each_head, edge_scores, pair_scores, reordered
+from gnn_impls.backends.shared import costs
+from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
+from gnn_impls.backends.shared.softmax import each_head, edge_scores, pair_scores, reordered
 from gnn_impls.graph import Edges, WeightedEdges
 
 INSTALL = (

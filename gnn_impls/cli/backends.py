@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import torch
 
-    from gnn_impls.backends import registry
+    from gnn_impls.backends.shared import registry
     from gnn_impls.suite.contenders.plugins import load_plugins
 
     load_plugins(args.plugin)

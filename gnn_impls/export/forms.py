@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.backends import Attention, PairAttention
-from gnn_impls.backends.request import Request
-from gnn_impls.backends.softmax import edge_scores, pair_scores, segment_softmax
+from gnn_impls.backends.shared.request import Request
+from gnn_impls.backends.shared.softmax import edge_scores, pair_scores, segment_softmax
 from gnn_impls.graph import Graph
 from gnn_impls.graph.weights import inverse_power
 

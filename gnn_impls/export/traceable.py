@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from gnn_impls.backends.request import Links, Operands, Request
+from gnn_impls.backends.shared.request import Links, Operands, Request
 from gnn_impls.export.forms import DenseForm, EdgeListForm, Form
 from gnn_impls.layers.road import TwoRoads
 

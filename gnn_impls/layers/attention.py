@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
-from gnn_impls.backends.fused import sum_rows
-from gnn_impls.backends.request import Links, Operands, Request, cast
-from gnn_impls.backends.softmax import edge_scores, pair_scores, segment_softmax
+from gnn_impls.backends.shared.fused import sum_rows
+from gnn_impls.backends.shared.request import Links, Operands, Request, cast
+from gnn_impls.backends.shared.softmax import edge_scores, pair_scores, segment_softmax
 from gnn_impls.compat.torch import member
 from gnn_impls.graph import Edges, Graph, adj_t
 from gnn_impls.layers import inputs

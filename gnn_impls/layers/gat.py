@@ -8,7 +8,7 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 from torch_geometric.utils import scatter
 
-from gnn_impls.backends.request import Links, Operands, Request, accumulation_dtype
+from gnn_impls.backends.shared.request import Links, Operands, Request, accumulation_dtype
 from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.checks import describe

@@ -6,7 +6,7 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 
-from gnn_impls.backends.request import Operands, Request, accumulation_dtype
+from gnn_impls.backends.shared.request import Operands, Request, accumulation_dtype
 from gnn_impls.layers import inputs
 from gnn_impls.layers.attention import Attending, check_shape, for_each_in_batch
 

@@ -7,8 +7,8 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 
-from gnn_impls.backends.layouts import weighted_edges
-from gnn_impls.backends.request import Links, Operands, Request, accumulation_dtype, cast
+from gnn_impls.backends.shared.layouts import weighted_edges
+from gnn_impls.backends.shared.request import Links, Operands, Request, accumulation_dtype, cast
 from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph, Normalize, adj_t
 from gnn_impls.layers import inputs, legacy

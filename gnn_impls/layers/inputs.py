@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric import EdgeIndex
 
-from gnn_impls.backends.request import Links, cast
+from gnn_impls.backends.shared.request import Links, cast
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.checks import check_edge_index, describe
 

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.aggr import MeanAggregation, SumAggregation
 
-from gnn_impls.backends import BackendUnavailable, auto, compiled, dispatch
-from gnn_impls.backends.registry import check_backend_name, get_backend
-from gnn_impls.backends.request import Links, Operands, Request
+from gnn_impls.backends import BackendUnavailable, auto
+from gnn_impls.backends.shared import compiled, dispatch
+from gnn_impls.backends.shared.registry import check_backend_name, get_backend
+from gnn_impls.backends.shared.request import Links, Operands, Request
 from gnn_impls.compat import torch as compat
 from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.request import Links, Operands, Request, accumulation_dtype, cast
+from gnn_impls.backends.shared.request import Links, Operands, Request, accumulation_dtype, cast
 from gnn_impls.graph import adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.road import SUMS_AND_MEAN, TwoRoads

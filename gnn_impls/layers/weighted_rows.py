@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
-from gnn_impls.backends.request import Links
+from gnn_impls.backends.shared.request import Links
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.summing import Summing

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from gnn_impls.backends import registry
+from gnn_impls.backends.shared import registry
 from gnn_impls.graph import Graph
 from gnn_impls.report.write import write_report
 from gnn_impls.store import table

@@ -1,6 +1,6 @@
 import json
 
-from gnn_impls.backends.registry import BUILT_IN
+from gnn_impls.backends.shared.registry import BUILT_IN
 from tests.cli.commands import FAULTY
 
 

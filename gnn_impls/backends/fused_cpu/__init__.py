@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused import Fused, Kernels, Settings
-from gnn_impls.backends.protocol import Cost, Problem
+from gnn_impls.backends.shared.fused import Fused, Kernels, Settings
+from gnn_impls.backends.shared.protocol import Cost, Problem
 
 _MODULES = {"gcn": "weighted_sum", "gat": "additive_attention", "pair": "pair_attention"}
 

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from gnn_impls.backends.fused import AttentionInputs, Settings
 from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs, pad, tile_of
 from gnn_impls.backends.fused_cpu.jit.runtime import (
     divide,
@@ -24,6 +23,7 @@ from gnn_impls.backends.fused_cpu.linear import (
     outer,
 )
 from gnn_impls.backends.fused_cpu.schedule import schedule_of
+from gnn_impls.backends.shared.fused import AttentionInputs, Settings
 from gnn_impls.graph import Edges
 
 # fmt: off

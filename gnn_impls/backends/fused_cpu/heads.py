@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.fused import Settings
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch, scratch, tiles
 from gnn_impls.backends.fused_cpu.jit.vectors import drop, full
 from gnn_impls.backends.fused_cpu.schedule import Schedule
+from gnn_impls.backends.shared.fused import Settings
 
 
 class Tile(NamedTuple):

@@ -4,7 +4,6 @@ from typing import Any
 
 from torch import Tensor
 
-from gnn_impls.backends.fused import PairInputs, Settings
 from gnn_impls.backends.fused_cpu.additive_attention import prepare as prepare
 from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs, pad, tile_of
 from gnn_impls.backends.fused_cpu.jit.runtime import (
@@ -20,6 +19,7 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
 from gnn_impls.backends.fused_cpu.kernels import pair_attention as kernels
 from gnn_impls.backends.fused_cpu.linear import column_sums
 from gnn_impls.backends.fused_cpu.schedule import schedule_of
+from gnn_impls.backends.shared.fused import PairInputs, Settings
 from gnn_impls.graph import Edges
 
 # fmt: off

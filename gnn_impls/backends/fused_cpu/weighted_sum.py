@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Tensor
 
-from gnn_impls.backends.fused import Settings, SumInputs
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.runtime import (
     Argument,
@@ -30,6 +29,7 @@ from gnn_impls.backends.fused_cpu.linear import (
     panel_lanes,
 )
 from gnn_impls.backends.fused_cpu.schedule import Schedule, in_source_blocks, schedule_of
+from gnn_impls.backends.shared.fused import Settings, SumInputs
 from gnn_impls.graph import WeightedEdges
 from gnn_impls.graph.weights import inverse_power
 

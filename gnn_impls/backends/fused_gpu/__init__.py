@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused import Fused, Kernels, Settings
 from gnn_impls.backends.fused_gpu import additive_attention, pair_attention, runtime, weighted_sum
 from gnn_impls.backends.fused_gpu.schedule import most_spare_rows
-from gnn_impls.backends.protocol import Cost, Problem
+from gnn_impls.backends.shared.fused import Fused, Kernels, Settings
+from gnn_impls.backends.shared.protocol import Cost, Problem
 
 _KERNELS: dict[str, Kernels] = {
     "gcn": weighted_sum,

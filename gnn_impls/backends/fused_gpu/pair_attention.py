@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from gnn_impls.backends.fused import PairInputs, Settings
 from gnn_impls.backends.fused_gpu import schedule
 from gnn_impls.backends.fused_gpu.runtime import (
     ALL_REGISTERS,
@@ -16,6 +15,7 @@ from gnn_impls.backends.fused_gpu.runtime import (
 )
 from gnn_impls.backends.fused_gpu.softmax import Results
 from gnn_impls.backends.fused_gpu.weighted_sum import add_spare_rows
+from gnn_impls.backends.shared.fused import PairInputs, Settings
 from gnn_impls.graph import Edges
 
 # fmt: off

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused import Settings, SumInputs
 from gnn_impls.backends.fused_gpu import schedule
 from gnn_impls.backends.fused_gpu.runtime import contiguous, launch, padded, tile_for
+from gnn_impls.backends.shared.fused import Settings, SumInputs
 from gnn_impls.graph import WeightedEdges
 
 # fmt: off

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from gnn_impls.backends import Cost, auto, get_backend, layouts, registry
+from gnn_impls.backends import Cost, auto, get_backend
 from gnn_impls.backends.fused_gpu import proof
-from gnn_impls.backends.request import accumulation_dtype
+from gnn_impls.backends.shared import layouts, registry
+from gnn_impls.backends.shared.request import accumulation_dtype
 from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
 from gnn_impls.layers import set_backend

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 import gnn_impls
 from gnn_impls.backends import Problem
-from gnn_impls.backends.request import Operands
+from gnn_impls.backends.shared.request import Operands
 from gnn_impls.catalog import MODELS
 from gnn_impls.suite.operators.pieces import Expected
 from gnn_impls.suite.operators.reference import Inputs

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gnn_impls.backends import Problem
-from gnn_impls.backends.request import Operands
+from gnn_impls.backends.shared.request import Operands
 from gnn_impls.suite.operators import attention
 from gnn_impls.suite.operators.attention import NO_LOOPS, ODD, USUAL, AttentionOperator
 from gnn_impls.suite.operators.base import HALVES, Known, Setting

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from gnn_impls.backends.layouts import weighted_edges
-from gnn_impls.backends.request import Request
+from gnn_impls.backends.shared.layouts import weighted_edges
+from gnn_impls.backends.shared.request import Request
 from gnn_impls.catalog import MODELS
 from gnn_impls.data import datasets, generators
 from gnn_impls.data.files import ReadOptions, read_graph

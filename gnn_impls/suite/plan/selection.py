@@ -7,7 +7,7 @@ from itertools import product
 
 import torch
 
-from gnn_impls.backends import registry
+from gnn_impls.backends.shared import registry
 from gnn_impls.catalog import MODELS
 from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import DTYPES, MODES, Cell, Shape, checked_count, default_shape

@@ -5,7 +5,7 @@ Nothing here may compute: a process that has started threads or a GPU cannot be 
 
 import torch
 
-from gnn_impls.backends import registry
+from gnn_impls.backends.shared import registry
 from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.operators import find_operator

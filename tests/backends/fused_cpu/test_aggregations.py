@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from gnn_impls.backends.fused import AttentionInputs, PairInputs, Settings, SumInputs
 from gnn_impls.backends.fused_cpu import FusedCpu, linear, weighted_sum
 from gnn_impls.backends.fused_cpu.jit import runtime
 from gnn_impls.backends.fused_cpu.jit.processor import CPU, describe
 from gnn_impls.backends.fused_cpu.schedule import MIN_HUB_EDGES, schedule_of
+from gnn_impls.backends.shared.fused import AttentionInputs, PairInputs, Settings, SumInputs
 from gnn_impls.graph import Edges, WeightedEdges
 
 BACKEND, DEVICE = FusedCpu(), torch.device("cpu")

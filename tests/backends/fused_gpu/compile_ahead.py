@@ -14,9 +14,9 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from gnn_impls.backends.fused import Settings
 from gnn_impls.backends.fused_gpu import FusedGpu, runtime
-from gnn_impls.backends.protocol import Attention, PairAttention
+from gnn_impls.backends.shared.fused import Settings
+from gnn_impls.backends.shared.protocol import Attention, PairAttention
 from gnn_impls.graph import Edges, WeightedEdges
 
 # dtype, heads, channels, whether all options are on (bias, dropout, weight gradients, edge scores

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from gnn_impls import GATConv, GATv2Conv, GCNConv, Graph
-from gnn_impls.backends import layouts
-from gnn_impls.backends.protocol import Problem
+from gnn_impls.backends.shared import layouts
+from gnn_impls.backends.shared.protocol import Problem
 from gnn_impls.suite.jobs.base import tensor_bytes
 
 NODES, EDGES, WIDTH = 1000, 10_000, 64

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from gnn_impls import GATConv, GCNConv, Graph
-from gnn_impls.backends.fused import AttentionInputs, Layout, PairInputs, Settings, SumInputs
 from gnn_impls.backends.fused_gpu import FusedGpu, additive_attention, schedule
+from gnn_impls.backends.shared.fused import AttentionInputs, Layout, PairInputs, Settings, SumInputs
 from gnn_impls.graph import Edges, WeightedEdges
 
 FUSED = FusedGpu()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.protocol import BackendUnavailable
+from gnn_impls.backends.shared.protocol import BackendUnavailable
 from gnn_impls.graph import Edges, WeightedEdges
 
 # Scores are made for a band of targets at a time: one that stays in a CPU's cache, or fills a GPU.

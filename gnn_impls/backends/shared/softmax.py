@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.protocol import Attention, PairAttention
+from gnn_impls.backends.shared.protocol import Attention, PairAttention
 
 
 def edge_scores(source: Tensor, target: Tensor, h: Tensor, attention: Attention) -> Tensor:

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
 
-from gnn_impls.backends import dispatch
-from gnn_impls.backends.request import TENSOR_OPERANDS, Links, Operands, Request, cast
+from gnn_impls.backends.shared import dispatch
+from gnn_impls.backends.shared.request import TENSOR_OPERANDS, Links, Operands, Request, cast
 from gnn_impls.compat.torch import autograd_in_op
 from gnn_impls.graph import Edges, Graph
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import torch
 
-from gnn_impls.backends.protocol import Backend, BackendUnavailable
+from gnn_impls.backends.shared.protocol import Backend, BackendUnavailable
 
 ENTRY_POINT_GROUP = "gnn_impls.backends"
 BUILT_IN = {

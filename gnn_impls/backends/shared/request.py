@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.protocol import Attention, PairAttention
+from gnn_impls.backends.shared.protocol import Attention, PairAttention
 
 
 class Links(NamedTuple):

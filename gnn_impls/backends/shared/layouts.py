@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import torch
 
 from gnn_impls.backends import auto
-from gnn_impls.backends.protocol import Backend, BackendUnavailable
-from gnn_impls.backends.registry import get_backend
-from gnn_impls.backends.request import Request
-from gnn_impls.backends.squared import Squared
+from gnn_impls.backends.shared.protocol import Backend, BackendUnavailable
+from gnn_impls.backends.shared.registry import get_backend
+from gnn_impls.backends.shared.request import Request
+from gnn_impls.backends.shared.squared import Squared
 from gnn_impls.compat.torch import is_transformed
 from gnn_impls.graph import Edges, Graph, WeightedEdges
 

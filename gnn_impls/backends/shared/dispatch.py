@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from gnn_impls.backends import registry
-from gnn_impls.backends.layouts import Prepared, prepare
-from gnn_impls.backends.protocol import BackendUnavailable
-from gnn_impls.backends.request import Links, Operands, Request, cast
+from gnn_impls.backends.shared import registry
+from gnn_impls.backends.shared.layouts import Prepared, prepare
+from gnn_impls.backends.shared.protocol import BackendUnavailable
+from gnn_impls.backends.shared.request import Links, Operands, Request, cast
 from gnn_impls.compat.torch import is_transformed
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.recent import as_graph, reweighted

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gnn_impls.backends.edge_list import propagate
-from gnn_impls.backends.softmax import each_head, swap_axes
+from gnn_impls.backends.shared.softmax import each_head, swap_axes
 from gnn_impls.compat.torch import has_memory
 from gnn_impls.graph import Edges
 from gnn_impls.graph.cache import HasCache

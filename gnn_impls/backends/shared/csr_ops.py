@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.csr_kernels import (
+from gnn_impls.backends.shared.csr_kernels import (
     Rows,
     gather,
     multiply,
@@ -18,7 +18,7 @@ from gnn_impls.backends.csr_kernels import (
     sum_columns,
     sum_rows,
 )
-from gnn_impls.backends.softmax import swap_axes
+from gnn_impls.backends.shared.softmax import swap_axes
 from gnn_impls.graph.cache import HasCache
 
 # In float32, the exponentials of scores within this bound neither vanish nor overflow in a sum.

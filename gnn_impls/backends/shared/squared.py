@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.protocol import Attention, Backend
+from gnn_impls.backends.shared.protocol import Attention, Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
 

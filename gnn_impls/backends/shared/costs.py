@@ -6,8 +6,8 @@ within a quarter. The bytes moved only have to tell a call of seconds from a cal
 
 from typing import NamedTuple
 
-from gnn_impls.backends.matrices import CPU_BAND_NUMBERS, NARROWEST_BAND
-from gnn_impls.backends.protocol import Cost, Problem
+from gnn_impls.backends.shared.matrices import CPU_BAND_NUMBERS, NARROWEST_BAND
+from gnn_impls.backends.shared.protocol import Cost, Problem
 
 
 class Live(NamedTuple):

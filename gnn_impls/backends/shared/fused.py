@@ -13,8 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.softmax import segment_softmax
+from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
+from gnn_impls.backends.shared.softmax import segment_softmax
 from gnn_impls.compat.torch import has_memory
 from gnn_impls.graph import Edges, WeightedEdges
 
