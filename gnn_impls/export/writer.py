@@ -55,8 +55,7 @@ def export_onnx(
     model = set_backend(copy.deepcopy(model), "edge_list").to("cpu", torch.float32).eval()
     _switch_off_caches(model)
     if in_channels is None:
-        first = next(each for each in model.modules() if isinstance(each, Linear | nn.Linear))
-        in_channels = first.weight.shape[1]
+        in_channels = _input_width(model)
     names = ["x", "adj"] if form == "dense" else ["x", "edge_index", *["edge_weight"] * weighted]
 
     probe = _sample(names, in_channels, nodes=23, edges=61)
@@ -68,6 +67,15 @@ def export_onnx(
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ValueError(f"{type(model).__name__} cannot be exported: {cause}") from error
     Path(path).write_bytes(data)
+
+
+def _input_width(model: nn.Module) -> int:
+    for module in model.modules():
+        if isinstance(module, Linear | nn.Linear):
+            return module.weight.shape[1]
+    raise ValueError(
+        f"{type(model).__name__} has no linear map to read the width of x from: pass in_channels"
+    )
 
 
 def _switch_off_caches(model: nn.Module) -> None:

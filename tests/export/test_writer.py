@@ -126,6 +126,14 @@ def test_pygs_cache_is_not_exported(tmp_path):
     assert_agrees(layer, tmp_path / "layer.onnx")
 
 
+def test_a_model_without_a_linear_map_needs_its_width(tmp_path):
+    layer, path = GINConv(nn.Identity()), tmp_path / "layer.onnx"
+    with pytest.raises(ValueError, match=r"no linear map.*pass in_channels"):
+        export_onnx(layer, path)
+    export_onnx(layer, path, in_channels=WIDTH)
+    assert_agrees(layer, path)
+
+
 def own_graph(conv, x, graph):
     return conv(x, Graph.complete(3 if torch.compiler.is_exporting() else len(x)))
 
