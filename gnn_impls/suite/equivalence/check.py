@@ -23,6 +23,7 @@ from gnn_impls.suite.equivalence.errors import (
     worst,
     worst_of,
 )
+from gnn_impls.suite.equivalence.precision import full_precision
 from gnn_impls.suite.equivalence.tensors import (
     differentiated,
     expected_tensors,
@@ -81,7 +82,8 @@ def trials(device: str = "cpu") -> list[Trial]:
 
 def attempt(trial: Trial, backend: str, device: str) -> Outcome:
     try:
-        check = trial.run(backend, device)
+        with full_precision():
+            check = trial.run(backend, device)
     except Exception as failure:  # a plug-in may raise anything
         if isinstance(failure, BackendUnavailable) and _may_refuse(trial.case):
             return Outcome(trial, "", 0.0, str(failure))

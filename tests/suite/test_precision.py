@@ -1,0 +1,38 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from gnn_impls.suite.equivalence.check import attempt, trials
+from gnn_impls.suite.equivalence.errors import Check
+from gnn_impls.suite.equivalence.precision import full_precision
+
+CUDA, CPU = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+
+
+@pytest.fixture(autouse=True)
+def _restored():
+    with full_precision():
+        yield
+
+
+@pytest.mark.parametrize(
+    ("write", "read", "value"),
+    [
+        (torch.set_float32_matmul_precision, torch.get_float32_matmul_precision, "high"),
+        (torch.set_float32_matmul_precision, torch.get_float32_matmul_precision, "medium"),
+        (lambda value: setattr(CUDA, "allow_tf32", value), lambda: CUDA.allow_tf32, True),
+        (lambda value: setattr(CUDA, "fp32_precision", value), lambda: CUDA.fp32_precision, "tf32"),
+    ],
+)
+def test_a_trial_runs_without_tf32_and_leaves_the_setting_as_it_was(write, read, value):
+    seen = []
+
+    def run(backend, device):
+        seen.append((CUDA.fp32_precision, CPU.fp32_precision, CUDA.allow_tf32))
+        return Check("output", 0.0)
+
+    write(value)
+    assert attempt(replace(trials()[0], run=run), "csr", "cpu").passed
+    assert seen == [("ieee", "ieee", False)]
+    assert (read(), CUDA.fp32_precision) == (value, "tf32")
