@@ -12,14 +12,13 @@ from gnn_impls.backends import (
     BackendUnavailable,
     PairAttention,
     Problem,
-    csr_kernels,
-    matrices,
 )
 from gnn_impls.backends.article import Article
 from gnn_impls.backends.coo import Coo
 from gnn_impls.backends.csr import Csr
 from gnn_impls.backends.dense import Dense
 from gnn_impls.backends.edge_list import EdgeList
+from gnn_impls.backends.shared import csr_kernels, matrices
 from gnn_impls.backends.torch_sparse import TorchSparse
 from gnn_impls.graph import Edges, WeightedEdges
 
@@ -191,6 +190,35 @@ def test_csr_widens_its_indices_when_it_must(kind, dtype, monkeypatch):
     call = Call(kind, GRAPHS["square"](), dtype)
     call.check(Csr(), atol=1e-4, rtol=1e-4)
     assert csr_kernels.to_rows(call.edges).column.dtype == torch.int64
+
+
+@pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_csr_gives_a_card_only_sorted_and_distinct_columns(kind, graph, monkeypatch):
+    made, make = [], torch.sparse_csr_tensor
+
+    def strictly(*parts, **options):
+        made.append(make(*parts, **options | {"check_invariants": True}))
+        return made[-1]
+
+    monkeypatch.setattr(csr_kernels, "_needs_distinct_columns", lambda device: True)
+    monkeypatch.setattr(torch, "sparse_csr_tensor", strictly)
+    call = Call(kind, GRAPHS[graph]())  # float64 takes the kernels that a card takes
+    call.check(Csr())
+    assert bool(made) == bool(call.edges.count)
+
+
+@pytest.mark.parametrize("kind", KINDS[2:])
+def test_csr_never_reduces_a_hub_as_one_segment(kind, monkeypatch):
+    longest, reduce = [], torch.segment_reduce
+
+    def measured(*arguments, offsets, **options):
+        longest.append(int(offsets.diff().max()))
+        return reduce(*arguments, offsets=offsets, **options)
+
+    monkeypatch.setattr(torch, "segment_reduce", measured)
+    Call(kind, random_edges(900, 2, 900), size=1000.0).check(Csr())
+    assert max(longest) <= 31
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -14,6 +14,7 @@ from gnn_impls.backends.shared.csr_kernels import (
     Rows,
     gather,
     multiply,
+    reduce_rows,
     sampled_product,
     sum_columns,
     sum_rows,
@@ -101,7 +102,7 @@ class _RowSoftmax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Rows, scores: Tensor) -> Tensor:
         if _may_overflow(scores):
-            highest = torch.segment_reduce(scores, "max", offsets=rows.offsets, unsafe=True)
+            highest = reduce_rows(rows, scores, "max")
             weights = (scores - at_targets(rows, highest)).exp_()
         else:
             weights = scores.exp()
