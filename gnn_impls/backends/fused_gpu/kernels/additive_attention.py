@@ -117,11 +117,14 @@ def target_gradients(
 
     slots = softmax + node * (SOFTMAX_SLOTS * HEADS) + head
     share = tl.load(slots + POSITIVE_SHARE * HEADS, wanted, 0.0)
+    highest = tl.load(slots + HIGHEST * HEADS, wanted)
+    # Without an edge nothing flows back, even from a gradient that is not finite.
     over_positive = grad_dot_positive - grad_dot_out * share
+    over_positive = tl.where(highest == float("-inf"), 0.0, over_positive)
     tl.store(grad_target_score + node * HEADS + head, over_positive * (1 - SLOPE), wanted)
     packed = targets + node * (TARGET_SLOTS * HEADS) + head
     tl.store(packed + SCORE * HEADS, tl.load(target_score + node * HEADS + head, wanted), wanted)
-    tl.store(packed + SHIFT * HEADS, tl.load(slots + HIGHEST * HEADS, wanted), wanted)
+    tl.store(packed + SHIFT * HEADS, highest, wanted)
     total = tl.load(slots + TOTAL * HEADS, wanted, 1.0)
     tl.store(packed + INVERSE_TOTAL * HEADS, 1 / total, wanted)
     tl.store(packed + GRAD_DOT_OUT * HEADS, grad_dot_out, wanted)
@@ -143,7 +146,8 @@ def source_gradients(
     head, column, in_row = own_columns(HEADS, CHANNELS, BLOCK_H, BLOCK_C)
     own_score = tl.load(source_score + node * HEADS + head, exists & (head < HEADS), 0.0)
     block, blocks = tl.program_id(2), tl.num_programs(2)
-    own = gather(h, node, exists, block, HEADS, CHANNELS, BLOCK_H, BLOCK_C)
+    has_edges = span[1] > 0  # or its row, which may not be finite, has no part in any gradient
+    own = gather(h, node, has_edges, block, HEADS, CHANNELS, BLOCK_H, BLOCK_C)
 
     baseline = tl.zeros((BLOCK_E, BLOCK_R, BLOCK_H, 1), own_score.dtype)
     summed = tl.zeros((BLOCK_E, BLOCK_R, BLOCK_H, BLOCK_C), own_score.dtype)

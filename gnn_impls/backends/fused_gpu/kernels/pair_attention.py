@@ -85,7 +85,8 @@ def pair_gradients(
     block, direction = tl.program_id(2), tl.load(vector + column, in_row, 0.0)
     if grad_vector is not None:
         target, has_target = node, exists
-        target_row = gather(targets, node, exists, block, HEADS, PITCH, BLOCK_H, BLOCK_C)
+        has_edges = span[1] > 0
+        target_row = gather(targets, node, has_edges, block, HEADS, PITCH, BLOCK_H, BLOCK_C)
         incoming = gather(grad, node, exists, block, HEADS, PITCH, BLOCK_H, BLOCK_C)
     else:
         source, has_source = node, exists
@@ -118,7 +119,8 @@ def pair_gradients(
         )
         alpha = tl.exp(tl.where(live, score - shift, float("-inf"))) * inverse_total
         passed_on = after_dropout(alpha, seed, edge * HEADS + head, DROPOUT)
-        grad_score = passed_on * grad_alpha - alpha * baseline
+        # An alpha of zero would not stop a NaN from the node's own rows.
+        grad_score = tl.where(live, passed_on * grad_alpha - alpha * baseline, 0.0)
         summed += grad_score * tl.where(z > 0, direction, direction * SLOPE)
         if grad_vector is not None:
             for_vector += grad_score * leaky_relu(z, SLOPE)

@@ -21,11 +21,11 @@ def leaky_relu(value: tensor, SLOPE: constexpr) -> tensor:
 
 
 @triton.jit
-def take_scores(highest: tensor, score: tensor, live: tensor) -> tuple:
+def take_scores(highest: tensor, score: tensor, live: tensor, AXIS: constexpr = 0) -> tuple:
     """The highest score so far, the factor by which earlier sums fade, and the new weights."""
     score = tl.where(live, score, float("-inf"))
-    raised = tl.maximum(highest, tl.max(score, 0, keep_dims=True))
-    shift = tl.where(raised == float("-inf"), 0.0, raised)  # a row with no edge
+    raised = tl.maximum(highest, tl.max(score, AXIS, keep_dims=True))
+    shift = tl.where(raised == float("-inf"), 0.0, raised)  # no edge yet, or only masked ones
     return raised, tl.exp(highest - shift), tl.exp(score - shift)
 
 
@@ -48,11 +48,9 @@ def merge_hubs(
     for start in range(first, end, BLOCK_R * BLOCK_E):
         row = start + step
         slots, live = softmax + row * (SOFTMAX_SLOTS * HEADS) + head, (row < end) & (head < HEADS)
-        score = tl.where(row < end, tl.load(slots + HIGHEST * HEADS, live, 0.0), float("-inf"))
-        raised = tl.maximum(highest, tl.max(score, 1, keep_dims=True))
-        fade = tl.exp(highest - raised)
-        weight = tl.exp(score - raised) * tl.load(slots + TOTAL * HEADS, live, 0.0)
-        highest = raised
+        score = tl.load(slots + HIGHEST * HEADS, live, 0.0)
+        highest, fade, weight = take_scores(highest, score, row < end, 1)
+        weight *= tl.load(slots + TOTAL * HEADS, live, 0.0)
         total = total * fade + tl.sum(weight, 1, keep_dims=True)
         at, present = row * (HEADS * CHANNELS) + column, (row < end) & in_row
         summed = summed * fade + tl.sum(weight * tl.load(out + at, present, 0.0), 1, keep_dims=True)
