@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 
@@ -13,7 +12,8 @@ def full_precision() -> Iterator[None]:
 
     torch has one setting for all devices and a newer one for each, and raises if they disagree.
     """
-    devices: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
+    cpu = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    devices = [torch.backends.cuda.matmul, cpu]
     before = [device.fp32_precision for device in devices]
     for device in devices:
         device.fp32_precision = "ieee"  # only now can the older setting always be read
