@@ -1,5 +1,6 @@
 # Every target sets up what it needs in .venv. ARGS goes to gnn-bench or pytest.
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.12
 TORCH ?= torch==2.13.0
 WHEELS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gnn-impls/wheels
 GPU_OUT ?= results/runs/gpu
@@ -7,16 +8,31 @@ GPU_DEVICE ?= cuda
 SPARSE := torch-scatter==2.1.2 torch-sparse==0.6.18
 
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python $(INSTALL)
+OLDEST := .venv-oldest/bin
 
-.PHONY: setup bench test lint sparse gpu
+# $(call is_new_enough,PYTHON,ADVICE)
+is_new_enough = $(1) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+  "gnn-impls needs Python 3.11 or later, but $(1) is %d.%d. $(2)" % sys.version_info[:2])'
+
+# $(call environment,VARIABLE) makes the target's folder with the Python that VARIABLE names.
+# If the commands that follow it fail, a folder that was made here is removed again.
+environment = set -e; \
+  if test -e $(@D); then $(call is_new_enough,$(@D)/bin/python,Remove $(@D) and try again.); \
+  else $(call is_new_enough,$($(1)),Name another: make $(1)=python3.12 $(MAKECMDGOALS)); \
+    trap 'test -e $@ || rm -rf $(@D)' EXIT; trap 'exit 130' INT TERM; $($(1)) -m venv $(@D); \
+  fi
+
+.PHONY: setup bench test test-oldest lint sparse gpu
 
 setup: .venv/.base
 
 .venv/.base: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP) --upgrade pip "setuptools>=77" wheel "$(TORCH)"
-	$(PIP) --no-build-isolation --editable .
+	@$(call environment,PYTHON); \
+	echo "Installing torch and gnn-impls into $(@D), which takes a few minutes."; \
+	$(PIP) --upgrade pip "setuptools>=77" wheel "$(TORCH)"; \
+	$(PIP) --no-build-isolation --editable .; \
 	touch $@
 
 .venv/.gpu .venv/.dev: .venv/.%: .venv/.base
@@ -29,6 +45,18 @@ bench: .venv/.base
 # Idle OpenMP threads sleep, or they would spin on the core that the other worker needs.
 test: .venv/.dev
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+.venv-oldest/.base: pyproject.toml scripts/lower_bounds.py
+	@$(call environment,OLDEST_PYTHON); \
+	echo "Installing each dependency at its lower bound into $(@D)."; \
+	$(OLDEST)/python scripts/lower_bounds.py > $(@D)/pins.txt; \
+	$(OLDEST)/python $(INSTALL) --requirement $(@D)/pins.txt --editable . pytest; \
+	touch $@
+
+test-oldest: .venv-oldest/.base
+	$(OLDEST)/gnn-bench check
+	$(OLDEST)/python -m pytest tests/layers tests/export tests/backends/fused_gpu/test_kernels.py $(ARGS)
+	$(OLDEST)/gnn-bench run --preset smoke --out .venv-oldest/smoke --overwrite
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
