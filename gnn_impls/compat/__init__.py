@@ -1,1 +1,1 @@
-"""The private names of torch and Numba in use, each with a fallback that only costs speed."""
+"""The private names of torch in use, each with a fallback that only costs speed."""

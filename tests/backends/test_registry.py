@@ -77,4 +77,4 @@ def test_the_layers_load_nothing_heavy_beyond_pyg():
         "from gnn_impls import GCNConv, GAT, Graph, accelerate; print(*set(sys.modules) - before)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pandas", "matplotlib", "asv", "numba", "triton", "platformdirs"} & set(loaded)
+    assert not {"pandas", "matplotlib", "asv", "llvmlite", "triton", "platformdirs"} & set(loaded)

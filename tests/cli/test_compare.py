@@ -80,10 +80,10 @@ def test_a_senseless_count_is_refused_before_the_graph_is_read(refusal, flag):
 
 
 @linux_only
-def test_without_numba_on_a_latin_1_name_the_leanest_peer_is_timed_past_the_limit(
+def test_without_llvmlite_on_a_latin_1_name_the_leanest_peer_is_timed_past_the_limit(
     tmp_path, monkeypatch
 ):
-    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs another NumPy')")
+    (tmp_path / "llvmlite.py").write_text("raise ImportError('its library is missing')")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(EXAMPLE.parents[1])]))
     graph = tmp_path / os.fsdecode(b"caf\xe9.csv")
     graph.write_text("".join(f"{a},{b}\n" for a in range(20) for b in range(a)))

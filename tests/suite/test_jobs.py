@@ -151,10 +151,10 @@ def test_an_unknown_model_or_contender_is_an_error():
 
 
 def test_the_floor_and_a_peer_say_why_they_cannot_run(monkeypatch):
-    monkeypatch.setattr("gnn_impls.backends.fused_cpu.FusedCpu.unavailable", lambda *_: "no Numba")
+    monkeypatch.setattr("gnn_impls.backends.fused_cpu.FusedCpu.unavailable", lambda *_: "no LLVM")
     assert (
         contenders.find("floor").refusal(cell_of("kernel", "gcn", "inference", "floor"))
-        == "no Numba"
+        == "no LLVM"
     )
     assert "no aggregation" in contenders.find("pyg").refusal(
         cell_of("kernel", "gcn", "inference", "pyg")

@@ -1,4 +1,4 @@
-"""Fused Numba kernels that store nothing per edge and head. This module alone needs no Numba."""
+"""Fused kernels that store nothing per edge and head. This module alone needs no llvmlite."""
 
 import functools
 from importlib import import_module
@@ -21,18 +21,19 @@ def _module(name: str) -> Any:
 @functools.cache
 def _obstacle() -> str | None:
     try:
-        import numba
-    except Exception as error:  # it also refuses a NumPy that is too new, and llvmlite may not load
-        return f"Numba cannot be imported: {error}"
-    if getattr(numba.config, "DISABLE_JIT", False):
-        return "Numba is disabled by NUMBA_DISABLE_JIT"
+        import llvmlite.binding  # noqa: F401
+    except Exception as error:  # its library may not load
+        return f"llvmlite cannot be imported: {error}"
     try:
-        for name in _MODULES.values():
-            _module(name)
+        runtime = _module("jit.runtime")
     except OSError as error:
         return f"torch's library, whose threads run the kernels, cannot be loaded: {error}"
     except Exception as error:
-        return f"its kernels cannot be loaded with this Numba and torch: {error!r}"
+        return f"its kernels cannot be loaded with this llvmlite and torch: {error!r}"
+    try:
+        runtime.launch(runtime.Work(0))
+    except Exception as error:  # a system may forbid new machine code
+        return f"its kernels cannot be built: {error}"
     return None
 
 

@@ -4,17 +4,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs, pad, tile_of
-from gnn_impls.backends.fused_cpu.jit.runtime import (
-    divide,
-    empty,
-    launch,
-    readable,
-    repeated,
-    repeated_or_zeros,
-    results,
-    tiles,
-)
+from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs
+from gnn_impls.backends.fused_cpu.jit.runtime import divide, empty, launch, readable, results
 from gnn_impls.backends.fused_cpu.kernels import additive_attention as kernels
 from gnn_impls.backends.fused_cpu.linear import (
     column_sums,
@@ -49,11 +40,7 @@ def forward(
     edges: Edges, inputs: AttentionInputs, settings: Settings, save: bool
 ) -> tuple[Tensor, tuple[Any, ...]]:
     heads, channels = inputs.att_src.shape
-    _, lanes, group, padding = tile_of(inputs.h, heads, channels)
-    if padding:
-        out, saved = forward(edges, _padded(inputs, heads, padding), settings, save)
-        return pad(out, -padding), saved
-    h, source_score, target_score = _rows_and_scores(inputs, lanes)
+    h, source_score, target_score = _rows_and_scores(inputs)
 
     with_ids = settings.seed is not None or inputs.edge_score is not None
     schedule = schedule_of(edges, False, with_ids)
@@ -67,11 +54,9 @@ def forward(
         share = empty(h, rows, heads)
     work = schedule.work(2 * heads * channels)
     launch(work, (
-        kernels.attend, *edge_arguments(schedule, work, settings, h, out, group),
-        tiles(h, lanes, channels), tiles(source_score, group), tiles(target_score, group),
-        tiles(_like(inputs.edge_score, out), group), repeated_or_zeros(inputs.bias, h, lanes),
-        results(out, lanes), tiles(shifts, group), tiles(totals, group),
-        results(attended, lanes), results(positive, lanes), tiles(share, group),
+        kernels.attend, *edge_arguments(schedule, work, settings, h, out),
+        h, source_score, target_score, _like(inputs.edge_score, out), readable(inputs.bias),
+        results(out), shifts, totals, results(attended), results(positive), share,
     ))
     softmax: Any = shifts, totals, attended, positive, share
     if has_hubs:
@@ -84,11 +69,6 @@ def backward(
     edges: Edges, inputs: AttentionInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
 ) -> AttentionInputs:
     targets, heads, channels = grad.shape
-    together, lanes, group, padding = tile_of(grad, heads, channels)
-    if padding:
-        padded = _padded(inputs, heads, padding)
-        grads = backward(edges, padded, settings, saved, pad(grad, padding), wanted)
-        return _padded(grads, heads, -padding)
     saved = Saved(*saved)
     h = readable(inputs.h) if saved.h is None else saved.h
 
@@ -97,11 +77,8 @@ def backward(
     grad_bias = grad.new_zeros(work.chunks, heads, channels)
     launch(work, (
         kernels.target_gradients, float(settings.negative_slope),
-        tiles(grad, lanes, channels), tiles(saved.target_score, together),
-        tiles(saved.shifts, together), tiles(saved.totals, together),
-        tiles(saved.attended, lanes), tiles(saved.positive, lanes),
-        tiles(saved.positive_share, together),
-        tiles(terms, together), tiles(grad_target_score, together), tiles(grad_bias, lanes),
+        grad, saved.target_score, saved.shifts, saved.totals,
+        saved.attended, saved.positive, saved.positive_share, terms, grad_target_score, grad_bias,
     ))
 
     with_ids = settings.seed is not None or inputs.edge_score is not None
@@ -109,15 +86,11 @@ def backward(
     grad_edge_score = grad.new_empty(inputs.edge_score.shape) if wanted.edge_score else None
     work, grad_h = schedule.work(4 * heads * channels), empty(h, schedule.rows, heads, channels)
     grad_att = grad.new_zeros(work.chunks, 2, heads, channels)
-    grad_att_src, grad_att_dst = grad_att.unbind(1)
     by_source = (
-        kernels.source_gradients, *edge_arguments(schedule, work, settings, grad, grad, group),
-        tiles(h, lanes, channels), tiles(saved.source_score, group),
-        tiles(_like(inputs.edge_score, grad), group), repeated(inputs.att_src, lanes),
-        None if inputs.att_dst is None else repeated(inputs.att_dst, lanes),
-        tiles(grad, lanes, channels), tiles(terms, group), tiles(grad_target_score, group),
-        tiles(grad_h, lanes), tiles(grad_att_src, lanes), tiles(grad_att_dst, lanes),
-        tiles(grad_edge_score, group),
+        kernels.source_gradients, *edge_arguments(schedule, work, settings, grad, grad),
+        h, saved.source_score, _like(inputs.edge_score, grad),
+        readable(inputs.att_src), readable(inputs.att_dst),
+        grad, terms, grad_target_score, grad_h, grad_att, grad_edge_score,
     )
     grad_x = None
     if inputs.linear is not None and wanted.h:
@@ -134,17 +107,14 @@ def backward(
     )
 
 
-def _rows_and_scores(inputs: AttentionInputs, lanes: int) -> tuple[Tensor, Tensor, Tensor]:
+def _rows_and_scores(inputs: AttentionInputs) -> tuple[Tensor, Tensor, Tensor]:
     x, (heads, channels) = inputs.h, inputs.att_src.shape
     nodes, has_own = x.shape[0], inputs.att_dst is not None
     source_score = empty(x, nodes, heads)
     target_score = empty(x, nodes, heads) if has_own else _like(inputs.target_score, source_score)
     h = readable(x) if inputs.linear is None else empty(x, nodes, heads, channels)
-    scores = (
-        kernels.node_scores, tiles(h, lanes, channels), repeated(inputs.att_src, lanes),
-        repeated(inputs.att_dst, lanes) if has_own else None,
-        tiles(source_score, 1), tiles(target_score, 1),
-    )
+    vectors = readable(inputs.att_src), readable(inputs.att_dst)
+    scores = kernels.node_scores, h, *vectors, source_score, target_score
     if inputs.linear is None:
         launch(divide(nodes, h.numel()), scores)
     else:
@@ -154,15 +124,3 @@ def _rows_and_scores(inputs: AttentionInputs, lanes: int) -> tuple[Tensor, Tenso
 
 def _like(scores: Any, like: Tensor) -> Any:
     return None if scores is None else scores.to(like.dtype).contiguous()
-
-
-def _padded(inputs: AttentionInputs, heads: int, channels: int) -> AttentionInputs:
-    """The inputs, or their gradients, with `channels` more in each head."""
-    h, linear = inputs.h, inputs.linear
-    if linear is not None:
-        linear = pad(linear.unflatten(0, (heads, -1)).mT, channels).mT.flatten(0, 1)
-    return inputs._replace(
-        h=pad(h, channels) if h is not None and h.dim() == 3 else h,
-        linear=linear,
-        **{name: pad(getattr(inputs, name), channels) for name in ("att_src", "att_dst", "bias")},
-    )

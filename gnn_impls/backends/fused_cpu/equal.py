@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from gnn_impls.backends.fused_cpu.jit.functions import minimum
 from gnn_impls.backends.fused_cpu.jit.runtime import divide, launch
 
 RUN = 256  # values to a row of work
@@ -14,7 +15,7 @@ def equal(a: Tensor, b: Tensor) -> bool:
     count = a.numel()
     work = divide(-(-count // RUN), 4 * count)
     differences = a.new_zeros(work.chunks)
-    launch(work, (_differing_bits, count, a, b, differences))
+    launch(work, (_differing_bits, count, a.view(-1), b.view(-1), differences))
     return not differences.any()
 
 
@@ -22,6 +23,6 @@ def _differing_bits(
     chunk: int, begin: int, end: int, count: int, a: Any, b: Any, differences: Any
 ) -> None:
     bits = 0
-    for place in range(begin * RUN, min(end * RUN, count)):
+    for place in range(begin * RUN, minimum(end * RUN, count)):
         bits |= a[place] ^ b[place]
     differences[chunk] |= bits

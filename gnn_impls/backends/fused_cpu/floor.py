@@ -4,10 +4,10 @@ from typing import Any
 
 from torch import Tensor
 
-from gnn_impls.backends.fused_cpu.jit.runtime import launch, tiles
-from gnn_impls.backends.fused_cpu.jit.vectors import full, prefetch
+from gnn_impls.backends.fused_cpu.jit.rows import Run
+from gnn_impls.backends.fused_cpu.jit.runtime import launch
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
-from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, LAST, SPAN
+from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, LAST
 from gnn_impls.backends.fused_cpu.schedule import schedule_of
 from gnn_impls.graph import Edges
 
@@ -17,18 +17,18 @@ def read_rows(edges: Edges, rows: Tensor, by_source: bool, prefetch: bool) -> Te
     schedule, width = schedule_of(edges, by_source), rows.shape[1]
     work = schedule.work(width)
     sums = rows.new_zeros(work.chunks, width)
-    both = tiles(rows.contiguous(), width), tiles(sums, width)
-    launch(work, (_read_rows, schedule.spans, schedule.neighbours, *both, prefetch))
+    launch(work, (_read_rows, schedule.spans, schedule.neighbours, rows, sums, prefetch))
     return sums
 
 
 def _read_rows(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any, x: Any, sums: Any, ahead: bool
 ) -> None:
-    total = full(x, 0)
+    whole = Run(0, x.width)
+    total = x.full(0, whole)
     for row in range(begin, end):
-        for e in range(spans[row * SPAN + FIRST], spans[row * SPAN + LAST]):
+        for e in range(spans[row, FIRST], spans[row, LAST]):
             if ahead:
-                prefetch(x, (neighbours[e + LOOKAHEAD], 0))
-            total += x[neighbours[e], 0]
-    sums[chunk, 0] += total
+                x.prefetch(neighbours[e + LOOKAHEAD], whole)
+            total += x[neighbours[e], whole]
+    sums[chunk, whole] += total

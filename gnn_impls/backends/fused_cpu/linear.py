@@ -6,6 +6,7 @@ As a stage of a launch, it multiplies each block of rows while that is still in 
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
@@ -16,10 +17,8 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
     divide,
     empty,
     launch,
-    repeated_or_zeros,
     results,
     scratch,
-    tiles,
 )
 from gnn_impls.backends.fused_cpu.kernels import linear as kernels
 from gnn_impls.backends.fused_cpu.schedule import Schedule
@@ -39,13 +38,8 @@ def panel_lanes(like: Tensor, rows: int, inner: int, width: int) -> int:
     most = MAX_WEIGHTS_BESIDE_TUNED_BLAS if CPU.has_tuned_blas else MAX_WEIGHTS
     if like.dtype is not torch.float32 or CPU.register_bytes < 32 or not 0 < inner * width <= most:
         return 0
-    if width % 16 or inner < 6:
-        return 0
     # Six rows of sums may take three quarters of the registers.
-    lanes = CPU.register_bytes // 4 * CPU.registers // 8
-    while width % lanes:
-        lanes -= 16
-    return lanes
+    return CPU.register_bytes // 4 * CPU.registers // 8
 
 
 def multiply(
@@ -55,7 +49,7 @@ def multiply(
     (rows, inner), width = a.shape, b.shape[1]
     out = empty(a, rows, width) if out is None else out  # given one, torch ignores autocast
     if lanes := panel_lanes(a, rows, inner, width):
-        then = _product(tiles(a.contiguous(), 1), b, bias, out, lanes, tiles), *then
+        then = _product(a.contiguous(), b, bias, out, lanes), *then
     elif bias is None:
         torch.mm(a, b, out=out)
     else:
@@ -74,8 +68,7 @@ def multiply_sums(
     """
     out = empty(b, schedule.rows, b.shape[1])
     if lanes := panel_lanes(b, schedule.rows, *b.shape):
-        a = tiles(sums, 1) if isinstance(sums, Tensor) else sums
-        launch(work, stage, _product(a, b, bias, out, lanes, results))
+        launch(work, stage, _product(sums, b, bias, results(out), lanes))
     else:
         launch(work, stage)
         multiply(sums, b, bias, out)
@@ -92,9 +85,8 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
     # Each chunk has sums of its own. Together they take half the room of the larger factor.
     most = min(max(rows // max(2 * min(inner, width), BLOCK_ROWS), 2), 64)
     work = divide(rows, rows * inner * width // PRODUCTS_PER_VALUE, most)
-    sums, panel = a.new_zeros(work.chunks, inner, width), scratch(a, work, lanes, lanes, work.block)
-    factors = tiles(a.contiguous(), 1), tiles(b.contiguous(), lanes)
-    launch(work, (kernels.outer, *factors, *panel, tiles(sums, lanes)))
+    sums, panel = a.new_zeros(work.chunks, inner, width), scratch(a, work, lanes, BLOCK_ROWS)
+    launch(work, (kernels.outer, a.contiguous(), b.contiguous(), *panel, sums))
     return column_sums(sums)
 
 
@@ -105,7 +97,7 @@ def column_sums(rows: Tensor) -> Tensor:
         return rows.sum(0)
     work = divide(rows.shape[0], 2 * count, min(32, rows.shape[0] // 8))
     sums = rows.new_zeros(work.chunks, *rows.shape[1:])
-    launch(work, (kernels.add_rows, count // work.rows, rows, sums))
+    launch(work, (kernels.add_rows, rows.flatten(1), sums.flatten(1)))
     return sums[0] if work.chunks == 1 else column_sums(sums)
 
 
@@ -137,10 +129,9 @@ class _Affine(torch.autograd.Function):
         )
 
 
-def _product(a: Any, b: Tensor, bias: Any, out: Tensor, lanes: int, write: Any) -> Stage:
-    (inner, width), (row, column) = b.shape, b.stride()
-    panels = b.as_strided((width // lanes, inner, lanes), (lanes * column, row, column))
-    packed = tiles(panels.contiguous(), lanes)
-    is_matrix = bias is not None and bias.dim() == 2
-    addend = tiles(bias.contiguous(), lanes) if is_matrix else repeated_or_zeros(bias, out, lanes)
-    return kernels.product, a, packed, addend, write(out, lanes)
+def _product(a: Any, b: Tensor, bias: Tensor | None, out: Any, lanes: int) -> Stage:
+    inner, width = b.shape
+    b = F.pad(b, (0, -width % lanes)) if width % lanes else b
+    row, column = b.stride()
+    panels = b.as_strided((b.shape[1] // lanes, inner, lanes), (lanes * column, row, column))
+    return kernels.product, a, panels.contiguous(), None if bias is None else bias.contiguous(), out

@@ -5,17 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from gnn_impls.backends.fused_cpu.additive_attention import prepare as prepare
-from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs, pad, tile_of
-from gnn_impls.backends.fused_cpu.jit.runtime import (
-    divide,
-    empty,
-    launch,
-    readable,
-    repeated,
-    repeated_or_zeros,
-    results,
-    tiles,
-)
+from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs
+from gnn_impls.backends.fused_cpu.jit.runtime import divide, empty, launch, readable, results
 from gnn_impls.backends.fused_cpu.kernels import pair_attention as kernels
 from gnn_impls.backends.fused_cpu.linear import column_sums
 from gnn_impls.backends.fused_cpu.schedule import schedule_of
@@ -29,20 +20,15 @@ def forward(
     edges: Edges, inputs: PairInputs, settings: Settings, save: bool
 ) -> tuple[Tensor, tuple[Any, ...]]:
     heads, channels = inputs.vector.shape
-    _, lanes, group, padding = tile_of(inputs.h, heads, channels)
-    if padding:
-        out, saved = forward(edges, _padded(inputs, padding), settings, save)
-        return pad(out, -padding), saved
     schedule = schedule_of(edges, False, with_ids=settings.seed is not None)
     h, rows, work = readable(inputs.h), schedule.rows, schedule.work(4 * heads * channels)
     out = empty(h, rows, heads, channels)
     shifts, totals = empty(h, rows, heads), empty(h, rows, heads)
     attended = empty(h, rows, heads, channels) if save else None
     launch(work, (
-        kernels.attend, *edge_arguments(schedule, work, settings, h, out, group),
-        tiles(h, lanes, channels), tiles(readable(inputs.targets), lanes),
-        repeated(inputs.vector, lanes), repeated_or_zeros(inputs.bias, h, lanes),
-        results(out, lanes), tiles(shifts, group), tiles(totals, group), results(attended, lanes),
+        kernels.attend, *edge_arguments(schedule, work, settings, h, out),
+        h, readable(inputs.targets), readable(inputs.vector), readable(inputs.bias),
+        results(out), shifts, totals, results(attended),
     ))
     if rows > schedule.nodes:
         merge_hubs(schedule, shifts, totals, out, attended)
@@ -53,21 +39,12 @@ def backward(
     edges: Edges, inputs: PairInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
 ) -> PairInputs:
     targets, heads, channels = grad.shape
-    together, lanes, group, padding = tile_of(grad, heads, channels)
-    if padding:
-        padded = _padded(inputs, padding)
-        grads = backward(edges, padded, settings, saved, pad(grad, padding), wanted)
-        return _padded(grads, -padding)
     h, t, (shifts, totals, attended) = readable(inputs.h), readable(inputs.targets), saved
 
     work = divide(targets, 2 * grad.numel())
-    softmax = empty(h, targets, kernels.SLOTS, heads)
+    terms = empty(h, targets, kernels.SLOTS, heads)
     grad_bias = grad.new_zeros(work.chunks, heads, channels)
-    launch(work, (
-        kernels.target_terms, tiles(grad, lanes, channels),
-        tiles(shifts, together), tiles(totals, together), tiles(attended, lanes),
-        tiles(softmax, together), tiles(grad_bias, lanes),
-    ))
+    launch(work, (kernels.target_terms, grad, shifts, totals, attended, terms, grad_bias))
 
     def one_pass(own: Tensor, other: Tensor, by_source: bool) -> tuple[Tensor, Tensor]:
         schedule = schedule_of(edges, by_source, with_ids=settings.seed is not None)
@@ -75,10 +52,8 @@ def backward(
         grad_own = empty(h, schedule.rows, heads, channels)
         grad_vector = grad.new_zeros(work.chunks, heads, channels)
         launch(work, (
-            kernels.gradients, *edge_arguments(schedule, work, settings, other, grad, group),
-            by_source, tiles(own, lanes, channels), tiles(other, lanes, channels),
-            repeated(inputs.vector, lanes), tiles(grad, lanes, channels), tiles(softmax, group),
-            tiles(grad_own, lanes), tiles(grad_vector, lanes),
+            kernels.gradients, *edge_arguments(schedule, work, settings, other, grad),
+            by_source, own, other, readable(inputs.vector), grad, terms, grad_own, grad_vector,
         ))
         return schedule.add_hub_rows(grad_own), column_sums(grad_vector)
 
@@ -87,7 +62,3 @@ def backward(
     return PairInputs(
         grad_h, grad_t, from_sources + from_targets, column_sums(grad_bias) if wanted.bias else None
     )
-
-
-def _padded(inputs: PairInputs, channels: int) -> PairInputs:
-    return PairInputs(*(pad(tensor, channels) for tensor in inputs))

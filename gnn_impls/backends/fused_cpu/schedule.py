@@ -22,6 +22,7 @@ class Schedule(NamedTuple):
     rows: int
     edges: int  # no fewer than there are
     longest: int  # no row has more edges
+    has_bare_nodes: bool  # whether any node has no edge
     degrees: Tensor  # [nodes]
     inverse_roots: Tensor  # [nodes] float32: degree^-1/2, or zero
     bounds: Tensor  # [MAX_CHUNKS + 1] each share's first row
@@ -73,11 +74,10 @@ def build(edges: Edges, by_source: bool, with_ids: bool, hub_edges: int = 0) -> 
     ids = index.new_zeros(most) if with_ids else None
     sizes = count, loops, nodes, hub_edges, MAX_CHUNKS, int(with_ids)
     results = degrees, roots, bounds, spans, neighbours, bounds if ids is None else ids
-    launch(Work(1), (group, index.contiguous(), int(by_source), *sizes, *results))
+    launch(Work(1), (group, index.contiguous().view(-1), int(by_source), *sizes, *results))
     rows = int(bounds[-1]) if most > hub_edges else nodes
-    return Schedule(
-        nodes, rows, most, min(most, hub_edges), degrees, roots, bounds, spans, neighbours, ids
-    )
+    counts = nodes, rows, most, min(most, hub_edges), loops < nodes and not degrees.all()
+    return Schedule(*counts, degrees, roots, bounds, spans, neighbours, ids)
 
 
 def in_source_blocks(schedule: Schedule, size: int, blocks: int) -> tuple[list[Schedule], Any]:
@@ -108,4 +108,5 @@ def _all_pairs(nodes: int, by_source: bool, with_ids: bool) -> Schedule:
     spans = torch.stack([each, each * 0, degrees, each * node_step], dim=1)
     neighbours = torch.cat([each, each.new_zeros(LOOKAHEAD)]).int()
     ids, roots = each * neighbour_step if with_ids else None, degrees.float().rsqrt()
-    return Schedule(nodes, nodes, nodes**2, nodes, degrees, roots, bounds, spans, neighbours, ids)
+    counts = nodes, nodes, nodes**2, nodes, False
+    return Schedule(*counts, degrees, roots, bounds, spans, neighbours, ids)

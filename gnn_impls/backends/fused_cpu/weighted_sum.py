@@ -1,23 +1,20 @@
 """The weighted sum, with the linear map on whichever side of it is cheaper."""
 
+import math
 from functools import cached_property
 from typing import Any
 
 from torch import Tensor
 
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
+from gnn_impls.backends.fused_cpu.jit.rows import tile_size
 from gnn_impls.backends.fused_cpu.jit.runtime import (
-    Argument,
     Stage,
     empty,
-    filled,
     handed_on,
     launch,
     readable,
-    repeated_or_zeros,
     results,
-    strided,
-    tiles,
 )
 from gnn_impls.backends.fused_cpu.kernels import weighted_sum as kernels
 from gnn_impls.backends.fused_cpu.linear import (
@@ -40,30 +37,37 @@ MIN_EDGES_PER_BLOCK = 12
 
 
 class Matrix:
-    """A sparse matrix whose entry for the edge e = j -> i is `scale[i] * factor[e, j]`."""
+    """A sparse matrix whose entry for the edge e = j -> i is `scale[i] * factor[e or j]`."""
 
     def __init__(
-        self, schedule: Schedule, scale: Argument, factor: Argument | Tensor, may_block: bool
+        self,
+        schedule: Schedule,
+        scale: Tensor | None,
+        factor: Tensor | None,
+        is_per_edge: bool,
+        may_block: bool,
     ) -> None:
-        """A tensor as `factor` has a value for each position of the schedule."""
-        self.schedule, self._scale, self._factor = schedule, scale, factor
+        """`is_per_edge` says that `factor` has a value for each position of the schedule."""
+        self.schedule, self._scale = schedule, scale
+        self._factor, self._is_per_edge = factor, is_per_edge
         self._may_block = may_block and schedule.rows == schedule.nodes
-        self._blocks: dict[int, tuple[list[Schedule], Any]] = {}
+        self._blocks: dict[int, list[Matrix]] = {}
 
     def times(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        schedule, lanes = self.schedule, tile_lanes(x)
-        out = empty(x, schedule.rows, x.shape[1])
+        schedule, width = self.schedule, x.shape[1]
+        out = empty(x, schedule.rows, width)
         if size := self.block_size(x):
-            self._times_in_blocks(x, bias, out, lanes, size)
+            self._times_in_blocks(x, readable(bias), out, size)
         else:
-            launch(schedule.work(x.shape[1]), self._stage(x, lanes, bias, results(out, lanes)))
+            launch(schedule.work(width), self._stage(x, readable(bias), results(out)))
         return schedule.add_hub_rows(out)
 
     def block_size(self, x: Tensor) -> int:
         """How many rows of `x` to take at a time, or zero for all."""
         if not (CPU.has_slow_shared_cache and self._may_block):
             return 0
-        blocks = -(-x.shape[0] * tile_lanes(x) * x.itemsize // (CPU.cache_bytes // 2))
+        lanes = min(tile_size(x.shape[1], x.itemsize), x.shape[1])
+        blocks = -(-x.shape[0] * lanes * x.itemsize // (CPU.cache_bytes // 2))
         pays = (
             blocks > 2 and self.schedule.edges >= MIN_EDGES_PER_BLOCK * blocks * self.schedule.rows
         )
@@ -74,64 +78,50 @@ class Matrix:
     ) -> tuple[Tensor, Any]:
         """`self @ x @ b + bias`, and if asked for, `self @ x`."""
         schedule, (inner, width) = self.schedule, b.shape
+        if schedule.has_bare_nodes and not math.isfinite(b.sum()):  # it would spoil their zeros
+            return self.times(multiply(x, b), bias), self.times(x)
         if not panel_lanes(b, schedule.rows, inner, width) or self.block_size(x):
             whole = self.times(x)
             return multiply(whole, b, bias), whole
         work = schedule.work(inner, schedule.rows * inner * width // PRODUCTS_PER_VALUE)
-        lanes = tile_lanes(x)
-        sums: Any
-        if keep_sums:
-            sums = empty(x, schedule.rows, inner)
-            written = tiles(sums, lanes)
-        else:
-            view = handed_on(x, work, inner)
-            written, sums = view(lanes), view(1)
-        out = multiply_sums(schedule, work, self._stage(x, lanes, None, written), sums, b, bias)
+        sums: Any = empty(x, schedule.rows, inner) if keep_sums else handed_on(x, work, inner)
+        out = multiply_sums(schedule, work, self._stage(x, None, sums), sums, b, bias)
         return out, schedule.add_hub_rows(sums) if keep_sums else None
 
-    def _stage(self, x: Tensor, lanes: int, bias: Tensor | None, out: Argument | None) -> Stage:
-        rows = tiles(x, lanes), repeated_or_zeros(bias, x, lanes), out
-        return _stage(self.schedule, self._factor, self._scale, *rows, x.nbytes > CPU.cache_bytes)
+    def outer(self, a: Tensor, b: Tensor) -> Tensor:
+        """`a.T @ b`, where one is `self @ something`, and so is zero for a node with no edge.
 
-    def _times_in_blocks(self, x: Tensor, bias: Any, out: Tensor, lanes: int, size: int) -> None:
+        A value that is not finite, in the other's row of such a node, does not spoil the result.
+        """
+        product = outer(a, b)
+        if self.schedule.has_bare_nodes and not math.isfinite(product.sum()):
+            has_edges = self.schedule.degrees > 0
+            return outer(a[has_edges], b[has_edges])
+        return product
+
+    def _stage(self, x: Tensor, bias: Tensor | None, out: Any, may_miss: bool = True) -> Stage:
+        edges = self.schedule.spans, self.schedule.neighbours, self._factor, self._is_per_edge
+        misses_cache = int(may_miss and x.nbytes > CPU.cache_bytes)
+        return kernels.weighted_sum, *edges, self._scale, x, bias, out, misses_cache
+
+    def _times_in_blocks(self, x: Tensor, bias: Tensor | None, out: Tensor, size: int) -> None:
         if size not in self._blocks:
             parts, places = in_source_blocks(self.schedule, size, -(-x.shape[0] // size))
-            factor = self._factor
-            self._blocks[size] = parts, factor[places] if isinstance(factor, Tensor) else factor
-        parts, factor = self._blocks[size]
-        work = self.schedule.work(lanes // len(parts) + 1)
+            factor: Any = self._factor
+            factor = factor[places] if self._is_per_edge else factor
+            self._blocks[size] = [
+                Matrix(part, self._scale, factor, self._is_per_edge, False) for part in parts
+            ]
+        blocks, lanes = self._blocks[size], tile_size(x.shape[1], x.itemsize)
+        work = self.schedule.work(lanes // len(blocks) + 1)
         for start in range(0, x.shape[1], lanes):
-            first = min(start, x.shape[1] - lanes)
-            columns = slice(first, first + lanes)
+            columns = slice(start, start + lanes)
             # A tile is copied out, because rows far apart would use only a part of the cache.
-            rows, sums = tiles(x[:, columns].contiguous(), lanes), tiles(out[:, columns], lanes)
-            so_far: Any = repeated_or_zeros(None if bias is None else bias[columns], x, lanes)
-            for part in parts:
-                launch(work, _stage(part, factor, self._scale, rows, so_far, sums, False))
+            rows, sums = x[:, columns].contiguous(), out[:, columns]
+            so_far = None if bias is None else bias[columns]
+            for block in blocks:
+                launch(work, block._stage(rows, so_far, sums, may_miss=False))
                 so_far = sums
-
-
-def _stage(
-    schedule: Schedule,
-    factor: Any,
-    scale: Argument,
-    x: Any,
-    bias: Any,
-    out: Any,
-    misses_cache: bool,
-) -> Stage:
-    factor = strided(factor, 1, 0) if isinstance(factor, Tensor) else factor
-    return (
-        kernels.weighted_sum,
-        schedule.spans,
-        schedule.neighbours,
-        factor,
-        scale,
-        x,
-        bias,
-        out,
-        int(misses_cache),
-    )
 
 
 class Layout:
@@ -142,7 +132,6 @@ class Layout:
 
     def __init__(self, weighted: WeightedEdges) -> None:
         self.edges, normalize = weighted.edges, weighted.normalize
-        self._one = filled(1, weighted.dtype)
         self._coefficients = None if weighted.weight is None else weighted.coefficients().detach()
         self._source_scale = self._target_scale = None
         if weighted.weight is None and normalize:
@@ -160,20 +149,13 @@ class Layout:
         return self._matrix(True, self._source_scale, self._target_scale)
 
     def _matrix(self, by_source: bool, own: Tensor | None, other: Tensor | None) -> Matrix:
-        one, coefficients, is_listed = (
-            strided(self._one, 0, 0),
-            self._coefficients,
-            not self.edges.complete,
-        )
+        coefficients, is_listed = self._coefficients, not self.edges.complete
         schedule = schedule_of(self.edges, by_source, with_ids=coefficients is not None)
-        factor: Any = one
         if coefficients is not None:
-            factor = coefficients[schedule.edge_ids]
-        elif other is not None and other.nbytes > NEAR_BYTES and is_listed:
-            factor = other.index_select(0, schedule.neighbours)
-        elif other is not None:
-            factor = strided(other, 0, 1)
-        return Matrix(schedule, one if own is None else strided(own, 1, 0), factor, is_listed)
+            return Matrix(schedule, own, coefficients[schedule.edge_ids], True, is_listed)
+        if other is not None and other.nbytes > NEAR_BYTES and is_listed:
+            return Matrix(schedule, own, other.index_select(0, schedule.neighbours), True, True)
+        return Matrix(schedule, own, other, False, is_listed)
 
 
 prepare = Layout
@@ -207,12 +189,12 @@ def backward(
         grad_x = layout.transposed.times(grad) if wanted.x else None
     elif saved:
         grad_x = layout.transposed.times(multiply(grad, weight)) if wanted.x else None
-        grad_weight = outer(grad, saved[0]) if wanted.linear else None
+        grad_weight = layout.matrix.outer(grad, saved[0]) if wanted.linear else None
     elif wanted.x:
         grad_x, grad_h = layout.transposed.times_both(grad, weight, None, wanted.linear)
-        grad_weight = outer(grad_h, x) if wanted.linear else None
+        grad_weight = layout.transposed.outer(grad_h, x) if wanted.linear else None
     elif wanted.linear:
-        grad_weight = outer(layout.transposed.times(grad), x)
+        grad_weight = layout.transposed.outer(layout.transposed.times(grad), x)
     if wanted.coefficients:
         rows = readable(x) if weight is None else multiply(x, weight.T)
         grad_coefficients = _edge_dots(layout, rows, grad, len(inputs.coefficients))
@@ -220,19 +202,8 @@ def backward(
     return SumInputs(grad_x, grad_weight, grad_bias, grad_coefficients)
 
 
-def tile_lanes(x: Tensor) -> int:
-    """Equal tiles of whole cache lines, as few as the registers allow."""
-    width, most = x.shape[1], CPU.tile_bytes // max(x.itemsize, 4)
-    if width <= most:
-        return max(width, 1)
-    count = -(-width // most)
-    return -(-width // (16 * count)) * 16
-
-
 def _edge_dots(layout: Layout, x: Tensor, grad: Tensor, count: int) -> Tensor:
     schedule, dots = schedule_of(layout.edges, with_ids=True), grad.new_zeros(count)
-    edges, lanes = (schedule.spans, schedule.neighbours, schedule.edge_ids), tile_lanes(x)
-    for parts in zip(x.split(lanes, 1), grad.split(lanes, 1), strict=True):
-        rows = (tiles(part, part.shape[1]) for part in parts)
-        launch(schedule.work(lanes), (kernels.edge_dots, *edges, *rows, dots))
+    edges = schedule.spans, schedule.neighbours, schedule.edge_ids
+    launch(schedule.work(x.shape[1]), (kernels.edge_dots, *edges, x, grad, dots))
     return dots

@@ -19,7 +19,7 @@ from gnn_impls.suite.contenders.plugins import source_files
 
 PACKAGE = Path(gnn_impls.__file__).parent
 _PACKAGES = ("gnn-impls", "torch", "torch-geometric", "torch-sparse", "torch-scatter")
-_TOOLS = ("numba", "triton", "asv")
+_TOOLS = ("llvmlite", "triton", "asv")
 
 
 def describe(preset: str, tf32: bool, commit: str | None) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """Each aggregation's output and gradients, against its formula in plain torch and float64."""
 
+import functools
+import re
+
 import pytest
 import torch
 
 from gnn_impls.backends.fused_cpu import FusedCpu, linear, weighted_sum
-from gnn_impls.backends.fused_cpu.jit import runtime
-from gnn_impls.backends.fused_cpu.jit.processor import CPU, describe
+from gnn_impls.backends.fused_cpu.jit import code, runtime
+from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.schedule import MIN_HUB_EDGES, schedule_of
 from gnn_impls.backends.shared.fused import AttentionInputs, PairInputs, Settings, SumInputs
 from gnn_impls.graph import Edges, WeightedEdges
@@ -211,23 +214,17 @@ def test_half_rows_are_summed_in_float32(dtype, converts_half, monkeypatch):
     check("pair", layout, inputs._replace(h=inputs.h.to(dtype), targets=inputs.targets.to(dtype)))
 
 
-@pytest.mark.parametrize(
-    "target",
-    [
-        ("x86_64", "sapphirerapids", "+avx,+avx2,+avx512f"),
-        ("x86_64", "znver5", "+avx,+avx2,+avx512f,+sse4a"),
-        ("x86_64", "znver3", "+avx,+avx2,+sse4a"),
-        ("x86_64", "haswell", "+avx,+avx2"),
-        ("aarch64", "neoverse-n1", "+neon"),
-    ],
-    ids=lambda target: target[1],
-)
-def test_the_shapes_of_other_processors(target, monkeypatch):
-    for fact in ("register_bytes", "registers", "has_tuned_blas"):
-        monkeypatch.setattr(CPU, fact, getattr(describe(*target), fact))
+def test_the_shapes_of_other_processors(processor, monkeypatch):
     monkeypatch.setattr(CPU, "cache_bytes", 2**14)
     edges = graph("looped")
-    for inner, width in ((64, 64), (192, 192), (48, 96)):
+    for inner, width in ((64, 64), (199, 201)):
         check_sum(edges, inner, width, True)
+    check_sum(edges, 0, 7, x=leaf(edges.num_sources, 7).half())
     check_attention(edges, 16, 8, 32)
-    check_pair(edges, 16, 8)
+    check_pair(edges, 3, 47)
+    monkeypatch.setattr(CPU, "target", processor.target)
+    for stages in runtime._compiled:  # its own instructions can be made here, but not run
+        module = code.module("kernel", functools.partial(runtime.write, stages))
+        assert not re.search(
+            r"\t(callq?|blr?)\t", code.target_machine(*CPU.target).emit_assembly(module)
+        )

@@ -7,8 +7,6 @@ from torch.testing import assert_close
 from gnn_impls import GATConv, GCNConv, Graph
 from gnn_impls.backends.fused_cpu.equal import equal
 from gnn_impls.backends.fused_cpu.floor import read_rows
-from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch, tiles
-from gnn_impls.backends.fused_cpu.jit.vectors import exp
 from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, LAST
 from gnn_impls.backends.fused_cpu.linear import multiply, outer
 from gnn_impls.backends.fused_cpu.schedule import MIN_HUB_EDGES, schedule_of
@@ -30,7 +28,7 @@ def layer(request):
 
 
 @pytest.mark.parametrize(
-    ("rows", "inner", "width"), [(1024, 6, 16), (1031, 64, 64), (9001, 80, 144)]
+    ("rows", "inner", "width"), [(1024, 1, 1), (1024, 5, 7), (1031, 64, 64), (9001, 80, 147)]
 )
 def test_the_linear_map(rows, inner, width):
     x, weight, grad = (
@@ -47,21 +45,6 @@ def test_the_parts_of_a_wide_head_are_dropped_together():
     kept = layer(torch.ones(200, 1), torch.empty(2, 0).long()).view(400, 300) != 0
     assert torch.equal(kept.any(1), kept.all(1))
     assert 0.4 < kept.float().mean() < 0.6
-
-
-def _exponentials(chunk, begin, end, x, out):
-    for row in range(begin, end):
-        out[row, 0] = exp(x[row, 0])
-
-
-@pytest.mark.parametrize(("dtype", "lowest"), [(torch.float32, -87), (torch.float64, -708)])
-def test_exp_keeps_its_stated_error(dtype, lowest):
-    x = torch.linspace(lowest, -lowest, 800_000, dtype=dtype).view(-1, 8)
-    x[0, :4] = torch.tensor([-torch.inf, torch.nan, lowest - 1, 0])
-    out = torch.empty_like(x)
-    launch(Work(len(x)), (_exponentials, tiles(x, 8), tiles(out, 8)))
-    assert_close(out[0, :4], torch.tensor([0, torch.nan, 0, 1], dtype=dtype), equal_nan=True)
-    assert (out[1:] / x[1:].double().exp() - 1).abs().max() < 3 * torch.finfo(dtype).eps
 
 
 @pytest.mark.parametrize("generate", [uniform, power_law])

@@ -1,37 +1,32 @@
 """Machines unlike this one, each in a new process."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-REASON = """
-import torch
-from gnn_impls.backends.fused_cpu import FusedCpu
-print(FusedCpu().unavailable(torch.device("cpu")))
+PROGRAM = """
+import warnings, torch, gnn_impls
+layer = gnn_impls.GATConv(3, 3)
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    for _ in range(2):
+        layer(torch.ones(900, 3), torch.randint(900, (2, 9000))).sum().backward()
+print(layer.road.name, [str(w.message) for w in caught if "gnn-impls" in str(w.message)])
 """
-
-
-def python(*arguments, **variables):
-    command, env = [sys.executable, *arguments], {**os.environ, **variables}
-    return subprocess.check_output(command, env=env, text=True, cwd=Path(__file__).parents[3])
 
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
-        ("import sys; sys.modules['numba'] = None", "Numba cannot be imported"),
-        ("import os; os.environ['NUMBA_DISABLE_JIT'] = '1'", "NUMBA_DISABLE_JIT"),
-        ("import torch, gnn_impls.backends; torch.__file__ = 'elsewhere/x'", "torch's library"),
+        ("import sys; sys.modules['llvmlite'] = None", "llvmlite cannot be imported"),
+        ("import llvmlite.binding as b; b.check_jit_execution = None", "cannot be built"),
+        ("import torch, gnn_impls.layers; torch.__file__ = 'elsewhere/x'", "torch's library"),
     ],
 )
-def test_a_broken_install_is_a_reason_and_not_an_error(fault, reason):
-    assert reason in python("-c", fault + REASON)
-
-
-def test_a_generic_cpu_gives_the_right_numbers():
-    tests = str(Path(__file__).with_name("test_aggregations.py"))
-    chosen = "hubs and (0-64 or pair) or half and False-dtype0"
-    assert "passed" in python("-m", "pytest", "-q", tests, "-k", chosen, NUMBA_CPU_NAME="generic")
+def test_a_broken_install_goes_on_with_csr_and_warns_once(fault, reason):
+    command = [sys.executable, "-c", fault + PROGRAM]
+    said = subprocess.check_output(command, text=True, cwd=Path(__file__).parents[3])
+    assert said.startswith("csr")
+    assert said.count(reason) == 1

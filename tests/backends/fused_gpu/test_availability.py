@@ -25,7 +25,7 @@ def cache(monkeypatch, tmp_path):
 
 ON_A_BARE_NODE = """
 import sys
-for name in "asv cloudpickle matplotlib numba pandas platformdirs scipy".split():
+for name in "asv cloudpickle matplotlib llvmlite pandas platformdirs scipy".split():
     sys.modules[name] = None  # so that importing it fails
 import torch
 from gnn_impls.backends.fused_gpu import proof

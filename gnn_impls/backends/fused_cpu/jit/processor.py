@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
-import numba
 import torch
 
 
 @dataclass
 class Processor:
+    target: tuple[str, str, str]  # the platform, the CPU's name and its features, as LLVM has them
     register_bytes: int  # of one vector register
     registers: int
     cache_bytes: int  # of the largest cache that a core has to itself
@@ -20,21 +20,8 @@ class Processor:
 
     @property
     def tile_bytes(self) -> int:
-        """How much of a row is summed at once: eight registers, and no less than a few lines."""
-        return max(8 * self.register_bytes, 256)
-
-
-def _target() -> tuple[str, str, str]:
-    """What Numba compiles for: the platform, the CPU's name and its features."""
-    config = vars(numba.config)
-    features = config.get("CPU_FEATURES")
-    if features is None:
-        features = ""
-        with suppress(RuntimeError):  # LLVM cannot list them on every system
-            features = llvm.get_host_cpu_features().flatten()
-        if not config.get("ENABLE_AVX", True):
-            features = features.replace("+avx", "-avx")
-    return llvm.get_process_triple(), config.get("CPU_NAME") or llvm.get_host_cpu_name(), features
+        """About how much of a row is summed at once: eight registers, or more small ones."""
+        return min(max(8 * self.register_bytes, 256), self.registers // 2 * self.register_bytes)
 
 
 def describe(triple: str, name: str, features: str) -> Processor:
@@ -42,6 +29,7 @@ def describe(triple: str, name: str, features: str) -> Processor:
     register_bytes = 64 if "+avx512f" in has else 32 if "+avx2" in has else 16
     capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()
     return Processor(
+        (triple, name, features),
         register_bytes,
         registers=16 if is_x86 and register_bytes < 64 else 32,
         cache_bytes=capabilities.get("l2_cache_size") or 2**20,
@@ -53,5 +41,10 @@ def describe(triple: str, name: str, features: str) -> Processor:
     )
 
 
-TARGET = _target()
-CPU = describe(*TARGET)
+def _features() -> str:
+    with suppress(RuntimeError):  # LLVM cannot list them on every system
+        return llvm.get_host_cpu_features().flatten()
+    return ""
+
+
+CPU = describe(llvm.get_process_triple(), llvm.get_host_cpu_name(), _features())

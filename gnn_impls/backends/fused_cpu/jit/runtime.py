@@ -6,19 +6,24 @@ torch for cores, and are as safe as any torch op under Python threads and after 
 
 import ctypes
 import functools
+import itertools
 import mmap
 import struct
 import sys
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused_cpu.jit.compiler import compile_kernel, compile_worker
+from gnn_impls.backends.fused_cpu.jit import code
+from gnn_impls.backends.fused_cpu.jit.functions import minimum
+from gnn_impls.backends.fused_cpu.jit.lowering import lower
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
+from gnn_impls.backends.fused_cpu.jit.rows import CACHE_LINE, Rows
+from gnn_impls.backends.fused_cpu.jit.values import Value
 
 BLOCK_ROWS = 96
 MAX_CHUNKS = 256
@@ -34,16 +39,13 @@ _torch = ctypes.CDLL(
 _parallel_for = _torch.torch_parallel_for  # part of torch's stable C interface
 _parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
 
-_compiled: dict[Any, Any] = {}
+_compiled: dict[tuple[Any, ...], int] = {}
 _float_bits = struct.Struct("d").pack
 
-# A kernel, then its arguments after `chunk, begin, end`. A tensor arrives as a pointer, a number
-# or a tuple of numbers as itself, and None or a bool as a compile-time constant.
+# A kernel, then its arguments after `chunk, begin, end`. A tensor arrives as `Rows`, an int or a
+# float as a `Value`, and a plain tuple part by part. Anything else, such as None, a bool or a
+# function, is a constant: it must be hashable, and the kernel is compiled for each.
 Stage = tuple[Any, ...]
-
-# An argument that `tiles`, `repeated`, `strided` or `scratch` has described: a list of
-# its kind, its slots and the tensor that it keeps alive.
-Argument = list[Any]
 
 
 class Work(NamedTuple):
@@ -53,7 +55,14 @@ class Work(NamedTuple):
     chunks: int = 1
     threads: int = 1
     bounds: Tensor | None = None  # where each of MAX_CHUNKS equal shares of work starts
-    block: int = BLOCK_ROWS  # stages take turns on so many rows, which stay in the cache
+
+
+class Special(NamedTuple):
+    """An argument from `results`, `scratch` or `handed_on`."""
+
+    kind: tuple[Any, ...]
+    slots: tuple[int, ...]
+    memory: Tensor
 
 
 def divide(rows: int, values: int, most: int = MAX_CHUNKS, bounds: Tensor | None = None) -> Work:
@@ -64,113 +73,123 @@ def divide(rows: int, values: int, most: int = MAX_CHUNKS, bounds: Tensor | None
     return Work(rows, chunks, min(chunks, torch.get_num_threads()), bounds)
 
 
-def tiles(tensor: Tensor | None, lanes: int, channels: int = 1) -> Argument | None:
-    """`Rows` that load `lanes` adjacent values."""
-    if tensor is None:
-        return None
-    strides = tensor.stride()
-    slots = _address(tensor), strides[0], strides[1], tensor.shape[1], 0, 0
-    return [("rows", tensor.dtype, lanes, channels), slots, tensor]
+def results(tensor: Tensor | None) -> Tensor | Special | None:
+    """Rows that are only written. Large ones go past the cache, which keeps what is gathered."""
+    if tensor is None or tensor.nbytes <= STREAM_BYTES:
+        return tensor
+    address, run = tensor.data_ptr(), tensor.shape[-1] * tensor.itemsize
+    is_aligned = address % CACHE_LINE == tensor.stride(0) * tensor.itemsize % CACHE_LINE == 0
+    if not is_aligned or (run % CPU.register_bytes and CPU.register_bytes % run):
+        return tensor
+    return Special(("past cache", tensor.dtype, tensor.shape[1:], None), (address,), tensor)
 
 
-def results(tensor: Tensor | None, lanes: int) -> Argument | None:
-    """`tiles` that are only written. Large ones go past the cache, which keeps what is gathered."""
-    rows: Any = tiles(tensor, lanes)
-    if tensor is not None and tensor.nbytes > STREAM_BYTES:
-        address, stride = rows[1][:2]
-        if address % 64 == stride % 16 == lanes % 16 == 0:  # every tile is whole cache lines
-            rows[0] = *rows[0], True
-    return rows
-
-
-def repeated(row: Tensor, lanes: int) -> Argument:
-    """`Rows` that are all this one, [F] or [H, C]."""
-    return strided(row.contiguous(), 0, row.shape[1] if row.dim() > 1 else 1, lanes)
-
-
-def repeated_or_zeros(row: Tensor | None, like: Tensor, lanes: int) -> Argument:
-    """A missing row reads as zeros, so that one compiled kernel serves both cases."""
-    if row is not None:
-        return repeated(row, lanes)
-    return strided(filled(0, summed_in(like), like.shape[-1] + lanes), 0, 0, lanes)
-
-
-@functools.lru_cache(64)
-def filled(value: int, dtype: torch.dtype, size: int = 1) -> Tensor:
-    return torch.full((size,), value, dtype=dtype, device="cpu")
-
-
-def strided(values: Tensor, outer: int, inner: int, lanes: int = 1) -> Argument:
-    """`Rows` whose [i, k] starts at `values[i * outer + k * inner]`."""
-    return [("rows", values.dtype, lanes, 1), (_address(values), outer, inner, 0, 0, 0), values]
-
-
-def scratch(like: Tensor, work: Work, width: int, lanes: int, *heights: int) -> list[Argument]:
-    """For each height, `Rows` of which each thread has its own, for use within one stage."""
+def scratch(like: Tensor, work: Work, width: int, *heights: int) -> list[Special]:
+    """For each height, rows of which each thread has its own, for use within one stage."""
     size = sum(heights) * width + _APART
-    room = like.new_empty(work.threads * size)
-    kind, address, parts = ("rows", room.dtype, lanes, 1), room.data_ptr(), []
-    for height in heights:
-        parts.append([kind, (address, width, 1, width, size, 0), room])
-        address += height * width * room.itemsize
-    return parts
+    room, kind = like.new_empty(work.threads * size), ("scratch", like.dtype, (width,), None)
+    address, row = room.data_ptr(), width * room.itemsize
+    starts = itertools.accumulate(heights[:-1], initial=0)
+    return [Special(kind, (address + start * row, size), room) for start in starts]
 
 
-def handed_on(like: Tensor, work: Work, width: int) -> Callable[[int], Argument]:
-    """`view(lanes)` gives `Rows` that exist only for each thread's block, between its stages."""
-    stride = width + _APART
-    room = like.new_empty(work.threads * work.block * stride)
-    slots = room.data_ptr(), stride, 1, width, work.block * stride, stride
-    return lambda lanes: [("rows", room.dtype, lanes, 1), slots, room]
+def handed_on(like: Tensor, work: Work, width: int) -> Special:
+    """Rows that exist only for each thread's block, from one stage to the next."""
+    stride = width + _APART - width % 16
+    room = like.new_empty(work.threads * BLOCK_ROWS * stride)
+    kind = "handed on", like.dtype, (width,), (stride, 1)
+    return Special(kind, (room.data_ptr(), BLOCK_ROWS * stride), room)
 
 
 def launch(work: Work, *stages: Stage) -> None:
-    """Run the stages, in order, on every block of rows. An idle thread takes the next chunk."""
-    rows, chunks, threads, bounds, block = work
-    shares = (0, 0) if bounds is None else (MAX_CHUNKS, bounds.data_ptr())
-    frame = [0, chunks, rows, block, *shares, 0]
-    for kernel, *arguments in stages:
-        start, kinds = len(frame), [kernel]
-        frame += 0, 0
-        for argument in arguments:
-            if type(argument) is list:
-                kinds.append(argument[0])
-                frame += argument[1]
-            else:
-                kinds.append(_describe(argument, frame))
-        key = tuple(kinds)
-        function = _compiled.get(key) or _compiled.setdefault(key, compile_kernel(kernel, key[1:]))
-        frame[start], frame[start + 1] = function.address, len(frame) - start - 2
-    frame[6] = len(frame)
-    worker = _compiled.get("worker") or _compiled.setdefault("worker", compile_worker())
+    """Run the stages in turn on each block of rows, which stays in the cache between them."""
+    rows, chunks, threads, bounds = work
+    frame = [0, chunks, rows, 0 if bounds is None else bounds.data_ptr()]
+    kinds = tuple([_kinds(stage, frame) for stage in stages])
+    address = _compiled.get(kinds)
+    if address is None:
+        address = _compiled[kinds] = code.build("kernel", functools.partial(write, kinds))
     memory = array("q", frame)
-    if _parallel_for(0, threads, 1, worker.address, memory.buffer_info()[0]):
+    if _parallel_for(0, threads, 1, address, memory.buffer_info()[0]):
         raise RuntimeError(f"torch could not run the kernel {stages[0][0].__name__}")
 
 
-def _describe(argument: Any, slots: list[int]) -> Any:
-    """The argument's kind. Its values join `slots`."""
-    kind = type(argument)
-    if kind is int:
-        slots.append(argument)
-        return "int64"
-    if argument is None or kind is bool:
-        return "constant", argument
-    if kind is float:
-        slots.append(int.from_bytes(_float_bits(argument), sys.byteorder, signed=True))
-        return "float64"
-    if kind is tuple:
-        return "tuple", *[_describe(part, slots) for part in argument]
-    slots.append(_address(argument))
-    return "pointer", argument.dtype
+def _kinds(arguments: Sequence[Any], frame: list[int]) -> tuple[Any, ...]:
+    """What the code is compiled for. The rest of each argument joins `frame`."""
+    kinds: list[Any] = []
+    for each in arguments:
+        kind = type(each)
+        if kind is int:
+            frame.append(each)
+            kinds.append(("i64",))
+        elif kind is Special:
+            frame += each.slots
+            kinds.append(each.kind)
+        elif kind is Tensor or isinstance(each, Tensor):
+            frame.append(each.data_ptr() or _no_address(each))
+            strides = None if each.is_contiguous() else each.stride()
+            kinds.append(("rows", each.dtype, each.shape[1:], strides))
+        elif kind is float:
+            frame.append(int.from_bytes(_float_bits(each), sys.byteorder, signed=True))
+            kinds.append(("double",))
+        else:
+            kinds.append(("tuple", _kinds(each, frame)) if kind is tuple else ("constant", each))
+    return tuple(kinds)
 
 
-def _address(tensor: Tensor) -> int:
-    address = tensor.data_ptr()
-    if not address and tensor.numel():  # a wrapper subclass or a meta tensor
+def _no_address(tensor: Tensor) -> int:
+    if tensor.numel():  # a wrapper subclass or a meta tensor
         kind = f"{type(tensor).__name__} on {tensor.device}"
         raise ValueError(f"back end 'fused_cpu' cannot read the memory of a {kind}")
-    return address
+    return 0
+
+
+def write(stages: tuple[Any, ...]) -> None:
+    """Emit what each thread runs, for stages of these kinds."""
+    frame, places = Rows("%frame", torch.int64, (), (1,)), itertools.count(1)
+
+    def slot(kind: str) -> Value:
+        return Value(kind, [code.emit(f"load {kind}, ptr {frame.moved(next(places))}")])
+
+    def read(begin: Value, form: str, *details: Any) -> Any:
+        if form in ("i64", "double"):
+            return slot(form)
+        if form in ("constant", "tuple"):
+            return details[0] if form == "constant" else tuple(read(begin, *k) for k in details[0])
+        dtype, sizes, strides = details
+        strides = strides or [torch.Size(sizes[axis:]).numel() for axis in range(len(sizes) + 1)]
+        rows = Rows(slot("ptr").names[0], dtype, tuple(sizes), strides, form == "past cache")
+        if form in ("scratch", "handed on"):
+            own = Value("i64", ["%thread"]) * slot("i64")
+            rows.pointer = rows.moved(own - begin * strides[0] if form == "handed on" else own)
+        return rows
+
+    def take_chunk() -> Value:
+        code.lines.append("fence seq_cst")  # makes stores that went past the cache visible
+        return Value("i64", [code.emit("atomicrmw add ptr %frame, i64 1 monotonic")])
+
+    def run_stages(chunk: Value, begin: Value, end: Value) -> None:
+        for stage in stages:
+            kernel, *arguments = read(begin, "tuple", stage)
+            lower(kernel, chunk, begin, end, *arguments)
+
+    chunks, rows, bounds = (
+        slot("i64"),
+        slot("i64"),
+        Rows(slot("ptr").names[0], torch.int64, (), (1,)),
+    )
+    lower(_work, take_chunk, chunks, rows, frame[3], bounds, run_stages)
+
+
+def _work(
+    take_chunk: Any, chunks: int, rows: int, has_bounds: int, bounds: Any, run: Callable[..., None]
+) -> None:
+    while (chunk := take_chunk()) < chunks:
+        begin, end = chunk * rows // chunks, (chunk + 1) * rows // chunks
+        if has_bounds:
+            begin, end = (bounds[each * MAX_CHUNKS // chunks] for each in (chunk, chunk + 1))
+        for start in range(begin, end, BLOCK_ROWS):
+            run(chunk, start, minimum(start + BLOCK_ROWS, end))
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:
@@ -185,12 +204,8 @@ def empty(like: Tensor, *shape: int) -> Tensor:
     return tensor
 
 
-def summed_in(features: Tensor) -> torch.dtype:
-    return torch.float64 if features.dtype is torch.float64 else torch.float32
-
-
-def readable(features: Tensor) -> Tensor:
-    """`features` as kernels can load them."""
-    if features.dtype is torch.float16 and not CPU.converts_half:
+def readable(features: Any) -> Any:
+    """A tensor as kernels can load it, or None."""
+    if features is not None and features.dtype is torch.float16 and not CPU.converts_half:
         features = features.float()
-    return features.contiguous()
+    return None if features is None else features.contiguous()

@@ -10,26 +10,28 @@ Summing `d score` by target would take a second pass over the edges. But LeakyRe
 values, so it is enough for the forward to also keep the part of `out` with positive scores.
 """
 
-from math import inf
+# A kernel's lambdas are used at once, in the iteration that makes them.
+# ruff: noqa: B023
+
 from typing import Any
 
-from gnn_impls.backends.fused_cpu.jit.vectors import (
-    channels,
-    drop,
-    exp,
-    full,
-    heads,
-    if_positive,
-    is_within,
-    lanes,
-    leaky_relu,
-    maximum,
-    per_head,
-    prefetch,
-)
+from gnn_impls.backends.fused_cpu.jit.functions import exp, full
+from gnn_impls.backends.fused_cpu.jit.rows import tiles
+from gnn_impls.backends.fused_cpu.jit.values import where
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
-from gnn_impls.backends.fused_cpu.kernels.attention import SAFE_SCORE, dot, gather, prefetch_heads
-from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, ID_BASE, LAST, NODE, SPAN
+from gnn_impls.backends.fused_cpu.kernels.attention import (
+    dot,
+    gather,
+    head_groups,
+    head_tiles,
+    highest,
+    inverse_of,
+    is_safe,
+    leaky_relu,
+    prefetch_heads,
+)
+from gnn_impls.backends.fused_cpu.kernels.dropout import drop
+from gnn_impls.backends.fused_cpu.kernels.schedule import span_of
 
 # The slots of `targets[i]`, which lie side by side so that an edge misses the cache only once.
 TARGET_SCORE, SHIFT, INVERSE_TOTAL, GRAD_DOT_OUT, SLOTS = range(5)
@@ -42,10 +44,14 @@ def node_scores(
     h: Any, att_src: Any, att_dst: Any, source_score: Any, target_score: Any,
 ) -> None:
     for node in range(begin, end):
-        for head in range(0, h.width, heads(h)):
-            source_score[node, head] = dot(h, node, att_src, 0, head)
-            if att_dst is not None:
-                target_score[node, head] = dot(h, node, att_dst, 0, head)
+        for heads in head_tiles(h):
+            source_score[node, heads] = dot(h, node, att_src, 0, heads)
+            if att_dst:
+                target_score[node, heads] = dot(h, node, att_dst, 0, heads)
+
+
+def score_of(own: Any, other: Any, edge_score: Any, edge_id: Any, heads: Any) -> Any:
+    return own + other + edge_score[edge_id, heads] if edge_score else own + other
 
 
 def attend(
@@ -56,47 +62,44 @@ def attend(
 ) -> None:
     """`shifts` and `totals` may be None, and so may the last three."""
     for row in range(begin, end):
-        node, id_base = spans[row * SPAN + NODE], spans[row * SPAN + ID_BASE]
-        first, last = spans[row * SPAN + FIRST], spans[row * SPAN + LAST]
-        for head in range(0, h.width, lanes(weights)):
-            own_score, shift, is_settled = target_score[node, head], full(weights, 0), first == last
+        node, first, last, id_base = span_of(spans, row)
+        for heads in head_groups(weights):
+            own = target_score[node, heads]
+            shift, is_settled = full(own, 0), first == last
             while True:
-                highest = full(weights, -inf)
-                total = positive_total = full(weights, 0)
+                total = positive_total = full(own, 0)
                 for e in range(first, last):
                     if misses_cache:
-                        prefetch(source_score, (neighbours[e + LOOKAHEAD], head))
-                    score = source_score[neighbours[e], head] + own_score
-                    if edge_score is not None:
-                        score += edge_score[id_base + edge_ids[e], head]
-                    activated = leaky_relu(score, slope)
-                    highest = maximum(activated, highest)
-                    weight = exp(activated - shift)
+                        source_score.prefetch(neighbours[e + LOOKAHEAD], heads)
+                    j, edge_id = neighbours[e], edge_ids and id_base + edge_ids[e]
+                    score = score_of(own, source_score[j, heads], edge_score, edge_id, heads)
+                    weight = exp(leaky_relu(score, slope) - shift)
                     total += weight
-                    positive_total += if_positive(score, weight, 0)
-                    if dropout is not None:
-                        weight = drop(weight, dropout, id_base + edge_ids[e], head)
-                    weights[e - first, head] = weight
-                    if positive is not None:
-                        positive_weights[e - first, head] = if_positive(score, weight, 0)
-                if is_settled or is_within(highest, SAFE_SCORE):
+                    kept = weights[e - first, heads] = drop(weight, dropout, edge_id, heads)
+                    if positive:
+                        positive_total += where(score > 0, weight, 0)
+                        positive_weights[e - first, heads] = where(score > 0, kept, 0)
+                if is_settled | is_safe(total):
                     break
-                shift, is_settled = highest, True
-            inverse[0, head] = if_positive(total, 1 / total, total)
-            if totals is not None:
-                shifts[row, head], totals[row, head] = shift, total
-            if positive is not None:
-                positive_share[row, head] = positive_total * inverse[0, head]
+                is_settled, shift = True, highest(lambda e: leaky_relu(score_of(
+                    own, source_score[neighbours[e], heads],
+                    edge_score, edge_ids and id_base + edge_ids[e], heads,
+                ), slope), first, last)
+            inverse[0, heads] = inverse_of(total)
+            if totals:
+                shifts[row, heads], totals[row, heads] = shift, total
+            if positive:
+                positive_share[row, heads] = positive_total * inverse_of(total)
 
-        for head in range(0, h.width, heads(h)):
-            for c in range(0, channels(h), lanes(h)):
-                summed = gather(weights, h, neighbours, first, last, head, c, misses_cache)
-                summed *= per_head(inverse, (0, head), h)
-                out[row, head, c] = summed + bias[0, head, c]
-                if positive is not None:
-                    attended[row, head, c] = summed
-                    summed = gather(positive_weights, h, neighbours, first, last, head, c, 0)
-                    positive[row, head, c] = summed * per_head(inverse, (0, head), h)
+        for heads in head_tiles(h):
+            for c in tiles(h):
+                summed = gather(weights, h, neighbours, first, last, heads, c, misses_cache)
+                summed *= inverse[0, heads, None]
+                out[row, heads, c] = summed + bias[heads, c] if bias else summed
+                if positive:
+                    attended[row, heads, c] = summed
+                    summed = gather(positive_weights, h, neighbours, first, last, heads, c, False)
+                    positive[row, heads, c] = summed * inverse[0, heads, None]
 
 
 def target_gradients(
@@ -106,17 +109,18 @@ def target_gradients(
     targets: Any, grad_target_score: Any, grad_bias: Any,
 ) -> None:
     for node in range(begin, end):
-        for head in range(0, grad.width, heads(grad)):
-            grad_dot_out = dot(grad, node, attended, node, head)
-            on_positive = dot(grad, node, positive, node, head)
-            on_positive -= grad_dot_out * positive_share[node, head]
-            grad_target_score[node, head] = on_positive * (1 - slope)
-            targets[node, TARGET_SCORE, head] = target_score[node, head]
-            targets[node, SHIFT, head] = shifts[node, head]
-            targets[node, INVERSE_TOTAL, head] = 1 / totals[node, head]
-            targets[node, GRAD_DOT_OUT, head] = grad_dot_out
-            for c in range(0, channels(grad), lanes(grad)):
-                grad_bias[chunk, head, c] += grad[node, head, c]
+        for heads in head_tiles(grad):
+            total, grad_dot_out = totals[node, heads], dot(grad, node, attended, node, heads)
+            on_positive = dot(grad, node, positive, node, heads)
+            on_positive -= grad_dot_out * positive_share[node, heads]
+            # With no edge, not even a NaN in the gradient may go on.
+            grad_target_score[node, heads] = where(total == 0, 0, on_positive * (1 - slope))
+            targets[node, TARGET_SCORE, heads] = target_score[node, heads]
+            targets[node, SHIFT, heads] = shifts[node, heads]
+            targets[node, INVERSE_TOTAL, heads] = 1 / total
+            targets[node, GRAD_DOT_OUT, heads] = grad_dot_out
+            for c in tiles(grad):
+                grad_bias[chunk, heads, c] += grad[node, heads, c]
 
 
 def source_gradients(
@@ -124,48 +128,43 @@ def source_gradients(
     slope: float, dropout: Any, misses_cache: int, weights: Any, dots: Any, grad_source_score: Any,
     h: Any, source_score: Any, edge_score: Any, att_src: Any, att_dst: Any,
     grad: Any, targets: Any, grad_target_score: Any,
-    grad_h: Any, grad_att_src: Any, grad_att_dst: Any, grad_edge_score: Any,
+    grad_h: Any, grad_att: Any, grad_edge_score: Any,
 ) -> None:
     """Runs over the edges by source, so each source owns its sums and needs no atomics."""
     for row in range(begin, end):
-        node, id_base = spans[row * SPAN + NODE], spans[row * SPAN + ID_BASE]
-        first, last = spans[row * SPAN + FIRST], spans[row * SPAN + LAST]
-        for head in range(0, h.width, heads(h)):
+        node, first, last, id_base = span_of(spans, row)
+        for heads in head_tiles(h):
             for e in range(first, last):
                 if misses_cache:
-                    prefetch_heads(grad, neighbours[e + LOOKAHEAD], head)
-                dots[e - first, head] = dot(h, node, grad, neighbours[e], head)
+                    prefetch_heads(grad, neighbours[e + LOOKAHEAD], heads)
+                dots[e - first, heads] = dot(h, node, grad, neighbours[e], heads)
 
-        for head in range(0, h.width, lanes(weights)):
-            own_score, summed_grad = source_score[node, head], full(weights, 0)
+        for heads in head_groups(weights):
+            own, summed_grad = source_score[node, heads], weights.full(0, heads)
             for e in range(first, last):
                 if misses_cache:
-                    prefetch(targets, (neighbours[e + LOOKAHEAD], TARGET_SCORE, head))
-                    prefetch(targets, (neighbours[e + LOOKAHEAD], GRAD_DOT_OUT, head))
-                i = neighbours[e]
-                score = own_score + targets[i, TARGET_SCORE, head]
-                if edge_score is not None:
-                    score += edge_score[id_base + edge_ids[e], head]
-                alpha = exp(leaky_relu(score, slope) - targets[i, SHIFT, head])
-                kept = alpha = alpha * targets[i, INVERSE_TOTAL, head]
-                if dropout is not None:
-                    kept = drop(alpha, dropout, id_base + edge_ids[e], head)
-                weights[e - first, head] = kept
-                grad_score = kept * dots[e - first, head] - alpha * targets[i, GRAD_DOT_OUT, head]
-                grad_score *= if_positive(score, 1, slope)
+                    targets.prefetch(neighbours[e + LOOKAHEAD], TARGET_SCORE, heads)
+                    targets.prefetch(neighbours[e + LOOKAHEAD], GRAD_DOT_OUT, heads)
+                i, edge_id = neighbours[e], edge_ids and id_base + edge_ids[e]
+                score = score_of(own, targets[i, TARGET_SCORE, heads], edge_score, edge_id, heads)
+                alpha = exp(leaky_relu(score, slope) - targets[i, SHIFT, heads])
+                alpha *= targets[i, INVERSE_TOTAL, heads]
+                kept = weights[e - first, heads] = drop(alpha, dropout, edge_id, heads)
+                grad_score = kept * dots[e - first, heads] - alpha * targets[i, GRAD_DOT_OUT, heads]
+                grad_score = where(score > 0, grad_score, grad_score * slope)
                 summed_grad += grad_score
-                if grad_edge_score is not None:
-                    grad_edge_score[id_base + edge_ids[e], head] = grad_score
-            grad_source_score[0, head] = summed_grad
+                if grad_edge_score:
+                    grad_edge_score[edge_id, heads] = grad_score
+            grad_source_score[0, heads] = summed_grad
 
-        for head in range(0, h.width, heads(h)):
-            for c in range(0, channels(h), lanes(h)):
-                summed = gather(weights, grad, neighbours, first, last, head, c, 0)
-                as_source = per_head(grad_source_score, (0, head), h)
-                summed += as_source * att_src[0, head, c]
-                grad_att_src[chunk, head, c] += as_source * h[node, head, c]
-                if att_dst is not None and row == node:
-                    as_target = per_head(grad_target_score, (node, head), h)
-                    summed += as_target * att_dst[0, head, c]
-                    grad_att_dst[chunk, head, c] += as_target * h[node, head, c]
-                grad_h[row, head, c] = summed
+        for heads in head_tiles(h):
+            for c in tiles(h):
+                summed = gather(weights, grad, neighbours, first, last, heads, c, False)
+                as_source = grad_source_score[0, heads, None]
+                summed += as_source * att_src[heads, c]
+                grad_att[chunk, 0, heads, c] += as_source * h[node, heads, c]
+                if att_dst and row == node:
+                    as_target = grad_target_score[node, heads, None]
+                    summed += as_target * att_dst[heads, c]
+                    grad_att[chunk, 1, heads, c] += as_target * h[node, heads, c]
+                grad_h[row, heads, c] = summed

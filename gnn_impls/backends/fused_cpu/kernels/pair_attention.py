@@ -11,41 +11,39 @@ With `sloped` the sum of d score * LeakyReLU'(pair) over a node's edges, the vec
 the sum of h * sloped over the sources, plus that of t * sloped over the targets.
 """
 
-from math import inf
+# A kernel's lambdas are used at once, in the iteration that makes them.
+# ruff: noqa: B023
+
 from typing import Any
 
-from gnn_impls.backends.fused_cpu.jit.compiler import inlined
-from gnn_impls.backends.fused_cpu.jit.vectors import (
-    channels,
-    drop,
-    exp,
-    full,
-    head_sums,
-    heads,
-    if_positive,
-    is_within,
-    lanes,
-    leaky_relu,
-    maximum,
-    per_head,
-    prefetch,
-)
+from gnn_impls.backends.fused_cpu.jit.functions import exp, full
+from gnn_impls.backends.fused_cpu.jit.rows import tiles
+from gnn_impls.backends.fused_cpu.jit.values import where
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
-from gnn_impls.backends.fused_cpu.kernels.attention import SAFE_SCORE, dot, gather, prefetch_heads
-from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, ID_BASE, LAST, NODE, SPAN
+from gnn_impls.backends.fused_cpu.kernels.attention import (
+    dot,
+    gather,
+    head_groups,
+    head_tiles,
+    inverse_of,
+    leaky_relu,
+    over_channels,
+    prefetch_heads,
+    softmax,
+)
+from gnn_impls.backends.fused_cpu.kernels.dropout import drop
+from gnn_impls.backends.fused_cpu.kernels.schedule import span_of
 
-# The slots of `softmax[i]` in the backward.
+# The slots of `terms[i]` in the backward.
 SHIFT, INVERSE_TOTAL, GRAD_DOT_OUT, SLOTS = range(4)
 
 # fmt: off
 
 
-@inlined
-def score_of(h: Any, j: int, t: Any, i: int, vector: Any, slope: float, head: int) -> Any:
-    products = vector[0, head, 0] * leaky_relu(h[j, head, 0] + t[i, head, 0], slope)
-    for c in range(lanes(h), channels(h), lanes(h)):
-        products += vector[0, head, c] * leaky_relu(h[j, head, c] + t[i, head, c], slope)
-    return head_sums(products, h)
+def score_of(h: Any, j: int, t: Any, i: int, vector: Any, slope: float, heads: Any) -> Any:
+    return over_channels(
+        h, heads, lambda c: vector[heads, c] * leaky_relu(h[j, heads, c] + t[i, heads, c], slope)
+    )
 
 
 def attend(
@@ -55,104 +53,95 @@ def attend(
 ) -> None:
     """`attended`, the output without its bias, may be None."""
     for row in range(begin, end):
-        node, id_base = spans[row * SPAN + NODE], spans[row * SPAN + ID_BASE]
-        first, last = spans[row * SPAN + FIRST], spans[row * SPAN + LAST]
-        for head in range(0, h.width, heads(h)):
+        node, first, last, id_base = span_of(spans, row)
+        for heads in head_tiles(h):
             for e in range(first, last):
                 if misses_cache:
-                    prefetch_heads(h, neighbours[e + LOOKAHEAD], head)
-                scores[e - first, head] = score_of(h, neighbours[e], t, node, vector, slope, head)
+                    prefetch_heads(h, neighbours[e + LOOKAHEAD], heads)
+                scores[e - first, heads] = score_of(h, neighbours[e], t, node, vector, slope, heads)
 
-        for head in range(0, h.width, lanes(weights)):
-            shift, is_settled = full(weights, 0), first == last
-            while True:
-                highest, total = full(weights, -inf), full(weights, 0)
-                for e in range(first, last):
-                    highest = maximum(scores[e - first, head], highest)
-                    weight = exp(scores[e - first, head] - shift)
-                    total += weight
-                    if dropout is not None:
-                        weight = drop(weight, dropout, id_base + edge_ids[e], head)
-                    weights[e - first, head] = weight
-                if is_settled or is_within(highest, SAFE_SCORE):
-                    break
-                shift, is_settled = highest, True
-            inverse[0, head] = if_positive(total, 1 / total, total)
-            shifts[row, head], totals[row, head] = shift, total
+        for heads in head_groups(weights):
+            shift, total = softmax(
+                scores, weights, first, last, heads,
+                lambda weight, e: drop(weight, dropout, edge_ids and id_base + edge_ids[e], heads),
+            )
+            inverse[0, heads] = inverse_of(total)
+            shifts[row, heads], totals[row, heads] = shift, total
 
-        for head in range(0, h.width, heads(h)):
-            for c in range(0, channels(h), lanes(h)):
-                summed = gather(weights, h, neighbours, first, last, head, c, 0)
-                summed *= per_head(inverse, (0, head), h)
-                out[row, head, c] = summed + bias[0, head, c]
-                if attended is not None:
-                    attended[row, head, c] = summed
+        for heads in head_tiles(h):
+            for c in tiles(h):
+                summed = gather(weights, h, neighbours, first, last, heads, c, False)
+                summed *= inverse[0, heads, None]
+                out[row, heads, c] = summed + bias[heads, c] if bias else summed
+                if attended:
+                    attended[row, heads, c] = summed
 
 
 def target_terms(
     chunk: int, begin: int, end: int,
-    grad: Any, shifts: Any, totals: Any, attended: Any, softmax: Any, grad_bias: Any,
+    grad: Any, shifts: Any, totals: Any, attended: Any, terms: Any, grad_bias: Any,
 ) -> None:
     for node in range(begin, end):
-        for head in range(0, grad.width, heads(grad)):
-            softmax[node, SHIFT, head] = shifts[node, head]
-            softmax[node, INVERSE_TOTAL, head] = 1 / totals[node, head]
-            softmax[node, GRAD_DOT_OUT, head] = dot(grad, node, attended, node, head)
-            for c in range(0, channels(grad), lanes(grad)):
-                grad_bias[chunk, head, c] += grad[node, head, c]
+        for heads in head_tiles(grad):
+            terms[node, SHIFT, heads] = shifts[node, heads]
+            terms[node, INVERSE_TOTAL, heads] = 1 / totals[node, heads]
+            terms[node, GRAD_DOT_OUT, heads] = dot(grad, node, attended, node, heads)
+            for c in tiles(grad):
+                grad_bias[chunk, heads, c] += grad[node, heads, c]
 
 
 def gradients(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any, edge_ids: Any,
     slope: float, dropout: Any, misses_cache: int, scores: Any, dots: Any, summed_grad: Any,
-    by_source: bool, own: Any, other: Any, vector: Any, grad: Any, softmax: Any,
+    by_source: bool, own: Any, other: Any, vector: Any, grad: Any, terms: Any,
     grad_own: Any, grad_vector: Any,
 ) -> None:
     """`own` is h and `other` is t over the edges by source, and the reverse by target."""
     for row in range(begin, end):
-        node, id_base = spans[row * SPAN + NODE], spans[row * SPAN + ID_BASE]
-        first, last = spans[row * SPAN + FIRST], spans[row * SPAN + LAST]
-        for head in range(0, own.width, heads(own)):
+        node, first, last, id_base = span_of(spans, row)
+        for heads in head_tiles(own):
             for e in range(first, last):
                 if misses_cache:
-                    prefetch_heads(other, neighbours[e + LOOKAHEAD], head)
+                    prefetch_heads(other, neighbours[e + LOOKAHEAD], heads)
                     if by_source:
-                        prefetch_heads(grad, neighbours[e + LOOKAHEAD], head)
+                        prefetch_heads(grad, neighbours[e + LOOKAHEAD], heads)
                 neighbour = neighbours[e]
-                scores[e - first, head] = score_of(own, node, other, neighbour, vector, slope, head)
+                score = score_of(own, node, other, neighbour, vector, slope, heads)
                 if by_source:
-                    dots[e - first, head] = dot(own, node, grad, neighbour, head)
+                    dots[e - first, heads] = dot(own, node, grad, neighbour, heads)
                 else:
-                    dots[e - first, head] = dot(other, neighbour, grad, node, head)
+                    dots[e - first, heads] = dot(other, neighbour, grad, node, heads)
+                scores[e - first, heads] = score
 
         kept_alphas, grad_scores = scores, dots  # each takes the other's place
-        for head in range(0, own.width, lanes(scores)):
-            total = full(scores, 0)
+        for heads in head_groups(scores):
+            total = scores.full(0, heads)
             for e in range(first, last):
-                i = node
+                i = neighbours[e] if by_source else node
                 if by_source:
-                    i = neighbours[e]
-                    prefetch(softmax, (neighbours[e + LOOKAHEAD], SHIFT, head))
-                    prefetch(softmax, (neighbours[e + LOOKAHEAD], GRAD_DOT_OUT, head))
-                alpha = exp(scores[e - first, head] - softmax[i, SHIFT, head])
-                kept = alpha = alpha * softmax[i, INVERSE_TOTAL, head]
-                if dropout is not None:
-                    kept = drop(alpha, dropout, id_base + edge_ids[e], head)
-                grad_score = kept * dots[e - first, head] - alpha * softmax[i, GRAD_DOT_OUT, head]
-                kept_alphas[e - first, head], grad_scores[e - first, head] = kept, grad_score
+                    terms.prefetch(neighbours[e + LOOKAHEAD], SHIFT, heads)
+                    terms.prefetch(neighbours[e + LOOKAHEAD], GRAD_DOT_OUT, heads)
+                alpha = exp(scores[e - first, heads] - terms[i, SHIFT, heads])
+                alpha *= terms[i, INVERSE_TOTAL, heads]
+                kept = drop(alpha, dropout, edge_ids and id_base + edge_ids[e], heads)
+                grad_score = kept * dots[e - first, heads] - alpha * terms[i, GRAD_DOT_OUT, heads]
+                kept_alphas[e - first, heads], grad_scores[e - first, heads] = kept, grad_score
                 total += grad_score
-            summed_grad[0, head] = total * slope
+            summed_grad[0, heads] = total * slope
 
-        for head in range(0, own.width, heads(own)):
-            for c in range(0, channels(own), lanes(own)):
-                on_positive = full(own, 0)
+        for heads in head_tiles(own):
+            for c in tiles(own):
+                on_positive = own.full(0, heads, c)
                 for e in range(first, last):
-                    pair = own[node, head, c] + other[neighbours[e], head, c]
-                    spread = per_head(grad_scores, (e - first, head), own)
-                    on_positive += if_positive(pair, spread, 0)
-                sloped = per_head(summed_grad, (0, head), own) + on_positive * (1 - slope)
-                grad_vector[chunk, head, c] += sloped * own[node, head, c]
-                grad_own[row, head, c] = sloped * vector[0, head, c]
+                    pair = own[node, heads, c] + other[neighbours[e], heads, c]
+                    spread = full(pair, grad_scores[e - first, heads, None])
+                    on_positive += where(pair > 0, spread, 0)
+                summed = own.full(0, heads, c)
+                if first < last:  # with no edge, not even a NaN in the node's row may go on
+                    sloped = summed_grad[0, heads, None] + on_positive * (1 - slope)
+                    grad_vector[chunk, heads, c] += sloped * own[node, heads, c]
+                    summed = sloped * vector[heads, c]
+                grad_own[row, heads, c] = summed
                 if by_source:
-                    summed = gather(kept_alphas, grad, neighbours, first, last, head, c, 0)
-                    grad_own[row, head, c] += summed
+                    summed = gather(kept_alphas, grad, neighbours, first, last, heads, c, False)
+                    grad_own[row, heads, c] += summed

@@ -1,8 +1,9 @@
 """Sort edges by one end, in a single pass that also adds the self-loops and counts degrees."""
 
-from math import sqrt
 from typing import Any
 
+from gnn_impls.backends.fused_cpu.jit.functions import sqrt
+from gnn_impls.backends.fused_cpu.jit.values import where
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
 
 ROW_COST = 4  # finishing a row costs about as much as this many edges
@@ -11,6 +12,10 @@ ROW_COST = 4  # finishing a row costs about as much as this many edges
 NODE, FIRST, LAST, ID_BASE, SPAN = range(5)
 
 # fmt: off
+
+
+def span_of(spans: Any, row: int) -> list[Any]:
+    return [spans[row, slot] for slot in range(SPAN)]
 
 
 def group(
@@ -27,21 +32,20 @@ def group(
         degrees[node] += (loops == 0) | (node != index[other + edge])
     edges = 0
     for node in range(nodes):
-        span = node * SPAN
-        spans[span + NODE], spans[span + FIRST], spans[span + LAST] = node, edges, edges
-        spans[span + ID_BASE] = 0
+        spans[node, NODE], spans[node, FIRST], spans[node, LAST] = node, edges, edges
+        spans[node, ID_BASE] = 0
         edges += degrees[node]
-        inverse_roots[node] = 1 / sqrt(degrees[node]) if degrees[node] else 0.0
+        inverse_roots[node] = where(degrees[node] > 0, 1 / sqrt(degrees[node]), 0)
 
     edge_id = 0
     for edge in range(count + loops):
         node = neighbour = edge - count
         if edge < count:
             node, neighbour = index[owner + edge], index[other + edge]
-            if loops != 0 and node == neighbour:
+            if (loops != 0) & (node == neighbour):
                 continue
-        position = spans[node * SPAN + LAST]
-        spans[node * SPAN + LAST], neighbours[position] = position + 1, neighbour
+        position = spans[node, LAST]
+        spans[node, LAST], neighbours[position] = position + 1, neighbour
         if with_ids:
             edge_ids[position] = edge_id
         edge_id += 1
@@ -51,16 +55,16 @@ def group(
     # A hub keeps its first edges, and the rest become further rows.
     rows = nodes
     for node in range(nodes):
-        while spans[node * SPAN + LAST] - spans[node * SPAN + FIRST] > hub_edges:
-            span, last = rows * SPAN, spans[node * SPAN + LAST]
-            spans[span + NODE], spans[span + ID_BASE] = node, 0
-            spans[span + FIRST], spans[span + LAST] = last - hub_edges, last
-            spans[node * SPAN + LAST] = last - hub_edges
+        while spans[node, LAST] - spans[node, FIRST] > hub_edges:
+            last = spans[node, LAST]
+            spans[rows, NODE], spans[rows, ID_BASE] = node, 0
+            spans[rows, FIRST], spans[rows, LAST] = last - hub_edges, last
+            spans[node, LAST] = last - hub_edges
             rows += 1
 
     row = cost = 0
     for share in range(shares + 1):
-        while row < rows and cost * shares < share * (edges + ROW_COST * rows):
-            cost += spans[row * SPAN + LAST] - spans[row * SPAN + FIRST] + ROW_COST
+        while (row < rows) & (cost * shares < share * (edges + ROW_COST * rows)):
+            cost += spans[row, LAST] - spans[row, FIRST] + ROW_COST
             row += 1
         bounds[share] = row

@@ -1,45 +1,52 @@
 """The weighted sum. For an edge e = j -> i, with g the gradient of the output:
 
-    out[i] = bias + scale[i] * sum of factor[e, j] * x[j]
+    out[i] = bias + scale[i] * sum of factor[e or j] * x[j]
     d factor[e] = g[i] · x[j]
 
 The gradient of x is the same sum of g, over the reversed edges. A row goes through in tiles, whose
-sums fit the registers. The last tile overlaps the one before, so any width runs the same code.
+sums fit the registers.
 """
 
 from typing import Any
 
-from gnn_impls.backends.fused_cpu.jit.vectors import full, lane_sum, lanes, prefetch
+from gnn_impls.backends.fused_cpu.jit.functions import lane_sum
+from gnn_impls.backends.fused_cpu.jit.rows import tiles
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
-from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, ID_BASE, LAST, NODE, SPAN
+from gnn_impls.backends.fused_cpu.kernels.schedule import span_of
 
 # fmt: off
 
 
 def weighted_sum(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any,
-    factor: Any, scale: Any, x: Any, bias: Any, out: Any, misses_cache: int,
+    factor: Any, is_per_edge: bool, scale: Any, x: Any, bias: Any, out: Any, misses_cache: int,
 ) -> None:
+    """`factor`, `scale` and `bias` may be None."""
     for row in range(begin, end):
-        node = spans[row * SPAN + NODE]
-        for start in range(0, x.width, lanes(x)):
-            column = min(start, x.width - lanes(x))
-            total = full(x, 0)
-            for e in range(spans[row * SPAN + FIRST], spans[row * SPAN + LAST]):
+        node, first, last, _ = span_of(spans, row)
+        for tile in tiles(x):
+            total = x.full(0, tile)
+            for e in range(first, last):
                 if misses_cache:
-                    prefetch(x, (neighbours[e + LOOKAHEAD], column))
-                total += factor[e, neighbours[e]] * x[neighbours[e], column]
-            total *= scale[node, 0]
-            out[row, column] = total + bias[row, column] if row == node else total
+                    x.prefetch(neighbours[e + LOOKAHEAD], tile)
+                j = neighbours[e]
+                total += factor[e if is_per_edge else j] * x[j, tile] if factor else x[j, tile]
+            if scale:
+                total *= scale[node]
+            if bias and row == node:
+                total += bias[row, tile]
+            out[row, tile] = total
 
 
 def edge_dots(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any, edge_ids: Any,
     x: Any, grad: Any, dots: Any,
 ) -> None:
-    """Adds one tile's share of `d factor`."""
+    """Adds `d factor` to `dots`."""
     for row in range(begin, end):
-        own, id_base = grad[spans[row * SPAN + NODE], 0], spans[row * SPAN + ID_BASE]
-        for e in range(spans[row * SPAN + FIRST], spans[row * SPAN + LAST]):
-            prefetch(x, (neighbours[e + LOOKAHEAD], 0))
-            dots[id_base + edge_ids[e]] += lane_sum(own * x[neighbours[e], 0])
+        node, first, last, id_base = span_of(spans, row)
+        for tile in tiles(x):
+            own = grad[node, tile]
+            for e in range(first, last):
+                x.prefetch(neighbours[e + LOOKAHEAD], tile)
+                dots[id_base + edge_ids[e]] += lane_sum(own * x[neighbours[e], tile])

@@ -1,0 +1,29 @@
+"""Dropout as a hash of a seed and a place, so that the backward can repeat it."""
+
+from typing import Any
+
+from gnn_impls.backends.fused_cpu.jit.functions import full, lane_numbers
+from gnn_impls.backends.fused_cpu.jit.rows import tiles
+from gnn_impls.backends.fused_cpu.jit.values import Value, where
+
+
+def drop(vector: Value, dropout: Any, row: Any, columns: Any) -> Value:
+    """The `vector` at `[row, columns]` after `dropout`: None or (seed, threshold, rescale).
+
+    Each lane becomes zero with chance `threshold` / 2^31, and is rescaled otherwise.
+    """
+    if dropout is None:
+        return vector
+    seed, threshold, rescale = dropout
+    state = (seed + row) * 0x9E3779B97F4A7C15
+    state = (state ^ state >> 32) * 0xD6E8FEB86659FD93
+    noise = lane_numbers(vector) * 0x1E3779B9 + ((state >> 32) + columns.start * 0x1E3779B9)
+    noise = (noise ^ noise >> 16) * 0x21F0AAAD
+    noise = (noise ^ noise >> 15) * 0x735A2D97
+    return vector * where(noise >> 1 > threshold - 1, full(vector, rescale), 0)
+
+
+def drop_rows(chunk: int, begin: int, end: int, dropout: Any, x: Any, out: Any) -> None:
+    for row in range(begin, end):
+        for tile in tiles(out):
+            out[row, tile] = drop(x[row, tile], dropout, row, tile)
