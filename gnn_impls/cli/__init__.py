@@ -8,7 +8,7 @@ from importlib import import_module
 
 from gnn_impls import __version__
 
-COMMANDS = ("run", "compare", "report", "check", "info", "backends", "train", "export")
+COMMANDS = ("run", "compare", "versus", "report", "check", "info", "backends", "train", "export")
 DESCRIPTION = "Which GCN or GAT is fastest, which fits in memory, and do they all agree?"
 EXAMPLES = """\
 examples:

@@ -1,4 +1,4 @@
-"""The flags that `run` and `compare` share."""
+"""The flags that `run`, `compare` and `versus` share."""
 
 from __future__ import annotations
 
@@ -12,7 +12,13 @@ if TYPE_CHECKING:
     from gnn_impls.suite.plan.selection import Selection
 
 
-def add_selection(parser: argparse.ArgumentParser, max_seconds: int) -> None:
+def add_selection(parser: argparse.ArgumentParser, max_seconds: int | str) -> None:
+    add_filters(parser, max_seconds)
+    parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
+    common.add_out(parser)
+
+
+def add_filters(parser: argparse.ArgumentParser, max_seconds: int | str) -> None:
     common.add_choice(parser, "--backend", "only these back ends or peers (default: all)")
     common.add_model(parser)
     common.add_choice(parser, "--mode", "inference or training (default: both)")
@@ -23,7 +29,7 @@ def add_selection(parser: argparse.ArgumentParser, max_seconds: int) -> None:
         nargs="+",
         action="extend",
         metavar="N",
-        help="CPU threads (default: torch's choice)",
+        help="CPU threads (default: one for each usable core)",
     )
     parser.add_argument("--dtype", help="float32 (default), float64, float16 or bfloat16")
     parser.add_argument(
@@ -40,8 +46,6 @@ def add_selection(parser: argparse.ArgumentParser, max_seconds: int) -> None:
     )
     parser.add_argument("--tf32", action="store_true", help="let CUDA use TF32 in matrix products")
     common.add_plugin(parser)
-    parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
-    common.add_out(parser)
     common.add_json(parser)
 
 
@@ -52,5 +56,5 @@ def selection(args: argparse.Namespace) -> Selection:
     return Selection(args.backend, args.model, args.mode, args.device, args.threads, dtype)
 
 
-def limits(args: argparse.Namespace, max_seconds: int) -> Limits:
+def limits(args: argparse.Namespace, max_seconds: float) -> Limits:
     return Limits(float(args.max_seconds or max_seconds), args.timeout, args.tf32)

@@ -54,7 +54,7 @@ def comparison(results: pd.DataFrame, document: dict[str, Any]) -> str:
     document["advice"] = advice(results)
     parts = [_cells(results), f"Report: {document['report']}", *_answers(results)]
     for heading, sentences, code in paragraphs(document["advice"]):
-        parts.append(_wrapped(f"{heading}.", *sentences))
+        parts.append(wrapped(f"{heading}.", *sentences))
         parts.append("\n".join(f"    {line}" for line in code))
     return "\n\n".join(filter(None, parts))
 
@@ -66,12 +66,12 @@ def _answers(results: pd.DataFrame) -> Iterator[str]:
     for answer in found:
         if len(found) > 1:
             yield f"On {answer.setup}:"
-        yield "\n".join(map(_wrapped, answer.sentences))
+        yield "\n".join(map(wrapped, answer.sentences))
         yield common.aligned(answer.rows)
-        yield _wrapped(answer.caption, *answer.notes)
+        yield wrapped(answer.caption, *answer.notes)
 
 
-def _wrapped(*sentences: str) -> str:
+def wrapped(*sentences: str) -> str:
     return textwrap.fill(" ".join(sentences), _WIDTH, break_on_hyphens=False)
 
 

@@ -2,11 +2,9 @@
 
 import argparse
 import shlex
-import sys
-from pathlib import Path
 
-from gnn_impls.cli import benchmarking, common, output, reading
-from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep, sweeps_named
+from gnn_impls.cli import benchmarking, common, output, reading, sweeping
+from gnn_impls.suite.runner.host import Host
 
 HELP = "check and time the back ends over a preset or on given graphs, and write a report"
 EXAMPLES = """\
@@ -16,51 +14,29 @@ examples:
   gnn-bench run --graph cora --model gat --backend coo fused_cpu pyg
   gnn-bench run --resume --out out               go on after an interruption"""
 
-MAX_SECONDS = 20
 _NOT_SETTINGS = ("command", "run", "out", "json", "resume", "overwrite")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--preset", choices=PRESETS, help="what to sweep (default: quick)")
-    common.add_choice(parser, "--sweep", f"only these sweeps: {', '.join(SWEEPS)}")
-    parser.add_argument(
-        "--graph",
-        action="extend",
-        nargs="+",
-        help=f"in place of a preset: {reading.GRAPH_HELP}",
-    )
+    sweeping.add_sweeps(parser)
     parser.add_argument(
         "--resume", action="store_true", help="go on with the run in --out, or with the latest one"
     )
-    benchmarking.add_selection(parser, MAX_SECONDS)
+    benchmarking.add_selection(parser, sweeping.MAX_SECONDS)
     reading.add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from gnn_impls.suite.contenders.plugins import load_plugins
-    from gnn_impls.suite.plan import graphs
-    from gnn_impls.suite.plan.plan import Plan
-    from gnn_impls.suite.plan.selection import check_names, select
+    with Host() as host:
+        return _run(args, host)
+
+
+def _run(args: argparse.Namespace, host: Host) -> int:
     from gnn_impls.suite.runner.run import run_plan
 
     if args.resume:
         _recall(args)
-    load_plugins(args.plugin)
-    check_names("sweep", args.sweep, SWEEPS)
-    selection = benchmarking.selection(args)
-    options = reading.read_options(args)
-    given = [graphs.resolve(text, options) for text in dict.fromkeys(args.graph or ())]
-    names = tuple(named.name for named in given)
-    if len(set(names)) < len(names):
-        raise ValueError("two of the graphs have the same name: rename one of the files")
-    if args.preset and (given or args.sweep):
-        print(f"--graph and --sweep take the place of --preset {args.preset}", file=sys.stderr)
-    preset = "custom" if given or args.sweep else args.preset or "quick"
-    sweeps = sweeps_named(args.sweep or PRESETS.get(preset, ()))
-    cells = select([*sweeps, Sweep("custom", names)], selection)
-    plugins = tuple(str(Path(path).resolve()) for path in args.plugin or ())
-    plan = Plan(cells, benchmarking.limits(args, MAX_SECONDS), preset, plugins)
-
+    plan, given = sweeping.planned(args)
     out = common.output_folder(args)
     try:
         path = run_plan(
@@ -70,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
             resume=args.resume,
             overwrite=args.overwrite,
             arguments=_settings(args),
+            host=host,
         )
     except KeyboardInterrupt:
         again = shlex.join(["gnn-bench", "run", "--resume", "--out", str(out)])

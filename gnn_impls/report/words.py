@@ -116,5 +116,13 @@ def graph(cell: Any) -> str:
     return f"{name} with {counted(cell.nodes, 'node')} and {counted(cell.edges, 'edge')}"
 
 
+def busy(cpu_shares: Sequence[float], total: int) -> str:
+    """From the shares of the cells that had too little of the CPU."""
+    return (
+        f"The machine was busy: {count(len(cpu_shares))} of {counted(total, 'timing')} had on "
+        f"average only {percent(sum(cpu_shares) / len(cpu_shares))} of the CPU."
+    )
+
+
 def setup(cell: Any) -> str:
     return f"{cell.machine} ({cell.device})"

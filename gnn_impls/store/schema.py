@@ -16,6 +16,7 @@ COLUMNS: dict[str, str | float | int | bool] = {
     **dict.fromkeys(["predicted_bytes", "predicted_seconds"], nan),
     **dict.fromkeys(["chosen", "group", "variant"], ""),
     **dict.fromkeys(["ratio", "ratio_low", "ratio_high"], nan),
+    "cpu_share": nan,
 }
 
 # What the cells that compete with each other have in common.
@@ -30,6 +31,9 @@ FAILURES = ("mismatch", "failed", "timeout")
 # Two cells that are closer than this tie, however many samples they have.
 TIE_MARGIN = 1.05
 
+# A cell that had less than this share of the CPU was timed on a busy machine.
+ENOUGH_CPU = 0.8
+
 # Format 1 stored no groups. A name that is not here was a plug-in.
 FORMAT_1_GROUPS = {
     "article": "tutorial",
@@ -41,3 +45,13 @@ FORMAT_1_GROUPS = {
     "auto": "auto",
     "floor": "floor",
 }
+
+
+def least_time(cpu_share: float, threads: int) -> float:
+    """The least share of its measured time that a cell would have taken on an idle machine.
+
+    At worst, its threads waited for a core one after another, and each wait held up all.
+    """
+    if not cpu_share < ENOUGH_CPU:  # NaN where the system does not tell
+        return 1
+    return max(1 - threads * (1 - cpu_share), 0.01)

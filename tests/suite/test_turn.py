@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from gnn_impls.suite.runner import worker
-from gnn_impls.suite.runner.worker import Assignment, Worker
+from gnn_impls.suite.runner.messages import Assignment
+from gnn_impls.suite.runner.worker import Worker
 
 WARM, COLD = 0.0005, 0.0008
 

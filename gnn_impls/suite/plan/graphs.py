@@ -50,6 +50,27 @@ class NamedGraph:
         return jobs.new_job(cell, self.graph, shared)
 
 
+class PlainGraph(NamedGraph):
+    """A graph from the driver of another revision, which shares no class with this one."""
+
+    @staticmethod
+    def parts(named: NamedGraph) -> dict[str, Any]:
+        graph = named.graph
+        edges = graph.edge_index, graph.num_nodes, graph.edge_weight
+        return {"name": named.name, "family": named.family, "edges": edges, "no_gcn": named.no_gcn}
+
+    @classmethod
+    def of(cls, parts: dict[str, Any]) -> "PlainGraph":
+        graph = Graph.from_edge_index(*parts["edges"])
+        return cls(parts["name"], parts["family"], graph, "", parts["no_gcn"])
+
+    def refusal(self, cell: Cell) -> str | None:
+        has_job = cell.variant in jobs.JOBS.get(cell.task, ())
+        if not (has_job and cell.model in MODELS and cell.backend in contenders.names()):
+            return "this revision has no such benchmark"
+        return super().refusal(cell)
+
+
 def is_built_in(name: str) -> bool:
     return name.lower() in datasets.NAMES or generators.family_of(name) is not None
 

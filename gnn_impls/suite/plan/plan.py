@@ -1,5 +1,6 @@
 """A plan is the cells of one run, with their limits."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from gnn_impls.suite import contenders
@@ -31,3 +32,11 @@ class Plan:
         if contenders.find(cell.backend).compiles and not limits.timeout:
             limits = replace(limits, timeout=limits.step_seconds + COMPILE_SECONDS)
         return limits
+
+
+def by_graph(cells: Iterable[Cell]) -> dict[str, list[list[Cell]]]:
+    """The cells of each workload, under the name of its graph."""
+    graphs: dict[str, dict[Cell, list[Cell]]] = {}
+    for cell in cells:
+        graphs.setdefault(cell.graph, {}).setdefault(cell.workload, []).append(cell)
+    return {name: list(workloads.values()) for name, workloads in graphs.items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from gnn_impls.catalog import DEFAULT_MODELS, MODELS
-from gnn_impls.suite.cells import MODES, Shape, default_shape
+from gnn_impls.suite.cells import MODES, Limits, Shape, default_shape
 
 Names = tuple[str, ...]
 
@@ -202,3 +202,8 @@ PRESETS: dict[str, Names] = {
     "full": tuple(name for name in SWEEPS if name not in ("smoke", *_SLOW, *_FOR_GPUS)),
     "race": ("race", "race_heads", "race_5m"),
 }
+
+
+def call_seconds(preset: str) -> float:
+    """The longest call that is timed, unless a user says otherwise."""
+    return 2.0 if preset == "quick" else Limits.call_seconds

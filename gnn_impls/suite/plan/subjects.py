@@ -7,6 +7,7 @@ import torch
 
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.jobs import Job
+from gnn_impls.suite.plan.graphs import PlainGraph
 from gnn_impls.suite.plan.predict import Prediction
 
 
@@ -31,8 +32,8 @@ class Subject(Protocol):
         """`shared` is a folder that all cells of the workload get."""
 
 
-def save(subject: Subject, path: Path) -> None:
-    """Hand `subject` to the workers."""
+def save(subject: Subject | dict[str, Any], path: Path) -> None:
+    """Hand `subject` to the workers. A dict is a `PlainGraph`'s parts."""
     try:
         torch.save(subject, path)
     except RuntimeError as error:  # how torch reports a failed write
@@ -44,4 +45,5 @@ def save(subject: Subject, path: Path) -> None:
 
 def load(path: Path) -> Subject:
     # Written by the driver into its own private folder; never a user's file.
-    return torch.load(path, weights_only=False)
+    saved = torch.load(path, weights_only=False)
+    return PlainGraph.of(saved) if isinstance(saved, dict) else saved

@@ -15,7 +15,7 @@ from gnn_impls.store.records import replace_file
 from gnn_impls.suite.cells import BENCHMARK_VERSION, PARAM_NAMES, Cell
 from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.runner.asv_environment import environment_name
-from gnn_impls.suite.runner.worker import Outcome
+from gnn_impls.suite.runner.messages import Outcome
 
 
 class AsvResults:

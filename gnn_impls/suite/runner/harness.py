@@ -15,8 +15,10 @@ from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.plan.presets import PRESETS, sweeps_named
 from gnn_impls.suite.plan.selection import Selection, check_names, select
 from gnn_impls.suite.runner import isolation, machine
+from gnn_impls.suite.runner.host import FORK_SAFE_VARIABLES
+from gnn_impls.suite.runner.messages import Assignment, Outcome
 from gnn_impls.suite.runner.preload import preload
-from gnn_impls.suite.runner.worker import Assignment, Outcome, Worker
+from gnn_impls.suite.runner.worker import Worker
 
 
 def _plan() -> Plan:
@@ -26,7 +28,7 @@ def _plan() -> Plan:
 
 
 # asv imports this once, and then forks a process for each cell.
-os.environ.update(isolation.FORK_SAFE_VARIABLES)
+os.environ.update(FORK_SAFE_VARIABLES)
 PLAN = _plan()
 preload(PLAN.cells)
 

@@ -11,8 +11,6 @@ from pathlib import Path
 import psutil
 import torch
 
-# Asking CUDA's runtime for devices spoils a later fork.
-FORK_SAFE_VARIABLES = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 _PR_SET_PDEATHSIG = 1
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = 1, -1, -3, -4
 

@@ -40,6 +40,12 @@ def over_fastest(samples: dict[str, Samples]) -> dict[str, Ratio]:
     return ratios
 
 
+def paired_ratio(one: Samples, other: Samples) -> Ratio:
+    """The time of `one` over that of `other`, which must have taken turns with it."""
+    centre, error = _over("other", {"one": one, "other": other})["one"]
+    return Ratio(*map(math.exp, (centre, centre - error, centre + error)))
+
+
 def _over(base: str, samples: dict[str, Samples]) -> dict[str, _LogRatio]:
     """One that never took turns with `base` is compared through one that met both."""
     found, reached = {base: _LogRatio(0, 0)}, [base]

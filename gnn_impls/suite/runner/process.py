@@ -14,7 +14,9 @@ from typing import Any
 import psutil
 
 from gnn_impls.suite.runner import isolation
-from gnn_impls.suite.runner.worker import Assignment, Outcome, Worker, failure
+from gnn_impls.suite.runner.host import last_words
+from gnn_impls.suite.runner.messages import Assignment, Message, Outcome
+from gnn_impls.suite.runner.worker import Worker, failure
 
 FORKS = sys.platform == "linux"
 _CONTEXT: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
@@ -33,7 +35,7 @@ class WorkerProcess:
         far_end.close()
         self._controls = psutil.Process(self._process.pid)
 
-    def do(self, step: Callable[..., Outcome], *arguments: Any) -> bool:
+    def do(self, step: Callable[..., Outcome], arguments: Message) -> bool:
         """Run a method of `Worker` there. Returns whether the cell is ok, or else closes it."""
         timeout = self.assignment.limits.step_seconds
         try:
@@ -65,11 +67,8 @@ class WorkerProcess:
             if reason.endswith("SIGKILL"):
                 reason += ", which is how the system ends one that takes too much memory"
             return "failed", reason
-        return failure(last_words(self._log) or f"exit status {code}", self.assignment.cell)
-
-
-def last_words(log: Path) -> str:
-    return log.read_text(errors="replace").strip().rpartition("\n")[2]
+        said = last_words(self._log.read_bytes())
+        return failure(said or f"exit status {code}", self.assignment.cell)
 
 
 def _serve(assignment: Assignment, pipe: Connection, log: Path, parent: int) -> None:
@@ -81,4 +80,4 @@ def _serve(assignment: Assignment, pipe: Connection, log: Path, parent: int) -> 
     with suppress(EOFError):
         while True:
             step, arguments = pipe.recv()
-            pipe.send(step(worker, *arguments))
+            pipe.send(step(worker, **arguments))

@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,9 +22,10 @@ from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.runner import machine
 from gnn_impls.suite.runner.asv_environment import environment_name
 from gnn_impls.suite.runner.asv_results import AsvResults
-from gnn_impls.suite.runner.conductor import Conductor
+from gnn_impls.suite.runner.host import Host
+from gnn_impls.suite.runner.messages import Assignment, Outcome
 from gnn_impls.suite.runner.pairing import over_fastest
-from gnn_impls.suite.runner.worker import Assignment, Outcome
+from gnn_impls.suite.runner.turns import Contest
 
 
 def run_plan(
@@ -35,10 +36,12 @@ def run_plan(
     resume: bool = False,
     overwrite: bool = False,
     arguments: dict[str, Any] | None = None,
+    host: Host | None = None,
 ) -> Path:
     """Time every cell, and return the path of the run's record.
 
     `given` holds the subjects that are not built-in graphs. `arguments` is kept for `--resume`.
+    A caller that has yet to import torch saves time by starting the `host` before it does.
     """
     digest = machine.source_digest(plan.plugins)
     commit = None if plan.plugins else machine.clean_commit()
@@ -64,8 +67,8 @@ def run_plan(
         results = AsvResults(plan, here, revision, Path(scratch, "asv"))
         if record.cells:
             results.load(out / "asv")
-        with closing(Conductor(Path(scratch))) as conductor:
-            for facts, outcomes in _timed(plan, record, given, conductor, Path(scratch)):
+        with host or Host() as host:
+            for facts, outcomes in _timed(plan, record, given, host, Path(scratch)):
                 record.cells |= _rows(facts, outcomes)
                 results.add(outcomes)
                 results.save(out / "asv")
@@ -74,7 +77,7 @@ def run_plan(
 
 
 def _timed(
-    plan: Plan, record: Record, given: Sequence[Subject], conductor: Conductor, scratch: Path
+    plan: Plan, record: Record, given: Sequence[Subject], host: Host, scratch: Path
 ) -> Iterator[tuple[dict[str, Any], dict[Cell, Outcome]]]:
     """The facts of the graph and the outcomes of the cells, for each workload that is left."""
     by_graph: dict[str, list[list[Cell]]] = {}
@@ -102,7 +105,7 @@ def _timed(
                         Assignment(cell, plan.limits_of(cell), plan.plugins, Path(shared))
                         for cell in cells
                     ]
-                    outcomes = conductor.time(assignments, file, bar.update)
+                    outcomes = Contest(host, assignments, file).run(bar.update)
                 yield subject.facts(), {cell: outcomes[cell.backend] for cell in cells}
 
 

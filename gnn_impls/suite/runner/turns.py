@@ -6,14 +6,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 
 from gnn_impls.store.schema import TIE_MARGIN
-from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.runner import isolation
+from gnn_impls.suite.runner.host import Host, RemoteWorker
+from gnn_impls.suite.runner.messages import Assignment, Outcome
 from gnn_impls.suite.runner.pairing import LOOKS, Ratio, over_fastest
-from gnn_impls.suite.runner.process import WorkerProcess
-from gnn_impls.suite.runner.worker import Assignment, Outcome, Worker
 
 # An interval is wide if it reaches further than this from its ratio.
 WIDE = 1.1
@@ -35,9 +35,9 @@ QUICK_TO_START = ("fused", "auto", "csr", "sparse")
 
 
 class Contest:
-    def __init__(self, assignments: list[Assignment], load_subject: Callable[[], Subject]) -> None:
-        self._assignments, self._load_subject = assignments, load_subject
-        self._processes: dict[str, WorkerProcess] = {}  # each back end's latest
+    def __init__(self, host: Host, assignments: list[Assignment], subject: Path) -> None:
+        self._host, self._assignments, self._subject = host, assignments, subject
+        self._workers: dict[str, RemoteWorker] = {}  # each back end's latest
         self._live: list[str] = []
         self._rounds, self._dice = itertools.count(), random.Random(0)
 
@@ -52,7 +52,7 @@ class Contest:
             # The fastest so far stays on, so that ratios lead from one group to the next.
             for assignment in self._too_large():
                 self._dismiss(keep=_fastest(self._ratios()))
-                reserved = sum(self._processes[name].outcome.peak_bytes for name in self._live)
+                reserved = sum(self._workers[name].outcome.peak_bytes for name in self._live)
                 if self._start(replace(assignment, reserved_bytes=reserved)):
                     self._time_group()
             for assignment in self._too_large():
@@ -61,7 +61,7 @@ class Contest:
                 self._time_group()
         finally:
             self._dismiss()
-        return {name: process.outcome for name, process in self._processes.items()}
+        return {name: worker.outcome for name, worker in self._workers.items()}
 
     def _store_reference(self) -> None:
         """In a process that is not timed, since the heap that it leaves moves a time by 10%."""
@@ -71,33 +71,31 @@ class Contest:
             self._dismiss()
 
     def _too_large(self) -> list[Assignment]:
-        outcomes = (
-            (each, self._processes[each.cell.backend].outcome) for each in self._assignments
-        )
+        outcomes = ((each, self._workers[each.cell.backend].outcome) for each in self._assignments)
         return [each for each, outcome in outcomes if outcome.status == "too_large"]
 
     def _time_group(self) -> None:
-        newcomers = [name for name in self._live if not self._processes[name].outcome.samples]
+        newcomers = [name for name in self._live if not self._workers[name].outcome.samples]
         self._take_turns()
         for name in newcomers:
             if name in self._live:
-                self._do(name, Worker.check_again)
+                self._do(name, "check_again")
 
     def _start(self, assignment: Assignment) -> bool:
         name = assignment.cell.backend
-        self._processes[name] = WorkerProcess(assignment)
-        self._live.append(name)
-        return self._do(name, Worker.get_ready, self._load_subject)
+        worker = self._workers[name] = self._host.new_worker(assignment, self._subject)
+        if worker.is_ok:
+            self._live.append(name)
+        return worker.is_ok
 
     def _dismiss(self, keep: str = "") -> None:
         for name in set(self._live) - {keep}:
-            self._processes[name].close()
+            self._workers[name].close()
             self._live.remove(name)
 
-    def _do(self, name: str, step: Callable[..., Outcome], *arguments: object) -> bool:
-        if not (is_ok := self._processes[name].do(step, *arguments)):
+    def _do(self, name: str, step: str, **arguments: int) -> None:
+        if not self._workers[name].do(step, **arguments):
             self._live.remove(name)
-        return is_ok
 
     def _take_turns(self) -> None:
         playing, cells = set(self._live), len(self._assignments)
@@ -118,11 +116,11 @@ class Contest:
                 core = isolation.current_core()
                 for name in self._dice.sample(names, len(names)):  # none always follows one other
                     start = time.perf_counter()
-                    self._do(name, Worker.take_turn, round_, core)
+                    self._do(name, "take_turn", round_=round_, core=core)
                     turn_seconds[name].append(time.perf_counter() - start)
 
     def _ratios(self) -> dict[str, Ratio]:
-        return over_fastest({name: self._processes[name].outcome.samples for name in self._live})
+        return over_fastest({name: self._workers[name].outcome.samples for name in self._live})
 
 
 def needs_more(ratio: Ratio, rounds: int, seconds_to_next_look: float, cells: int) -> bool:

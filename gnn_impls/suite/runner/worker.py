@@ -3,10 +3,8 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from statistics import fmean
 from types import SimpleNamespace
-from typing import Any
 
 import psutil
 import torch
@@ -15,12 +13,14 @@ from asv_runner.benchmarks.time import TimeBenchmark
 from gnn_impls import memory
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.report import words
-from gnn_impls.suite.cells import Cell, Limits
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.contenders.plugins import load_plugins
 from gnn_impls.suite.equivalence.errors import TOLERANCE
 from gnn_impls.suite.jobs import Job
 from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.runner import isolation
+from gnn_impls.suite.runner.messages import Assignment, Outcome
+from gnn_impls.suite.runner.waiting import CpuShare
 
 # The share of the free memory that a cell may take.
 MEMORY_SHARE = 0.9
@@ -43,38 +43,6 @@ LONG_CALL_SECONDS = 0.05
 _OUT_OF_MEMORY = ("MemoryError", "allocate memory", "out of memory", "ALLOC_FAILED")
 
 
-@dataclass(frozen=True)
-class Assignment:
-    cell: Cell
-    limits: Limits
-    plugins: tuple[str, ...] = ()
-    shared: Path | None = None  # where the cells of a workload keep their common reference
-    leaves_room: bool = False  # whether it is too large unless others still fit beside it
-    reserved_bytes: int = 0  # free now, but needed by a process that it takes turns with
-
-
-@dataclass
-class Outcome:
-    """All that is known of a cell so far."""
-
-    status: str = "ok"
-    reason: str = ""
-    checked: str = ""
-    error: float | None = None
-    peak_bytes: int = 0
-    predicted_bytes: float | None = None
-    predicted_seconds: float | None = None
-    facts: dict[str, Any] = field(default_factory=dict)  # further columns, from the job
-    calls_per_sample: int = 1
-    samples: dict[int, float] = field(default_factory=dict)  # seconds per call, by round
-
-    def row(self) -> dict[str, Any]:
-        """What the run's record keeps. The samples go to asv's file, in the order of `rounds`."""
-        row = {**vars(self), **self.facts, "rounds": list(self.samples)}
-        del row["facts"], row["samples"], row["calls_per_sample"]
-        return row if self.status == "ok" else row | {"peak_bytes": self.peak_bytes or None}
-
-
 class Refused(Exception):
     """The cell gets this status and reason, and no time."""
 
@@ -87,6 +55,7 @@ class Worker:
 
     def __init__(self, assignment: Assignment) -> None:
         self.assignment, self.cell, self.outcome = assignment, assignment.cell, Outcome()
+        self.cpu_shares: list[float] = []  # of each turn
 
     def get_ready(self, load_subject: Callable[[], Subject]) -> Outcome:
         with self._recording_failure():
@@ -110,12 +79,15 @@ class Worker:
         with self._recording_failure():
             isolation.move_to(core)
             while True:
-                before = self.process.memory_info().rss
+                before, cpu = self.process.memory_info().rss, CpuShare()
                 self.warm_at = time.perf_counter() + self.lead_in_seconds
                 (self.outcome.samples[round_],) = self.timer.run()["samples"]
                 if not (self.retakes and self._has_grown(before)):
                     break
                 self.retakes -= 1
+            if (share := cpu.read()) is not None:
+                self.cpu_shares.append(share)
+                self.outcome.cpu_share = round(fmean(self.cpu_shares), 3)
         return self.outcome
 
     def check_again(self) -> Outcome:
@@ -153,7 +125,7 @@ class Worker:
         if cell.device == "cpu":
             isolation.cap_memory(self.budget)
         else:
-            torch.backends.cuda.matmul.fp32_precision = "tf32" if assignment.limits.tf32 else "ieee"
+            torch.backends.cuda.matmul.allow_tf32 = assignment.limits.tf32
 
     def _check(self, when: str = "") -> None:
         job, outcome, check = self.job, self.outcome, self.job.check()
@@ -192,6 +164,7 @@ class Worker:
         return growth > max(self.outcome.peak_bytes / 50, 2**18)
 
     def _set_timer(self, call_seconds: float) -> None:
+        self.outcome.rough_seconds = call_seconds
         number = self.outcome.calls_per_sample = max(int(SAMPLE_SECONDS / call_seconds), 1)
         self.lead_in_seconds = 0 if call_seconds > LONG_CALL_SECONDS else LEAD_IN_SECONDS
         one_sample = SimpleNamespace(number=number, repeat=1, warmup_time=0, timer=self._clock)
