@@ -26,7 +26,7 @@ class Assignment:
 
     @classmethod
     def read(cls, message: Message) -> "Assignment":
-        parts = {
+        parts: Message = {
             "cell": Cell(**_known(Cell, message["cell"])),
             "limits": Limits(**_known(Limits, message["limits"])),
             "plugins": tuple(message["plugins"]),
