@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gnn_impls.models import DeepGAT as DeepGAT
     from gnn_impls.suite.compare import compare as compare
     from gnn_impls.suite.compare_model import compare_model as compare_model
+    from gnn_impls.suite.own_layer import check as check
 
 __version__ = "0.2.0"
 
@@ -41,6 +42,7 @@ _HOMES = {
     "GAT": "models",
     "GCN": "models",
     "DeepGAT": "models",
+    "check": "suite.own_layer",
     "compare": "suite.compare",
     "compare_model": "suite.compare_model",
 }
