@@ -1,28 +1,62 @@
-"""Compare a bare `edge_index` with the last one on all threads: one is as slow as a whole layer."""
+"""Tell whether a bare `edge_index` still equals its kept copy, without reading that copy again.
 
+The fingerprint is the NH hash of UMAC, twice for each block of indices. Its keys are random, so any
+change, however regular, goes unseen with a chance of at most 2^-64.
+"""
+
+import os
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused_cpu.jit.functions import minimum
+from gnn_impls.backends.fused_cpu.jit.functions import lane_sum, minimum
+from gnn_impls.backends.fused_cpu.jit.rows import Run, runs
 from gnn_impls.backends.fused_cpu.jit.runtime import divide, launch
+from gnn_impls.backends.fused_cpu.jit.values import cast
 
-RUN = 256  # values to a row of work
-
-
-def equal(a: Tensor, b: Tensor) -> bool:
-    """For contiguous int64 tensors of one shape."""
-    count = a.numel()
-    work = divide(-(-count // RUN), 4 * count)
-    differences = a.new_zeros(work.chunks)
-    launch(work, (_differing_bits, count, a.view(-1), b.view(-1), differences))
-    return not differences.any()
+BLOCK = 512
+_LANES = 8
+_NARROW_KEYS = torch.frombuffer(bytearray(os.urandom(8 * BLOCK)), dtype=torch.int32).view(2, BLOCK)
+_KEYS = {torch.int32: _NARROW_KEYS, torch.int64: _NARROW_KEYS.long()}
 
 
-def _differing_bits(
-    chunk: int, begin: int, end: int, count: int, a: Any, b: Any, differences: Any
+def equal(given: Tensor, kept: Tensor) -> bool:
+    """For indices of one shape, at least `BLOCK`. `kept` never changes, and fits in 32 bits."""
+    in_pairs = given.stride(0) == 1  # as `pairs.t()` and `unique(dim=1)` leave them
+    known = vars(kept).setdefault("fingerprints", {})
+    if in_pairs not in known:
+        known[in_pairs] = _fingerprint(kept.t() if in_pairs else kept)
+    return torch.equal(_fingerprint(given.t() if in_pairs else given), known[in_pairs])
+
+
+def _fingerprint(indices: Tensor) -> Tensor:
+    count = indices.numel()
+    work = divide(-(-count // BLOCK), 4 * count)
+    hashes = indices.new_empty((work.rows, 3), dtype=torch.int64)
+    launch(work, (_hash_blocks, count, indices.reshape(-1), _KEYS[indices.dtype], hashes))
+    return hashes
+
+
+def _hash_blocks(
+    chunk: int, begin: int, end: int, count: int, indices: Any, keys: Any, hashes: Any
 ) -> None:
-    bits = 0
-    for place in range(begin * RUN, minimum(end * RUN, count)):
-        bits |= a[place] ^ b[place]
-    differences[chunk] |= bits
+    for block in range(begin, end):
+        start = minimum(block * BLOCK, count - BLOCK)  # the last overlaps the one before
+        bits = cast(indices.full(0, Run(0, _LANES)), "i64")
+        sums = [bits, bits]
+        for place, _ in runs(BLOCK, 2 * _LANES):
+            a, b = (indices[Run(start + place + by, _LANES)] for by in (0, _LANES))
+            bits |= cast(a | b, "i64")
+            sums = [
+                total
+                + _low(a + keys[k, Run(place, _LANES)])
+                * _low(b + keys[k, Run(place + _LANES, _LANES)])
+                for k, total in enumerate(sums)
+            ]
+        # The hashes see only the low half of each index.
+        hashes[block, 0], hashes[block, 1], hashes[block, 2] = map(lane_sum, [*sums, bits >> 32])
+
+
+def _low(vector: Any) -> Any:
+    return cast(vector, "i64") & 0xFFFFFFFF

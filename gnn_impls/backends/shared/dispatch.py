@@ -129,5 +129,5 @@ def _equal_on_all_threads(given: Tensor, kept: Tensor) -> bool:
     ):
         from gnn_impls.backends.fused_cpu.equal import equal
 
-        return equal(given.contiguous(), kept.contiguous())
+        return equal(given, kept)
     return torch.equal(given, kept)
