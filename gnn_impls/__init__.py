@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gnn_impls.layers import SAGEConv as SAGEConv
     from gnn_impls.layers import set_backend as set_backend
     from gnn_impls.layers.accelerated import accelerate as accelerate
+    from gnn_impls.layers.dropout import dropout as dropout
     from gnn_impls.models import GAT as GAT
     from gnn_impls.models import GCN as GCN
     from gnn_impls.models import DeepGAT as DeepGAT
@@ -39,6 +40,7 @@ _HOMES = {
     "GINConv": "layers",
     "set_backend": "layers",
     "accelerate": "layers.accelerated",
+    "dropout": "layers.dropout",
     "GAT": "models",
     "GCN": "models",
     "DeepGAT": "models",

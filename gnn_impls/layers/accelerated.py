@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from gnn_impls import layers
 from gnn_impls.backends.shared.registry import check_backend_name
 from gnn_impls.graph import adj_t
+from gnn_impls.layers.dropout import set_dropout
 from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.road import SUMS
 from gnn_impls.layers.weighted_rows import WeightedRows
@@ -51,7 +52,7 @@ class GATConv(layers.GATConv):
     _as_pyg = True
 
 
-def accelerate(model: M, backend: str = "auto", verbose: bool = False) -> M:
+def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: bool = True) -> M:
     """Put the PyG layers inside `model` on a faster back end, in place, and return `model`.
 
     Its numbers stay PyG's, dropout masks aside, and its parameters stay the same objects.
@@ -60,6 +61,7 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False) -> M:
         model: Any module, or a single layer.
         backend: The back end that aggregates, as in `GCNConv`.
         verbose: Print which layers were changed, which were left, and why.
+        dropout: Whether `nn.Dropout` and PyG's `MLP` get `gnn_impls.dropout`, or keep torch's.
 
     >>> model = accelerate(pyg.GraphSAGE(16, 32, 2, 4), verbose=True)
     convs.0 (SAGEConv): accelerated
@@ -73,8 +75,12 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False) -> M:
         f"{name or 'model'} ({type(layer).__name__}): {_change(layer, backend)}"
         for name, layer in found
     ]
+    lines = lines or [f"{type(model).__name__} holds no message-passing layer"]
+    for name, module in model.named_modules():
+        if set_dropout(module, dropout):
+            lines.append(f"{name or 'model'} ({type(module).__name__}): faster dropout")
     if verbose:
-        print("\n".join(lines) or f"{type(model).__name__} holds no message-passing layer")
+        print("\n".join(lines))
     return model
 
 

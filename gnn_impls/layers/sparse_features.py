@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.compat.torch import has_memory, is_transformed
+from gnn_impls.layers.dropout import dropout as dense_dropout
 
 
 @torch.compiler.disable
@@ -33,10 +34,7 @@ def dropout(x: Tensor, p: float) -> Tensor:
         return torch.sparse_coo_tensor(
             x.indices(), dropout(x.values(), p), x.shape, is_coalesced=True, check_invariants=False
         )
-    if _is_plain_cpu(x) and p < 1:
-        # F.dropout draws its mask at a third of this speed.
-        return x * torch.rand_like(x).ge_(p).div_(1 - p)
-    return F.dropout(x, p)
+    return dense_dropout(x, p)
 
 
 class _SparseRows(torch.autograd.Function):

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnn_impls.backends.fused_cpu.dropout import described
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch, scratch
 from gnn_impls.backends.fused_cpu.kernels.dropout import drop_rows
@@ -59,7 +60,4 @@ def kept(count: int, heads: int, settings: Settings) -> Tensor:
 
 
 def _dropout(settings: Settings) -> tuple[int, int, float] | None:
-    if settings.seed is None:
-        return None
-    share = settings.dropout
-    return int(settings.seed), int(share * 2**31), 1 / (1 - share) if share < 1 else 0.0
+    return None if settings.seed is None else described(int(settings.seed), settings.dropout)

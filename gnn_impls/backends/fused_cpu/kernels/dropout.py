@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from gnn_impls.backends.fused_cpu.jit.functions import full, lane_numbers
-from gnn_impls.backends.fused_cpu.jit.rows import tiles
+from gnn_impls.backends.fused_cpu.jit.functions import full, lane_numbers, minimum
+from gnn_impls.backends.fused_cpu.jit.rows import Run, tiles
 from gnn_impls.backends.fused_cpu.jit.values import Value, where
+
+ROW = 256  # a flat tensor is hashed in rows of so many values
 
 
 def drop(vector: Value, dropout: Any, row: Any, columns: Any) -> Value:
@@ -19,8 +21,19 @@ def drop(vector: Value, dropout: Any, row: Any, columns: Any) -> Value:
     state = (state ^ state >> 32) * 0xD6E8FEB86659FD93
     noise = lane_numbers(vector) * 0x1E3779B9 + ((state >> 32) + columns.start * 0x1E3779B9)
     noise = (noise ^ noise >> 16) * 0x21F0AAAD
-    noise = (noise ^ noise >> 15) * 0x735A2D97
+    noise = (noise ^ noise >> 15 ^ state) * 0x735A2D97
     return vector * where(noise >> 1 > threshold - 1, full(vector, rescale), 0)
+
+
+def drop_values(
+    chunk: int, begin: int, end: int, dropout: Any, count: int, x: Any, out: Any
+) -> None:
+    for row in range(begin, end):
+        left = count - row * ROW
+        for size, first, last in ((32, 0, left & -32), (1, left & -32, left)):
+            for column in range(first, minimum(last, ROW), size):
+                places = Run(row * ROW + column, size)
+                out[places] = drop(x[places], dropout, row, Run(column, size))
 
 
 def drop_rows(chunk: int, begin: int, end: int, dropout: Any, x: Any, out: Any) -> None:
