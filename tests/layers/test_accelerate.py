@@ -53,8 +53,17 @@ def call(layer, x, *graph):
     return layer(x, x, *graph) if isinstance(layer, pyg.GCN2Conv) else layer(x, *graph)
 
 
-def assert_unchanged(program):
-    assert_same(program, (accelerate, lambda model: model))
+def assert_unchanged(program, on_pyg=False):
+    """`program` gives the same with `accelerate` as without, and did use what that changed."""
+    results = []
+
+    def change(model):
+        results.append(accelerate(model))
+        return model
+
+    assert_same(program, (change, lambda model: model))
+    (model,) = results
+    assert roads(model) == {"pyg"} if on_pyg else is_fast(model)
 
 
 def roads(model):
@@ -62,7 +71,10 @@ def roads(model):
 
 
 def is_fast(model):
-    return bool(roads(model)) and "pyg" not in roads(model)
+    """Whether every layer's last call ran on a back end."""
+    layers = [each for each in model.modules() if isinstance(each, pyg.MessagePassing)]
+    found = [getattr(layer, "road", None) for layer in layers]
+    return bool(found) and all(road and road.name != "pyg" for road in found)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -78,7 +90,6 @@ def test_a_layer_keeps_its_numbers_and_leaves_pygs_road(kind, form):
             if form == "SparseTensor":
                 graph = (pytest.importorskip("torch_sparse").SparseTensor.from_dense(matrix),)
         out = call(layer, x, *graph)
-        assert is_fast(layer) == (change is accelerate)
         return with_gradients(out, layer, x, weight)
 
     assert_unchanged(program)
@@ -89,7 +100,7 @@ def test_a_coo_matrix_with_repeated_entries():
         layer, (x, edges) = change(build("GATConv")), inputs()
         return with_gradients(layer(x, weighted_adj_t(edges)), layer, x)
 
-    assert_unchanged(program)
+    assert_unchanged(program, on_pyg=True)
 
 
 @pytest.mark.parametrize("bias", [False, True])
@@ -98,6 +109,7 @@ def test_autocast_gives_pygs_dtype(bias):
     with torch.autocast("cpu", torch.bfloat16):
         expected = layer(*arguments).dtype
         assert accelerate(layer)(*arguments).dtype == expected
+    assert is_fast(layer)
 
 
 def test_pygs_cache_goes_stale_as_in_pyg():
@@ -115,7 +127,6 @@ def test_pygs_own_models_with_trimmed_layers(name):
         edges = torch.tensor([[2, 3, 4, 5, 6, 7, 8], [0, 1, 1, 2, 3, 3, 4]])
         hops = {"num_sampled_nodes_per_hop": [2, 3, 4], "num_sampled_edges_per_hop": [3, 4]}
         out = model(x, edges, **hops)
-        assert "pyg" not in roads(model)
         return with_gradients(out, model, x)
 
     assert_unchanged(program)
@@ -133,7 +144,7 @@ def test_to_hetero(early):
         assert is_fast(model) == (change is accelerate)
         return out
 
-    assert_unchanged(program)
+    assert_same(program, (accelerate, lambda model: model))  # to_hetero copies the layers
 
 
 @pytest.mark.parametrize("kind", ["GCNConv", "TAGConv"])
@@ -143,9 +154,7 @@ def test_an_explainer_before_and_after(kind):
         masked = [*arguments, None, torch.rand(EDGES)]
         explainer(model, DummyExplainer()).get_masked_prediction(*masked)
         out = explainer(change(model), DummyExplainer()).get_masked_prediction(*masked)
-        plain = model(*arguments)
-        assert is_fast(model) == (change is accelerate)
-        return out, plain
+        return out, model(*arguments)
 
     assert_unchanged(program)
 

@@ -158,13 +158,29 @@ def test_the_sum_in_blocks_of_sources(inner, width, monkeypatch):
     check_sum(edges, inner, width, "row", torch.rand(edges.count))
 
 
-def test_results_that_go_past_the_cache(monkeypatch):
+@pytest.mark.parametrize(
+    ("check", "streams"),
+    [
+        (lambda edges: check_sum(edges, 0, 64, True), True),
+        (lambda edges: check_sum(edges, 0, 112, True), True),
+        (lambda edges: check_sum(edges, 0, 120, True), False),  # its rows straddle cache lines
+        (lambda edges: check_sum(edges, 64, 64, True), True),
+        (lambda edges: check_attention(edges, 4, 16, 64), True),
+        (lambda edges: check_pair(edges, 4, 16), True),
+    ],
+)
+def test_results_that_go_past_the_cache(monkeypatch, check, streams):
+    written, module = [], code.module
+
+    def recorded(*arguments):
+        written.append(module(*arguments))
+        return written[-1]
+
     monkeypatch.setattr(runtime, "STREAM_BYTES", 0)
-    edges = graph("hubs")
-    for inner, width in ((0, 64), (0, 120), (64, 64)):
-        check_sum(edges, inner, width, True)
-    check_attention(edges, 8, 8, 64)
-    check_pair(edges, 8, 8)
+    monkeypatch.setattr(runtime, "_compiled", {})
+    monkeypatch.setattr(code, "module", recorded)
+    check(graph("hubs"))
+    assert any("!nontemporal" in str(each) for each in written) == streams
 
 
 def test_scales_copied_to_each_edge(monkeypatch):
