@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import threading
 from collections.abc import Callable
 
@@ -15,6 +16,7 @@ llvm.initialize_all_asmprinters()
 _lock = threading.RLock()
 _numbers = itertools.count()
 _declarations: set[str] = set()
+_waiting: dict[str, str] = {}  # instructions without an effect, by the name of their result
 lines: list[str] = []
 
 
@@ -24,8 +26,28 @@ def new_name() -> str:
 
 def emit(instruction: str) -> str:
     """Add an instruction that has a result, and give that result's name."""
-    lines.append(f"{(name := new_name())} = {instruction}")
+    _waiting[name := new_name()] = instruction
     return name
+
+
+def effect(line: str) -> None:
+    """Add a line that nothing may move past, such as a store, a jump or a label.
+
+    What waits before it goes depth first, one register of a result after the other. In the order
+    of a kernel's operations, every register of every operand would be in use at once.
+    """
+    operands = {name: re.findall(r"%v\d+", text) for name, text in _waiting.items()}
+    used = {name for names in operands.values() for name in names}
+    stack = [name for name in reversed(_waiting) if name not in used]
+    # A product that was fused into a sum is left over, and must not draw its operands ahead.
+    stack.sort(key=lambda name: not _waiting[name].startswith("fmul"))
+    while stack:
+        if needed := [name for name in operands[stack[-1]] if name in _waiting]:
+            stack.append(needed[0])
+        else:
+            name = stack.pop()
+            lines.append(f"{name} = {_waiting.pop(name)}")
+    lines.append(line)
 
 
 def call(result: str, intrinsic: str, *arguments: tuple[str, str]) -> str:
@@ -39,8 +61,10 @@ def module(name: str, write: Callable[[], object]) -> llvm.ModuleRef:
     with _lock:
         lines[:] = [f"define void @{name}(i64 %thread, i64 %_, ptr %frame) nounwind {{", "entry:"]
         _declarations.clear()
+        _waiting.clear()
         write()
-        text = "\n".join([*lines, "ret void }", "!0 = !{i32 1}", *sorted(_declarations)])
+        effect("ret void }")
+        text = "\n".join([*lines, "!0 = !{i32 1}", *sorted(_declarations)])
         parsed, machine = llvm.parse_assembly(text), target_machine(*CPU.target)
         parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
         parsed.verify()
@@ -65,7 +89,9 @@ def build(name: str, write: Callable[[], object]) -> int:
 
 
 def _new_machine(triple: str, cpu: str, features: str) -> llvm.TargetMachine:
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, jit=True)
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu, features, reloc="pic", codemodel="small", jit=True
+    )
 
 
 target_machine = functools.cache(_new_machine)
@@ -74,4 +100,5 @@ target_machine = functools.cache(_new_machine)
 @functools.cache
 def _engine() -> llvm.ExecutionEngine:
     llvm.check_jit_execution()
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(*CPU.target))
+    # llvmlite's memory manager keeps constants near their code, as the small code model needs.
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(*CPU.target), True)

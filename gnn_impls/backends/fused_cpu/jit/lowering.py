@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
 
-from gnn_impls.backends.fused_cpu.jit.code import lines, new_name
+from gnn_impls.backends.fused_cpu.jit.code import effect, lines, new_name
 from gnn_impls.backends.fused_cpu.jit.values import NUMBER, Value, alike, spread
 
 
@@ -232,14 +232,14 @@ class _Frame:
         if test.shape is not NUMBER:
             raise TypeError("a vector cannot be tested: use `where` or `all_lanes`")
         holds = (test if test.kind == "i1" else test != 0).names[0]
-        lines.append(f"br i1 {holds}, label {yes.label}, label {no.label}")
+        effect(f"br i1 {holds}, label {yes.label}, label {no.label}")
         yes.arrivals = no.arrivals = [("", self.variables())]
         return None
 
     def jump(self, block: _Block) -> None:
         if self.is_reached:
             label = new_name()  # a merge must name the block that it comes from
-            lines.append(f"br label {label}\n{label[1:]}: br label {block.label}")
+            effect(f"br label {label}\n{label[1:]}: br label {block.label}")
             block.arrivals.append((label, self.variables()))
         self.is_reached = False
 
@@ -254,7 +254,7 @@ class _Frame:
             if name in changing or any(other[name] is not value for other in others):
                 block.merged[name] = _fresh(value, *(other[name] for other in others))
         self.set_variables(kept | block.merged)
-        block.line = len(lines)
-        lines.append(f"{block.label[1:]}:")
+        effect(f"{block.label[1:]}:")
+        block.line = len(lines) - 1
         if not changing:
             block.write_merges()

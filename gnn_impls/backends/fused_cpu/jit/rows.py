@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from gnn_impls.backends.fused_cpu.jit.code import call, emit, lines
+from gnn_impls.backends.fused_cpu.jit.code import call, effect, emit
 from gnn_impls.backends.fused_cpu.jit.lowering import Loop
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.values import (
@@ -54,9 +54,9 @@ def tile_size(width: int, itemsize: int) -> int:
     return max(math.ceil(width / count / 16), 1) * 16
 
 
-def tiles(rows: "Rows") -> list[Any]:
-    """For `for`: the last axis in runs that fit the registers."""
-    return runs(rows.width, tile_size(rows.width, BITS[rows.kind] // 8))
+def tiles(rows: "Rows", sums: int = 1) -> list[Any]:
+    """For `for`: the last axis in runs of which so many `sums` fit the registers."""
+    return runs(rows.width, tile_size(rows.width, BITS[rows.kind] // 8 * sums))
 
 
 @functools.cache
@@ -115,19 +115,17 @@ class Rows:
             name = shuffle(kind, size, name, range(used)) if used < size else name
             streams = self.past_cache and used * align == CPU.register_bytes
             how = f"align {used * align}, !nontemporal !0" if streams else f"align {align}"
-            lines.append(
-                f"store {f'<{used} x {kind}>' if size else kind} {name}, ptr {address}, {how}"
-            )
+            effect(f"store {f'<{used} x {kind}>' if size else kind} {name}, ptr {address}, {how}")
 
-    def prefetch(self, *index: Any) -> None:
-        """Start to load `self[index]`, which will be needed soon."""
+    def prefetch(self, *index: Any, lines: int | None = None) -> None:
+        """Start to load `self[index]`, or its first cache `lines`."""
         (shape, addresses), itemsize = self._locate(index), self.dtype.itemsize
         size = shape.heads * shape.channels * itemsize
         may_straddle = size > itemsize and self.strides[0] * itemsize % min(size, CACHE_LINE) != 0
-        for offset in [*range(0, size, CACHE_LINE), *[size - 1] * may_straddle]:
+        for offset in [*range(0, size, CACHE_LINE), *[size - 1] * may_straddle][:lines]:
             address = emit(f"getelementptr i8, ptr {addresses[0]}, i64 {offset}")
             hints = ("i32", "0"), ("i32", "3"), ("i32", "1")  # to read, into every cache, as data
-            lines.append(call("void", "prefetch.p0", ("ptr", address), *hints))
+            effect(call("void", "prefetch.p0", ("ptr", address), *hints))
 
     def moved(self, offset: Any) -> str:
         """The address so many values on."""

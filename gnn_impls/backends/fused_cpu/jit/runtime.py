@@ -165,7 +165,7 @@ def write(stages: tuple[Any, ...]) -> None:
         return rows
 
     def take_chunk() -> Value:
-        code.lines.append("fence seq_cst")  # makes stores that went past the cache visible
+        code.effect("fence seq_cst")  # makes stores that went past the cache visible
         return Value("i64", [code.emit("atomicrmw add ptr %frame, i64 1 monotonic")])
 
     def run_stages(chunk: Value, begin: Value, end: Value) -> None:

@@ -8,6 +8,7 @@
 Nothing is stored per edge: the backward recomputes alpha from each target's shift and total.
 Summing `d score` by target would take a second pass over the edges. But LeakyReLU' has only two
 values, so it is enough for the forward to also keep the part of `out` with positive scores.
+Summing it by source needs no product for each edge either: h[j] multiplies a second sum of g.
 """
 
 # A kernel's lambdas are used at once, in the iteration that makes them.
@@ -15,11 +16,12 @@ values, so it is enough for the forward to also keep the part of `out` with posi
 
 from typing import Any
 
-from gnn_impls.backends.fused_cpu.jit.functions import exp, full
-from gnn_impls.backends.fused_cpu.jit.rows import tiles
+from gnn_impls.backends.fused_cpu.jit.functions import exp, full, head_sums
+from gnn_impls.backends.fused_cpu.jit.rows import Run, tiles
 from gnn_impls.backends.fused_cpu.jit.values import where
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
 from gnn_impls.backends.fused_cpu.kernels.attention import (
+    EARLY_LINES,
     dot,
     gather,
     head_groups,
@@ -71,6 +73,7 @@ def attend(
                 for e in range(first, last):
                     if misses_cache:
                         source_score.prefetch(neighbours[e + LOOKAHEAD], heads)
+                        prefetch_heads(h, neighbours[e + LOOKAHEAD], heads, EARLY_LINES)
                     j, edge_id = neighbours[e], edge_ids and id_base + edge_ids[e]
                     score = score_of(own, source_score[j, heads], edge_score, edge_id, heads)
                     weight = exp(leaky_relu(score, slope) - shift)
@@ -91,15 +94,15 @@ def attend(
             if positive:
                 positive_share[row, heads] = positive_total * inverse_of(total)
 
-        for heads in head_tiles(h):
-            for c in tiles(h):
-                summed = gather(weights, h, neighbours, first, last, heads, c, misses_cache)
-                summed *= inverse[0, heads, None]
+        both = [weights, positive_weights] if positive else [weights]
+        for heads in head_tiles(h, len(both)):
+            for c in tiles(h, len(both)):
+                sums = gather(both, h, neighbours, first, last, heads, c, misses_cache)
+                summed = sums[0] * inverse[0, heads, None]
                 out[row, heads, c] = summed + bias[heads, c] if bias else summed
                 if positive:
                     attended[row, heads, c] = summed
-                    summed = gather(positive_weights, h, neighbours, first, last, heads, c, False)
-                    positive[row, heads, c] = summed * inverse[0, heads, None]
+                    positive[row, heads, c] = sums[1] * inverse[0, heads, None]
 
 
 def target_gradients(
@@ -125,7 +128,7 @@ def target_gradients(
 
 def source_gradients(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any, edge_ids: Any,
-    slope: float, dropout: Any, misses_cache: int, weights: Any, dots: Any, grad_source_score: Any,
+    slope: float, dropout: Any, misses_cache: int, weights: Any, sloped: Any, grad_source_score: Any,
     h: Any, source_score: Any, edge_score: Any, att_src: Any, att_dst: Any,
     grad: Any, targets: Any, grad_target_score: Any,
     grad_h: Any, grad_att: Any, grad_edge_score: Any,
@@ -133,35 +136,44 @@ def source_gradients(
     """Runs over the edges by source, so each source owns its sums and needs no atomics."""
     for row in range(begin, end):
         node, first, last, id_base = span_of(spans, row)
-        for heads in head_tiles(h):
+        dots = sloped  # which takes their place
+        for heads in head_tiles(h) if grad_edge_score else ():
             for e in range(first, last):
-                if misses_cache:
-                    prefetch_heads(grad, neighbours[e + LOOKAHEAD], heads)
                 dots[e - first, heads] = dot(h, node, grad, neighbours[e], heads)
 
         for heads in head_groups(weights):
-            own, summed_grad = source_score[node, heads], weights.full(0, heads)
+            own, through_totals = source_score[node, heads], weights.full(0, heads)
             for e in range(first, last):
                 if misses_cache:
                     targets.prefetch(neighbours[e + LOOKAHEAD], TARGET_SCORE, heads)
                     targets.prefetch(neighbours[e + LOOKAHEAD], GRAD_DOT_OUT, heads)
+                    prefetch_heads(grad, neighbours[e + LOOKAHEAD], heads, EARLY_LINES)
                 i, edge_id = neighbours[e], edge_ids and id_base + edge_ids[e]
                 score = score_of(own, targets[i, TARGET_SCORE, heads], edge_score, edge_id, heads)
-                alpha = exp(leaky_relu(score, slope) - targets[i, SHIFT, heads])
+                derivative = where(score > 0, full(score, 1), slope)
+                alpha = exp(score * derivative - targets[i, SHIFT, heads])
                 alpha *= targets[i, INVERSE_TOTAL, heads]
-                kept = weights[e - first, heads] = drop(alpha, dropout, edge_id, heads)
-                grad_score = kept * dots[e - first, heads] - alpha * targets[i, GRAD_DOT_OUT, heads]
-                grad_score = where(score > 0, grad_score, grad_score * slope)
-                summed_grad += grad_score
+                kept = drop(alpha, dropout, edge_id, heads)
+                through_total = alpha * derivative * targets[i, GRAD_DOT_OUT, heads]
+                through_totals += through_total
                 if grad_edge_score:
-                    grad_edge_score[edge_id, heads] = grad_score
-            grad_source_score[0, heads] = summed_grad
+                    through_row = kept * derivative * dots[e - first, heads]
+                    grad_edge_score[edge_id, heads] = through_row - through_total
+                weights[e - first, heads], sloped[e - first, heads] = kept, kept * derivative
+            grad_source_score[0, heads] = -through_totals
 
-        for heads in head_tiles(h):
-            for c in tiles(h):
-                summed = gather(weights, grad, neighbours, first, last, heads, c, False)
+        both = weights, sloped
+        for heads in head_tiles(h, 2):
+            for c in tiles(h, 2):
+                sums = gather(both, grad, neighbours, first, last, heads, c, misses_cache)
+                grad_h[row, heads, c] = sums[0]
+                if first < last:  # with no edge, not even a NaN in h may go on
+                    grad_source_score[0, heads] += head_sums(sums[1] * h[node, heads, c])
+
+        for heads in head_tiles(h, 2):
+            for c in tiles(h, 2):
                 as_source = grad_source_score[0, heads, None]
-                summed += as_source * att_src[heads, c]
+                summed = grad_h[row, heads, c] + as_source * att_src[heads, c]
                 grad_att[chunk, 0, heads, c] += as_source * h[node, heads, c]
                 if att_dst and row == node:
                     as_target = grad_target_score[node, heads, None]

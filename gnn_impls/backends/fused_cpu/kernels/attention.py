@@ -20,15 +20,17 @@ from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
 # A softmax needs no shift while its total stays within this factor of one. So attention makes no
 # pass for the maximum, and only a target with a total beyond it goes over its edges again.
 SAFE_TOTAL = 1e10
+# So many cache lines of a row are asked for while the weights are computed and the memory is idle.
+EARLY_LINES = 2
 
 # fmt: off
 
 
-def head_tiles(h: Any) -> list[Any]:
-    """For `for`: runs of as many heads of `h` as fit the registers."""
+def head_tiles(h: Any, sums: int = 1) -> list[Any]:
+    """For `for`: runs of as many heads of `h` as fit the registers, `sums` times over."""
     heads, channels = h.sizes
     lanes = CPU.register_bytes // max(h.dtype.itemsize, 4)
-    usual = CPU.tile_bytes // CPU.register_bytes
+    usual = CPU.tile_bytes // CPU.register_bytes // sums
     together = 1 if lanes % channels else lanes // channels  # in one register
     registers = math.ceil(channels / lanes)
     count = max(round(heads / together * registers / usual), 1)
@@ -83,13 +85,14 @@ def softmax(scores: Any, weights: Any, first: int, last: int, heads: Run, droppe
 def gather(
     weights: Any, rows: Any, neighbours: Any, first: int, last: int, heads: Run, c: Run, ahead: int
 ) -> Any:
-    """One tile of the sum of weights[e] * rows[j]. With `ahead`, it prefetches."""
-    summed = rows.full(0, heads, c)
+    """For each of `weights`, one tile of the sum of weights[e] * rows[j]. `ahead` prefetches."""
+    sums = [rows.full(0, heads, c)] * len(weights)
     for e in range(first, last):
         if ahead:
             rows.prefetch(neighbours[e + LOOKAHEAD], heads, c)
-        summed += weights[e - first, heads, None] * rows[neighbours[e], heads, c]
-    return summed
+        row = rows[neighbours[e], heads, c]
+        sums = [s + w[e - first, heads, None] * row for s, w in zip(sums, weights, strict=True)]
+    return sums
 
 
 @inlined
@@ -106,5 +109,5 @@ def dot(a: Any, i: int, b: Any, j: int, heads: Run) -> Any:
     return over_channels(a, heads, lambda c: a[i, heads, c] * b[j, heads, c])
 
 
-def prefetch_heads(rows: Any, i: int, heads: Run) -> None:
-    rows.prefetch(i, heads, Run(0, rows.width))
+def prefetch_heads(rows: Any, i: int, heads: Run, lines: int | None = None) -> None:
+    rows.prefetch(i, heads, Run(0, rows.width), lines=lines)

@@ -70,7 +70,7 @@ def attend(
 
         for heads in head_tiles(h):
             for c in tiles(h):
-                summed = gather(weights, h, neighbours, first, last, heads, c, False)
+                summed, = gather([weights], h, neighbours, first, last, heads, c, False)
                 summed *= inverse[0, heads, None]
                 out[row, heads, c] = summed + bias[heads, c] if bias else summed
                 if attended:
@@ -143,5 +143,5 @@ def gradients(
                     summed = sloped * vector[heads, c]
                 grad_own[row, heads, c] = summed
                 if by_source:
-                    summed = gather(kept_alphas, grad, neighbours, first, last, heads, c, False)
+                    summed, = gather([kept_alphas], grad, neighbours, first, last, heads, c, False)
                     grad_own[row, heads, c] += summed
