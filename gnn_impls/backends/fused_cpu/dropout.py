@@ -12,8 +12,8 @@ def described(seed: int, p: float) -> tuple[int, int, float]:
 
 def dropped(x: Tensor, seed: int, p: float) -> Tensor:
     """The mask depends on the seed and on each value's place in row-major order."""
-    count, out = x.numel(), empty(x, *x.shape)
+    count, out = x.numel(), empty(x, x.numel())
     values = x.resolve_neg().contiguous().view(-1)
-    stage = drop_values, described(seed, p), count, values, out.view(-1)
+    stage = drop_values, described(seed, p), count, values, out
     launch(divide(-(-count // ROW), 4 * count), stage)
-    return out
+    return out.resize_(x.shape)  # a view could not be changed in place by the caller

@@ -82,8 +82,10 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
     (rows, inner), width = a.shape, b.shape[1]
     if not (lanes := panel_lanes(a, rows, inner, width)):
         return torch.mm(a.T, b, out=a.new_empty(inner, width))
+    if width > inner:  # the second factor is the one that is copied, panel by panel
+        return outer(b, a).T.contiguous()
     # Each chunk has sums of its own. Together they take half the room of the larger factor.
-    most = min(max(rows // max(2 * min(inner, width), BLOCK_ROWS), 2), 64)
+    most = min(max(rows // max(2 * width, 4 * BLOCK_ROWS), 2), 64)
     work = divide(rows, rows * inner * width // PRODUCTS_PER_VALUE, most)
     sums, panel = a.new_zeros(work.chunks, inner, width), scratch(a, work, lanes, BLOCK_ROWS)
     launch(work, (kernels.outer, a.contiguous(), b.contiguous(), *panel, sums))

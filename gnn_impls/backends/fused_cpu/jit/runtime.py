@@ -39,6 +39,7 @@ _torch = ctypes.CDLL(
 _parallel_for = _torch.torch_parallel_for  # part of torch's stable C interface
 _parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
 
+_SINGLE = torch.empty(0, dtype=torch.float32, device="cpu")
 _compiled: dict[tuple[Any, ...], int] = {}
 _float_bits = struct.Struct("d").pack
 
@@ -86,11 +87,13 @@ def results(tensor: Tensor | None) -> Tensor | Special | None:
 
 def scratch(like: Tensor, work: Work, width: int, *heights: int) -> list[Special]:
     """For each height, rows of which each thread has its own, for use within one stage."""
-    size = sum(heights) * width + _APART
+    size, parts = sum(heights) * width + _APART, []
     room, kind = like.new_empty(work.threads * size), ("scratch", like.dtype, (width,), None)
-    address, row = room.data_ptr(), width * room.itemsize
-    starts = itertools.accumulate(heights[:-1], initial=0)
-    return [Special(kind, (address + start * row, size), room) for start in starts]
+    address = room.data_ptr()
+    for height in heights:
+        parts.append(Special(kind, (address, size), room))
+        address += height * width * room.itemsize
+    return parts
 
 
 def handed_on(like: Tensor, work: Work, width: int) -> Special:
@@ -194,9 +197,7 @@ def _work(
 
 def empty(like: Tensor, *shape: int) -> Tensor:
     """An uninitialised tensor for sums of `like`. A large one asks for huge pages, as in NumPy."""
-    tensor = (
-        like.new_empty(shape) if like.itemsize > 2 else like.new_empty(shape, dtype=torch.float32)
-    )
+    tensor = (like if like.itemsize > 2 else _SINGLE).new_empty(*shape)
     if tensor.nbytes >= 2 * _HUGE_PAGE and sys.platform == "linux":
         start = -(-tensor.data_ptr() // _HUGE_PAGE) * _HUGE_PAGE
         size = (tensor.data_ptr() + tensor.nbytes - start) // _HUGE_PAGE * _HUGE_PAGE

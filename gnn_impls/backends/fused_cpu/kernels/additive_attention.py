@@ -17,7 +17,7 @@ Summing it by source needs no product for each edge either: h[j] multiplies a se
 from typing import Any
 
 from gnn_impls.backends.fused_cpu.jit.functions import exp, full, head_sums
-from gnn_impls.backends.fused_cpu.jit.rows import Run, tiles
+from gnn_impls.backends.fused_cpu.jit.rows import tiles
 from gnn_impls.backends.fused_cpu.jit.values import where
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
 from gnn_impls.backends.fused_cpu.kernels.attention import (
@@ -128,8 +128,8 @@ def target_gradients(
 
 def source_gradients(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any, edge_ids: Any,
-    slope: float, dropout: Any, misses_cache: int, weights: Any, sloped: Any, grad_source_score: Any,
-    h: Any, source_score: Any, edge_score: Any, att_src: Any, att_dst: Any,
+    slope: float, dropout: Any, misses_cache: int, weights: Any, sloped: Any,
+    grad_source_score: Any, h: Any, source_score: Any, edge_score: Any, att_src: Any, att_dst: Any,
     grad: Any, targets: Any, grad_target_score: Any,
     grad_h: Any, grad_att: Any, grad_edge_score: Any,
 ) -> None:
