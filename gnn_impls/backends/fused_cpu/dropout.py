@@ -7,7 +7,7 @@ from gnn_impls.backends.fused_cpu.kernels.dropout import ROW, drop_values
 
 
 def described(seed: int, p: float) -> tuple[int, int, float]:
-    return seed, round(p * 2**31), 1 / (1 - p) if p < 1 else 0.0
+    return seed, round(p * 2**31), 1 / (1 - float(p)) if p < 1 else 0.0
 
 
 def dropped(x: Tensor, seed: int, p: float) -> Tensor:

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from gnn_impls import GATConv, GCNConv, Graph
-from gnn_impls.backends.fused_cpu.equal import equal
+from gnn_impls.backends.fused_cpu.equal import BLOCK, equal
 from gnn_impls.backends.fused_cpu.floor import read_rows
 from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, LAST
 from gnn_impls.backends.fused_cpu.linear import multiply, outer
@@ -117,13 +117,26 @@ def test_heads_and_edges_are_dropped_independently():
     assert (with_next_edge.T.corrcoef() - torch.eye(70)).abs().max() < 0.04
 
 
-def test_equal_sees_a_change_anywhere():
-    edges = torch.randint(1000, (2, 100_003))
-    assert equal(edges, edges.clone())
-    for place in (0, 77_777, edges.numel() - 1):
-        changed = edges.clone()
-        changed.view(-1)[place] += 1
-        assert not equal(edges, changed)
+@pytest.mark.parametrize(
+    "form", [torch.clone, torch.Tensor.int, lambda edges: edges.T.contiguous().T]
+)
+def test_equal_sees_a_change_anywhere(form):
+    kept = torch.randint(1000, (2, 100_003))
+    assert equal(form(kept), kept)
+    for place in ((0, 0), (0, 77_777), (1, -1)):
+        changed = form(kept)
+        changed[place] += 1
+        assert not equal(changed, kept)
+    for moved in (kept.flip(0), kept.roll(1, 1), kept.roll(BLOCK, 1)):
+        assert not equal(form(moved), kept)
+
+
+def test_equal_sees_the_upper_half_of_an_index():
+    kept = torch.randint(1000, (2, BLOCK // 2))
+    for bit in (32, 63):
+        changed = kept.clone()
+        changed[1, 5] ^= torch.tensor(1) << bit
+        assert not equal(changed, kept)
 
 
 @pytest.mark.parametrize("by_source", [False, True])

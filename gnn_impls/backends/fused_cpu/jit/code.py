@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+import sys
 import threading
 from collections.abc import Callable
 
@@ -12,6 +13,10 @@ from gnn_impls.backends.fused_cpu.jit.processor import CPU
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
+
+# The small code model reads a constant in one instruction. It needs llvmlite's memory manager,
+# which keeps constants near their code. Other systems get llvmlite's defaults, which differ.
+_NEAR = {"reloc": "pic", "codemodel": "small"} if sys.platform == "linux" else {}
 
 _lock = threading.RLock()
 _numbers = itertools.count()
@@ -89,9 +94,7 @@ def build(name: str, write: Callable[[], object]) -> int:
 
 
 def _new_machine(triple: str, cpu: str, features: str) -> llvm.TargetMachine:
-    return llvm.Target.from_triple(triple).create_target_machine(
-        cpu, features, reloc="pic", codemodel="small", jit=True
-    )
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, jit=True, **_NEAR)
 
 
 target_machine = functools.cache(_new_machine)
@@ -100,5 +103,5 @@ target_machine = functools.cache(_new_machine)
 @functools.cache
 def _engine() -> llvm.ExecutionEngine:
     llvm.check_jit_execution()
-    # llvmlite's memory manager keeps constants near their code, as the small code model needs.
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(*CPU.target), True)
+    machine = _new_machine(*CPU.target)  # the engine takes it over
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, bool(_NEAR) or None)
