@@ -13,7 +13,7 @@ EXAMPLES = """\
 examples:
   gnn-bench info my_graph.csv
   gnn-bench info edge_index.pt --model gat --heads 4 --out-channels 64
-  gnn-bench info votes.tsv --source voter --target candidate --json"""
+  gnn-bench info ratings.csv --source user --target film --bipartite --json"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -24,6 +24,12 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(FORMATS)} (default: told from the file)",
     )
     group.add_argument("--undirected", action="store_true", help="add the reverse of each edge")
+    group.add_argument(
+        "--bipartite",
+        action=argparse.BooleanOptionalAction,
+        help="whether sources and targets number different things, such as users and items",
+    )
+    group.add_argument("--part", metavar="NAME", help="the sheet, array or MATLAB variable to read")
     group.add_argument("--ignore-weights", action="store_true", help="read the edges alone")
     for end in ("source", "target", "weight"):
         group.add_argument(f"--{end}", metavar="COLUMN", help=f"the {end}'s name, or number from 1")

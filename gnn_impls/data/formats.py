@@ -13,4 +13,5 @@ FORMATS = (
     "graphml",
     "gml",
     "gexf",
+    "node_link",
 )

@@ -1,23 +1,19 @@
 """Which of an edge list's columns are the source, the target and the weight."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .comments import Comments
-from .fit import FEW_COLUMNS
-from .layout import Layout, role_of
+from .layout import Layout
+from .names import kind_of, role_of
 from .options import ReadOptions
-from .rows import FRACTION, OTHER_FORMATS, decimal_mark, is_number
+from .rows import FRACTION, SAY_THE_LAYOUT, decimal_mark, is_number
 
-_ROW_NAMES = re.compile(r"|id|index|edge[ _]?id|unnamed: 0", re.I)
+_ROW_NAMES = re.compile(r"|index|edge[ _]?id|unnamed: 0", re.I)
 _TIMESTAMP = re.compile(r"\d{9,}(\.\d*)?")
-_PAIRED_NAMES = re.compile(r"(.+)1\n\1[2]|(.+)a\n\2b", re.I)
-_NAME_THE_ENDS = "name the columns with --source and --target"
-_NAME_THE_WEIGHTS = "pass --weight with a column's number, or --ignore-weights"
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     source: int
     target: int
     weight: int | None
@@ -40,10 +36,16 @@ def choose_columns(layout: Layout, comments: Comments, options: ReadOptions) -> 
 
     if missing := [role for role in ("source", "target") if role not in chosen]:
         spare = _free(layout, chosen)
-        chosen |= zip(missing, _ends_by_position(layout, spare, missing, options), strict=False)
+        if layout.header:
+            spare = _ends_under_a_header(layout, spare, len(missing))
+        elif not comments.konect_kind:
+            _check_first_columns(layout, chosen)
+        if len(spare) < len(missing):
+            raise ValueError(f"no column is left for the {missing[-1]}. {SAY_THE_LAYOUT}")
+        chosen |= zip(missing, spare, strict=False)
     if options.ignore_weights:
         chosen.pop("weight", None)
-    elif "weight" not in chosen and not layout.has_names:
+    elif "weight" not in chosen and not layout.header:
         chosen |= _weight_by_position(layout, _free(layout, chosen), comments)
     elif "weight" in chosen and not options.weight and not layout.values(chosen["weight"]):
         raise ValueError(f"{layout.sample[0]} has no weight; pass --ignore-weights to go without")
@@ -55,10 +57,8 @@ def choose_columns(layout: Layout, comments: Comments, options: ReadOptions) -> 
     weight = chosen.get("weight")
     weights = [] if weight is None else [(row, row.cell(weight)) for row in layout.sample]
     decimal = (options.decimal or decimal_mark(weights, layout.separator)) if weights else "."
-    ignored = _free(layout, chosen)
-    return Columns(
-        chosen["source"], chosen["target"], weight, decimal, chosen.get("direction"), ignored
-    )
+    direction, ignored = chosen.get("direction"), _free(layout, chosen)
+    return Columns(chosen["source"], chosen["target"], weight, decimal, direction, ignored)
 
 
 def _free(layout: Layout, chosen: dict[str, int]) -> list[int]:
@@ -88,58 +88,31 @@ def _flagged(layout: Layout, role: str, flag: str) -> int:
     return named[0]
 
 
-def _ends_by_position(
-    layout: Layout, spare: list[int], missing: list[str], options: ReadOptions
-) -> list[int]:
-    if layout.has_names and len(spare) > len(missing):
-        # Beside columns of its own kind, `id` may be the node whose neighbours they are.
-        is_node = spare[0] == 0 and layout.name(0).casefold() == "id" and len(missing) == 2
-        is_node = is_node and _has_numbers(layout, 0) == _has_numbers(layout, spare[1])
-        listed = _listed(layout, spare)
-        spare = [i for i in spare if not _ROW_NAMES.fullmatch(layout.name(i)) or i > 0]
-        is_clear = _ends_with_kinds(layout, spare, missing) or _starts_with_a_pair(
-            layout, spare, missing
-        )
-        if is_node or (len(spare) > len(missing) and not is_clear):
-            raise ValueError(
-                f"cannot tell which of {listed} are the edge's ends; "
-                f"{_NAME_THE_ENDS}, and any weights with --weight; {OTHER_FORMATS}"
-            )
-    if len(spare) < len(missing):
-        raise ValueError(f"no column is left for the {missing[-1]}; {_NAME_THE_ENDS}")
-    if len(spare) > 2 and not layout.has_names and not (options.source or options.target):
-        advice = f"{_NAME_THE_ENDS}; {OTHER_FORMATS}"
-        if _is_wider_than_long(layout):
-            raise ValueError(
-                f"with {layout.width:,} columns, this looks like a matrix or an edge_index that "
-                "is cut or damaged: --format matrix or edge_index says where. If each row is one "
-                f"edge, {_NAME_THE_ENDS}"
-            )
-        if _counts_rows(layout):
-            raise ValueError(f"column 1 may be row numbers or nodes; {advice}")
-        if any(FRACTION.fullmatch(value) for value in layout.values(0) + layout.values(1)):
-            raise ValueError(f"column 1 or 2 has fractions, so may be weights; {advice}")
-    return spare
+def _ends_under_a_header(layout: Layout, spare: list[int], missing: int) -> list[int]:
+    """All that an index leaves, or else a leading pair such as protein1 and protein2."""
+    if len(spare) > missing and spare[0] == 0 and _ROW_NAMES.fullmatch(layout.name(0)):
+        spare = spare[1:]
+    kinds = [kind_of(layout.name(i)) for i in spare]
+    is_pair = missing == 2 and len(set(kinds[:2])) == 1 and len(set(kinds)) == len(kinds) - 1
+    if is_pair or len(spare) <= missing:
+        return spare
+    raise ValueError(f"cannot tell which of {_listed(layout, spare)} are nodes. {SAY_THE_LAYOUT}")
 
 
-def _ends_with_kinds(layout: Layout, spare: list[int], missing: list[str]) -> bool:
-    """Numbers, then only text with fewer values than they have. In triples, it has more."""
-    ends, others = spare[: len(missing)], spare[len(missing) :]
-    nodes = len(set(layout.values(ends[-1])))
-    numeric = [i for i in spare if _has_numbers(layout, i)]
-    return numeric == ends and all(len(set(layout.values(i))) < nodes for i in others)
-
-
-def _starts_with_a_pair(layout: Layout, spare: list[int], missing: list[str]) -> bool:
-    """Such as protein1 and protein2, or gene_a and gene_b, but not the first two of V1, V2, V3."""
-    names = [layout.name(i) for i in spare]
-    is_pair = len(missing) == 2 and _PAIRED_NAMES.fullmatch("\n".join(names[:2])) is not None
-    return is_pair and not any(name[:-1] == names[0][:-1] for name in names[2:])
-
-
-def _is_wider_than_long(layout: Layout) -> bool:
-    numbers = sum(map(is_number, layout.sample[-1].cells))
-    return numbers > FEW_COLUMNS and len(layout.sample) <= layout.width + 1
+def _check_first_columns(layout: Layout, chosen: dict[str, int]) -> None:
+    """With no header, the ends are the first two columns only if little else could be."""
+    spare = _free(layout, chosen)
+    if len(spare) + len(chosen.keys() - {"weight"}) <= 2:
+        return
+    if chosen.get("weight") != 2 and any(_has_numbers(layout, i) for i in spare if i > 2):
+        doubt = f"cannot tell which of {layout.width:,} columns are nodes"
+    elif _counts_rows(layout) and 0 in spare:
+        doubt = "column 1 may be row numbers or nodes"
+    elif any(FRACTION.fullmatch(value) for i in spare[:2] if i < 2 for value in layout.values(i)):
+        doubt = "column 1 or 2 has fractions, so may be weights"
+    else:
+        return
+    raise ValueError(f"{doubt}. {SAY_THE_LAYOUT}")
 
 
 def _counts_rows(layout: Layout) -> bool:
@@ -149,7 +122,7 @@ def _counts_rows(layout: Layout) -> bool:
         return False
     following = layout.values(1) + layout.values(2)
     # A short weighted path counts up too. R leaves its row names out of the header.
-    from_r = bool(layout.titles) and len(layout.titles[-1].cells) == layout.width - 1
+    from_r = any(len(r.cells) == layout.width - 1 and not r.is_numeric for r in layout.titles)
     from_pandas = count >= 10 and layout.separator != " "
     numbers = (from_r or from_pandas) and all(map(str.isdecimal, following))
     return numbers or not any(map(is_number, following))
@@ -165,9 +138,8 @@ def _weight_by_position(layout: Layout, spare: list[int], comments: Comments) ->
         return {"weight": 2}  # Column 4 is a time.
     elif numeric != [2]:
         doubt = f"cannot tell whether the weights are in {_listed(layout, numeric)}"
-        raise ValueError(f"{doubt}; {OTHER_FORMATS}; if it is, {_NAME_THE_WEIGHTS}")
     elif all(_TIMESTAMP.fullmatch(value) for value in layout.values(2)):
         doubt = "column 3 may be times or weights"
     else:
         return {"weight": 2}
-    raise ValueError(f"{doubt}; {_NAME_THE_WEIGHTS}")
+    raise ValueError(f"{doubt}. {SAY_THE_LAYOUT}")

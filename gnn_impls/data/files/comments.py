@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .content import line_at
 
@@ -12,16 +12,17 @@ COMMENT_LINE = re.compile(rb"[ \t]*" + _COMMENT)
 _LEADING = re.compile(rb"(?:[ \t]*(?:%s)?\n)*+" % _COMMENT)
 _WHOLE_LINE = re.compile(b"\n" + COMMENT_LINE.pattern)
 _AFTER_NUMBERS = re.compile(rb"(\n\d++[ \t,;]++\d[-+\d.eE \t,;]*+)(?<=[ \t])#.*")
-_KONECT = re.compile(rb"\s*% *(sym|asym|bip)[ \t]+(\w+)[ \t]*\n(?:% *(\d+) +\d+ +\d+[ \t]*\n)?")
-_SNAP_COUNTS = re.compile(rb"# Nodes: \d+,? Edges: (\d+)")
+_KONECT = re.compile(rb"\s*% *(sym|asym|bip)[ \t]+(\w+)[ \t]*\n")
+_KONECT_COUNTS = re.compile(rb"%[ \t]*(?P<edges>\d+)[ \t]+(?P<nodes>\d+[ \t]+\d+)[ \t]*\n")
+_SNAP_COUNTS = re.compile(rb"# Nodes: (?P<nodes>\d+),? Edges: (?P<edges>\d+)")
 
 
-@dataclass(frozen=True)
-class Comments:
+class Comments(NamedTuple):
     leading: bytes  # the block at the top of the file
     konect_kind: str | None  # sym, asym or bip
     konect_weights: str | None
     promised_edges: int
+    promised_nodes: list[int]  # of the sources and of the targets
     promise_line: int
 
 
@@ -34,13 +35,14 @@ def split_comments(text: bytes) -> tuple[Comments, bytes]:
         text = leading + (_AFTER_NUMBERS.sub(rb"\1", body) if has_hash else body)[1:]
 
     kind = weights = None
-    if promise := _KONECT.match(leading):
-        kind, weights, count = promise[1].decode(), promise[2].decode(), promise[3]
-    else:
-        promise = _SNAP_COUNTS.search(leading)
-        count = promise[1] if promise else None
-    line = line_at(leading, promise.end() - 1) if promise else 0
-    return Comments(leading, kind, weights, int(count or 0), line), text
+    if konect := _KONECT.match(leading):
+        kind, weights = konect[1].decode(), konect[2].decode()
+    counts = _KONECT_COUNTS.match(leading, konect.end()) if konect else _SNAP_COUNTS.search(leading)
+    if not counts:
+        return Comments(leading, kind, weights, 0, [0, 0], 0), text
+    nodes = [int(count) for count in counts["nodes"].split()]
+    line = line_at(leading, counts.start())
+    return Comments(leading, kind, weights, int(counts["edges"]), nodes, line), text
 
 
 def check_hidden_rows(text: bytes, names: Iterable[str]) -> None:

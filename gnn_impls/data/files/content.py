@@ -1,18 +1,20 @@
 """A file's unpacked bytes, and those bytes as text or XML."""
 
 import gzip
+import io
 import os
 import re
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from xml.etree import ElementTree
 
 from .limits import MAX_CELL_BYTES, OverLimit, check_size
 
 CELL_BREAKS = b"\n\t ,;|"
+_ODD_SPACE = re.compile(r"(?<=\S)([^\S\0-\x7f])++(?=\S)")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -30,6 +32,12 @@ def read_bytes(path: Path) -> bytes:
                 check_size(unpacked.tell(), file.tell())
             unpacked.seek(0)
             return unpacked.read()
+
+
+def check_archive(data: bytes) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    check_size(sum(member.file_size for member in archive.infolist()), len(data))
+    return archive
 
 
 def plain_text(data: bytes) -> bytes:
@@ -56,26 +64,20 @@ def check_stretches(text: bytes, breaks: bytes, limit: int, what: str) -> None:
         start = last + 1
 
 
-def check_quoted_cells(text: bytes, first_row: int) -> None:
-    """A cell in quotes can hold line ends and separators, so `check_stretches` misses it."""
-    quote = text.find(b'"', first_row)
-    while 0 <= quote < len(text) - MAX_CELL_BYTES:
-        later = text.rfind(b'"', quote + 1, quote + MAX_CELL_BYTES + 2)
-        starts_a_cell = quote == 0 or text[quote - 1] in CELL_BREAKS
-        if later < 0 and starts_a_cell and text.count(b'"', first_row, quote) % 2 == 0:
-            raise OverLimit(
-                f"line {line_at(text, quote)} opens a quote that is not closed within "
-                f"{MAX_CELL_BYTES:,} bytes, the limit for a cell"
-            )
-        quote = later if later >= 0 else text.find(b'"', quote + 1)
+def check_spaces(text: bytes, first_row: int) -> None:
+    """Between spaces, one that only looks like them may be a separator or part of a name."""
+    if not text.isascii() and (odd := _ODD_SPACE.search(text[first_row:].decode())):
+        line = line_at(text, first_row) + odd.string.count("\n", 0, odd.start())
+        raise ValueError(
+            f"line {line} has a no-break space or the like ({odd[1]!r}); "
+            "replace it with a plain space, or separate the names by tabs"
+        )
 
 
-def parse_xml(data: bytes, kind: str) -> ElementTree.Element:
+def check_xml(data: bytes) -> None:
     if b"<!ENTITY" in data:
         raise ValueError("XML entities are not read, since they can unpack to any size")
     check_stretches(data, b"<", MAX_CELL_BYTES, "an element")
-    with parsing(kind):
-        return ElementTree.fromstring(data)
 
 
 @contextmanager
@@ -84,8 +86,7 @@ def parsing(kind: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except MemoryError:
+    except (MemoryError, OverLimit):
         raise
     except Exception as error:
-        cause = re.sub(r"at \((\d+), \d+\)", r"at line \1", str(error))
-        raise ValueError(f"this is not valid {kind}: {cause[:300]}") from error
+        raise ValueError(f"this is not valid {kind}: {str(error)[:300]}") from error

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from .content import line_at
-from .edges import Edges
+from .edges import Edges, weight_notes
 from .limits import check_counts
 from .node_ids import node_positions
 from .options import ReadOptions
@@ -49,6 +49,6 @@ def read_dimacs(text: bytes, options: ReadOptions) -> Edges:
             f"line {start}: the header promises {promised:,} edges, but the file has {len(rows):,}"
         )
     weight = rows[:, 2] if weighted and not options.ignore_weights else None
-    notes = ["DIMACS", f"weight: {'none' if weight is None else 'the last number'}"]
+    notes = ["DIMACS", *weight_notes(None if weight is None else "the last number")]
     labels = range(1, nodes + 1)
     return Edges(node_positions(rows[:, :2].T, labels), weight, labels, notes, letter != b"a")

@@ -7,23 +7,22 @@ import pandas as pd
 
 from .columns import Columns, choose_columns
 from .comments import SPREADSHEET_ERRORS, Comments, check_hidden_rows, split_comments
-from .content import check_quoted_cells, check_stretches, line_at
-from .doubts import check_passed_over, doubt_first_row
-from .edges import Edges
+from .content import check_stretches, line_at
+from .doubts import doubt_columns, doubt_first_row, doubt_one_kind
+from .edges import ONE_SET, Edges, Sides, weight_notes
 from .layout import Layout, find_layout
 from .limits import MAX_LINE_BYTES
-from .node_ids import number_nodes
+from .node_ids import number_nodes, own_nodes
 from .options import ReadOptions
-from .rows import HEADER_OR_EDGE, OTHER_FORMATS, SEPARATORS, is_number, read_rows
+from .rows import SAY_THE_LAYOUT, SEPARATORS, read_rows
 from .table import Table
 
 _NETWORKX_ROW = re.compile(rb"[^\n{]+?([\t,;|] ?| )\{('.*)?\}$", re.M)
 
 
 def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
-    check_stretches(text, b"\n", MAX_LINE_BYTES, f"a row of an edge list; {OTHER_FORMATS}")
+    check_stretches(text, b"\n", MAX_LINE_BYTES, "a row")
     comments, body = split_comments(text)
-    check_quoted_cells(body, len(comments.leading))
     marks = list(SEPARATORS)
     if networkx := _NETWORKX_ROW.match(body, len(comments.leading)):
         body = _flatten_attributes(body, networkx.start(), networkx[1])
@@ -34,22 +33,35 @@ def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
     ids, frame = table.parse()
     index, labels = number_nodes(ids)
     notes = _describe(layout, columns, comments)
-    if layout.header is None and options.header is None and not comments.konect_kind:
-        notes += doubt_first_row(table, index, labels)
     if isinstance(labels[0], str):
-        _check_names(table, index, labels, text, options)
-        notes += _describe_names(labels)
+        _check_names(table, index, labels, text)
+        # A few names among numbers may be damaged cells, so they are worth a look.
+        names = [label for label in labels if not (label.isascii() and label.isdecimal())]
+        if 0 < len(names) < len(labels):
+            notes.append(f"ids mix numbers with names, such as {names[0][:40]!r}")
     if not comments.konect_kind:
-        check_passed_over(table, frame, index, labels, options)
+        if layout.header is None and options.header is None:
+            doubt_first_row(table, index, labels)
+        doubt_columns(table, frame, index, labels, options)
+    if options.bipartite is None:
+        doubt_one_kind([layout.name(columns.source), layout.name(columns.target)], index, labels)
     weight = None if columns.weight is None else _weights(table, frame[columns.weight])
     _check_complete(table, frame, comments)
 
     undirected: bool | np.ndarray = comments.konect_kind == "sym"
     if columns.direction is not None:
         undirected = _undirected_rows(table, frame[columns.direction])
-    if comments.konect_kind == "bip":
-        index, labels = _separate_sides(index, labels)
-    return Edges(index, weight, labels, notes, undirected)
+    is_bip = comments.konect_kind == "bip"
+    if is_bip if options.bipartite is None else options.bipartite:
+        # KONECT counts the sides in the order of its columns.
+        counts = comments.promised_nodes[:: 1 if columns.source < columns.target else -1]
+        sources, left = own_nodes(index[0], labels, counts[0] * is_bip)
+        targets, right = own_nodes(index[1], labels, counts[-1] * is_bip)
+        return Edges(np.stack([sources, targets]), weight, Sides(left, right), notes, undirected)
+    if (declared := max(comments.promised_nodes)) > len(labels):
+        index, labels = own_nodes(index, labels, declared)
+        notes.append(f"nodes: as line {comments.promise_line} declares")
+    return Edges(index, weight, labels, [*notes, ONE_SET], undirected)
 
 
 def _flatten_attributes(text: bytes, start: int, gap: bytes) -> bytes:
@@ -66,25 +78,20 @@ def _flatten_attributes(text: bytes, start: int, gap: bytes) -> bytes:
     return re.sub(re.escape(gap) + rb"\{.*\}", gap + b"1" if weighted else b"", text)
 
 
-def _check_names(
-    table: Table, index: np.ndarray, labels: np.ndarray, text: bytes, options: ReadOptions
-) -> None:
+def _check_names(table: Table, index: np.ndarray, labels: np.ndarray, text: bytes) -> None:
     """Any text passes for a name, so look for rows that were never meant as edges."""
     layout, ends = table.layout, [table.columns.source, table.columns.target]
+    needs = f"a source and a target, and the file's separator is {SEPARATORS[layout.separator]}"
     for bad, cause in [
-        (labels == "", f"is cut: it needs a source and a target; {OTHER_FORMATS}"),
+        (labels == "", f"is cut: it needs {needs}. {SAY_THE_LAYOUT}"),
         (np.array(["\n" in label for label in labels]), "opens a quote that it does not close"),
         (pd.Index(labels).isin(SPREADSHEET_ERRORS), "has a spreadsheet's error for a node"),
     ]:
         if bad.any():
             table.refuse_first(bad[index].any(axis=0), cause)
-    if layout.has_names:
+    if layout.header:
         source, target = (labels == layout.name(column) for column in ends)
         table.refuse_first(source[index[0]] & target[index[1]], "repeats the header")
-    elif options.header is None and not any(map(is_number, layout.sample[0].cells)):
-        seen_again = np.isin(index[:, 1:], index[:, 0]).any()
-        if not seen_again:
-            raise ValueError(f"{layout.sample[0]} {HEADER_OR_EDGE}")
     check_hidden_rows(text, labels)
 
 
@@ -125,46 +132,28 @@ def _check_complete(table: Table, frame: pd.DataFrame, comments: Comments) -> No
 
 
 def _undirected_rows(table: Table, column: pd.Series) -> np.ndarray:
-    codes, kinds = pd.factorize(column)
-    kinds = np.array([str(kind).strip().casefold() for kind in kinds])
-    known = np.isin(kinds, ["directed", "undirected", ""])
-    table.refuse_first(~known[codes], "has a Type that is neither Directed nor Undirected")
-    return (kinds == "undirected")[codes]
-
-
-def _separate_sides(index: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In a bipartite KONECT file, each side counts its nodes from 1."""
-    index, nodes = number_nodes(index + np.array([[0], [len(labels)]]))
-    sides, ids = np.divmod(nodes, len(labels))
-    names = [f"{('left', 'right')[side]} {i}" for side, i in zip(sides, labels[ids], strict=True)]
-    return index, np.array(names, dtype=object)
+    kinds = column.astype(str).str.strip().str.lower()
+    known = kinds.isin(["directed", "undirected", ""]).to_numpy()
+    table.refuse_first(~known, "has a Type that is neither Directed nor Undirected")
+    return (kinds == "undirected").to_numpy()
 
 
 def _describe(layout: Layout, columns: Columns, comments: Comments) -> list[str]:
     kind = f"KONECT {comments.konect_kind} edge list" if comments.konect_kind else "edge list"
-    weight = "none" if columns.weight is None else layout.describe(columns.weight)
+    weight = None if columns.weight is None else layout.describe(columns.weight)
+    (source, target), header = map(layout.describe, columns[:2]), layout.header
     notes = [
-        f"{kind} separated by {SEPARATORS[layout.separator]}",
-        f"header on line {layout.header.line}" if layout.header else "no header",
-        f"source: {layout.describe(columns.source)}, target: {layout.describe(columns.target)}, "
-        f"weight: {weight}",
+        f"{kind} separated by {SEPARATORS[layout.separator]} (--format)",
+        f"header on line {header.line} (--no-header)" if header else "no header (--header)",
+        f"source: {source}, target: {target} (--source, --target)",
+        *weight_notes(weight, [layout.describe(column) for column in columns.ignored]),
     ]
     if columns.decimal == ",":
-        notes.append("decimal commas")
+        notes.append("decimal commas (--decimal)")
     if columns.direction is not None:
         notes.append(f"direction: {layout.describe(columns.direction)}")
-    if columns.ignored:
-        notes.append("ignored: " + ", ".join(map(layout.describe, columns.ignored)))
     if layout.titles:
-        notes.append("skipped as a title: " + ", ".join(map(str, layout.titles)))
+        notes.append("skipped: " + ", ".join(map(str, layout.titles)))
     if b"undirected" in comments.leading.lower():
-        notes.append("a comment says 'undirected', which takes effect only with --undirected")
+        notes.append("a comment says 'undirected', which only the flag makes so")
     return notes
-
-
-def _describe_names(labels: np.ndarray) -> list[str]:
-    """A few names among numbers may be damaged cells, so they are worth a look."""
-    names = [label for label in labels if not (label.isascii() and label.isdecimal())]
-    if names and len(names) < len(labels):
-        return [f"ids mix numbers with names, such as {names[0][:40]!r} ({len(names):,} in all)"]
-    return []

@@ -2,15 +2,14 @@
 
 import io
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import scipy.io
 import scipy.sparse
 
 from .content import line_at
-from .edges import Edges, Labels
+from .edges import Edges, Sides, weight_notes
 from .limits import check_counts
 from .options import ReadOptions
 from .rows import REAL
@@ -32,7 +31,7 @@ def read_matrix_market(text: bytes, options: ReadOptions) -> Edges:
         rows, columns, entries, storage, field, symmetry = scipy.io.mminfo(io.BytesIO(text))
     except (ValueError, OverflowError) as error:
         raise ValueError(f"the Matrix Market banner or size line is wrong: {error}") from error
-    _check_shape((rows, columns))
+    check_shape((rows, columns), options)
     check_counts(edges=entries)
     if field == "complex":
         raise ValueError("the matrix is complex, and weights must be real")
@@ -45,7 +44,7 @@ def read_matrix_market(text: bytes, options: ReadOptions) -> Edges:
         raise ValueError(str(error).replace("Line", "line")) from error
     if field == "pattern":
         matrix.data = matrix.data.astype(bool)
-    return _edges(matrix, range(1, rows + 1), f"Matrix Market, {field} {symmetry}", options)
+    return matrix_edges(matrix, f"Matrix Market, {field} {symmetry}", options, first=1)
 
 
 def _uncomment_size(text: bytes) -> bytes:
@@ -79,42 +78,51 @@ def _check_entries(text: bytes, promised: int, storage: str, field: str) -> None
         )
 
 
-def sparse_edges(matrix: Any, options: ReadOptions) -> Edges:
-    """From a SciPy matrix whose arrays were read from a file, and so may be anything."""
-    _check_shape(matrix.shape)
-    check_counts(edges=matrix.data.size)
-    if hasattr(matrix, "indptr"):
-        # SciPy's conversions trust these arrays, and write out of bounds if they are wrong.
-        matrix.check_format(full_check=True)
-        if (np.diff(matrix.indptr) < 0).any():
-            raise ValueError("indptr must be a non-decreasing sequence")
-    check_real(matrix.dtype, "the matrix")
-    return _edges(matrix.tocoo(), range(matrix.shape[0]), f"npz, {matrix.format} matrix", options)
-
-
-def dense_edges(
-    rows: Iterable[np.ndarray], labels: Labels, kind: str, options: ReadOptions
+def matrix_edges(
+    matrix: scipy.sparse.sparray | np.ndarray,
+    kind: str,
+    options: ReadOptions,
+    first: int = 0,  # the number of the first node
+    names: Sequence[str] = (),
 ) -> Edges:
-    """An edge for each entry that is not zero. A matrix of zeros and ones has no weights."""
+    """A sparse matrix's arrays were read from a file, and so may be anything."""
+    options.refuse_columns("a matrix")
+    check_shape(matrix.shape, options)
+    check_real(matrix.dtype, "the matrix")
+    stored = nonzero_entries(matrix, matrix.shape[1]) if isinstance(matrix, np.ndarray) else matrix
+    check_counts(edges=stored.data.size)
+    if hasattr(stored, "indptr"):
+        # SciPy's conversions trust these arrays, and write out of bounds if they are wrong.
+        stored.check_format(full_check=True)
+        if (np.diff(stored.indptr) < 0).any():
+            raise ValueError("indptr must be a non-decreasing sequence")
+    entries = stored.tocoo()
+    weight = entries.data if entries.dtype != bool and not options.ignore_weights else None
+    left, right = (
+        np.array(names, object) if names else range(first, first + n) for n in matrix.shape
+    )
+    notes = [kind, "source: row, target: column", *weight_notes(weight is not None and "value")]
+    return Edges(
+        np.stack(entries.coords), weight, Sides(left, right) if options.bipartite else left, notes
+    )
+
+
+def nonzero_entries(rows: Iterable[np.ndarray], columns: int) -> scipy.sparse.csr_array:
+    """Of a dense matrix. One of zeros and ones becomes boolean, since it has no weights."""
     targets, values, ends = [np.empty(0, np.int64)], [np.empty(0)], [0]
-    for label, row in zip(labels, rows, strict=True):
+    for row in rows:
         if not np.isfinite(row).all():  # It could mean no edge, so --ignore-weights is no cure.
             raise ValueError(
-                f"the entry {label} -> {labels[np.isfinite(row).argmin()]} is not a finite "
-                "number; write 0 where there is no edge"
+                f"row {len(ends)}, column {np.isfinite(row).argmin() + 1} of the matrix is not a "
+                "finite number; write 0 where there is no edge"
             )
         targets.append(np.flatnonzero(row))
         values.append(row[targets[-1]])
         ends.append(ends[-1] + len(targets[-1]))
         check_counts(edges=ends[-1])
     weight = np.concatenate(values)
-    entries = (
-        weight.astype(bool) if (weight == 1).all() else weight,
-        np.concatenate(targets),
-        ends,
-    )
-    matrix = scipy.sparse.csr_array(entries, shape=(len(labels), len(labels)))
-    return _edges(matrix.tocoo(), labels, kind, options)
+    weight = weight.astype(bool) if (weight == 1).all() else weight
+    return scipy.sparse.csr_array((weight, np.concatenate(targets), ends), (len(ends) - 1, columns))
 
 
 def check_real(dtype: np.dtype, what: str) -> None:
@@ -122,15 +130,10 @@ def check_real(dtype: np.dtype, what: str) -> None:
         raise ValueError(f"{what} holds {dtype}, and must hold real numbers")
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2 or shape[0] != shape[1]:
-        size = " × ".join(map(str, shape))
-        raise ValueError(f"the matrix is {size}, not square, so it is not a graph's adjacency")
-    check_counts(nodes=shape[0])
-
-
-def _edges(matrix: Any, labels: Labels, kind: str, options: ReadOptions) -> Edges:
-    options.refuse_columns("a matrix")
-    weighted = matrix.dtype != bool and not options.ignore_weights
-    notes = [kind, "source: row, target: column, weight: " + ("value" if weighted else "none")]
-    return Edges(np.stack(matrix.coords), matrix.data if weighted else None, labels, notes)
+def check_shape(shape: tuple[int, ...], options: ReadOptions) -> None:
+    if len(shape) != 2 or (shape[0] != shape[1] and not options.bipartite):
+        raise ValueError(
+            f"the matrix is {' × '.join(map(str, shape))}, not square, so it is not a graph's "
+            "adjacency; if it links two kinds of thing, like users and items, pass --bipartite"
+        )
+    check_counts(nodes=max(shape))

@@ -6,14 +6,14 @@ import re
 import numpy as np
 
 from .comments import COMMENT_LINE
-from .edges import Edges
+from .edges import Edges, weight_notes
 from .limits import check_counts
 from .node_ids import node_positions
 from .options import ReadOptions
 
 # Nodes, edges, flags for node sizes, node weights and edge weights, and weights per node.
 _HEADER = re.compile(rb"\s*(\d{1,18})\s+(\d{1,18})(?:\s+([01]{1,3})(?:\s+(\d{1,9}))?)?\s*")
-_OR_ELSE = "if the file is not METIS, name its format with --format"
+_OR_ELSE = "if the file is an edge list and not METIS, pass --format edge_list"
 
 
 def read_metis(text: bytes, options: ReadOptions) -> Edges:
@@ -46,7 +46,10 @@ def read_metis(text: bytes, options: ReadOptions) -> Edges:
     labels = range(1, nodes + 1)
     values = np.concatenate(rows)
     source = np.repeat(np.arange(len(rows) - 1), [len(row) // step for row in rows[1:]])
-    target = node_positions(values[::step], labels)
+    try:
+        target = node_positions(values[::step], labels)
+    except ValueError as error:
+        raise ValueError(f"{error}; {_OR_ELSE}") from error
     if 2 * promised not in (found, found + np.count_nonzero(source == target)):
         raise ValueError(
             f"line {start}: the header promises {promised:,} edges, each listed at both ends, "
@@ -55,7 +58,7 @@ def read_metis(text: bytes, options: ReadOptions) -> Edges:
     if not np.array_equal(np.sort(source * nodes + target), np.sort(target * nodes + source)):
         raise ValueError(f"not every edge is listed at both of its ends; {_OR_ELSE}")
     weight = values[1::2] if edge_weights and not options.ignore_weights else None
-    notes = ["METIS", f"weight: {'none' if weight is None else 'after each neighbour'}"]
+    notes = ["METIS (--format)", *weight_notes(None if weight is None else "after each neighbour")]
     if skipped:
         notes.append("ignored: the nodes' own sizes and weights")
     return Edges(np.stack([source, target]), weight, labels, notes)

@@ -1,19 +1,16 @@
-"""Formats with a row for each source and its targets: adjacency lists and Cytoscape's SIF.
-
-NetworkX's reader of adjacency lists knows no quotes, and takes a blank cell for a node.
-"""
+"""Adjacency lists and Cytoscape's SIF. NetworkX knows no quotes, and takes a blank for a node."""
 
 import re
-from collections.abc import Iterator
 from itertools import islice, takewhile
 
 import numpy as np
 
 from .comments import check_hidden_rows, split_comments
-from .content import line_at
-from .edges import Edges
+from .content import check_spaces, line_at
+from .doubts import doubt_one_kind
+from .edges import ONE_SET, Edges, Sides
 from .limits import check_counts
-from .node_ids import find_list_of_nodes, number_nodes
+from .node_ids import find_list_of_nodes, number_nodes, own_nodes
 from .options import ReadOptions
 from .rows import (
     FRACTION,
@@ -43,10 +40,7 @@ def read_adjacency_list(text: bytes, options: ReadOptions) -> Edges:
     separator = separator_in(*islice(filled_lines(rows), SAMPLE_ROWS))
     if all(map(_AFTER_SOURCE.match, filled_lines(rows))):  # as in `a: b, c` or `a -> b c`
         rows = _AFTER_SOURCE.sub(rb"\1" + separator.encode(), rows)
-    listed = _listed(comments.leading + rows, separator, options)
-    edges = _edges(
-        ((row, row.cells[1:]) for row in listed), text, "adjacency list", separator, options
-    )
+    header, listed = _listed(comments.leading + rows, separator, len(comments.leading), options)
     first_lines: dict[str, int] = {}
     for row in listed:
         if (line := first_lines.setdefault(row.cells[0], row.line)) != row.line:
@@ -54,18 +48,10 @@ def read_adjacency_list(text: bytes, options: ReadOptions) -> Edges:
                 f"{row} repeats the source of line {line}, so names may hold the separator; "
                 "give each node one row, with tabs between the names"
             )
-    return edges
+    return _edges(header, listed, text, "adjacency list", separator, options)
 
 
 def read_sif(text: bytes, options: ReadOptions) -> Edges:
-    def with_targets(row: Row) -> tuple[Row, list[str]]:
-        if len(row.cells) == 2:
-            raise ValueError(
-                f"{row} is cut: SIF has a source, the kind of edge, and targets; "
-                "if the file is not SIF, name its format with --format"
-            )
-        return row, row.cells[2:]
-
     comments, body = split_comments(text)
     separator = "\t" if any(b"\t" in line.strip() for line in filled_lines(body)) else " "
     if separator == "\t" and (spaced := _SPACED_ROW.search(body, len(comments.leading))):
@@ -73,13 +59,24 @@ def read_sif(text: bytes, options: ReadOptions) -> Edges:
             f"line {line_at(body, spaced.start())} is separated by spaces, but others by tabs; "
             "use tabs in every row, and put one after a lone node whose name has spaces"
         )
-    return _edges(
-        map(with_targets, _listed(body, separator, options)), text, "SIF", separator, options
-    )
+    _, listed = _listed(body, separator, len(comments.leading), options)
+    # Cytoscape ignores a repeat of a source, a kind of edge and a target.
+    seen: dict[tuple[str, ...], set[str]] = {}
+    for row in listed:
+        if len(row.cells) == 2:
+            raise ValueError(f"{row} is cut: SIF has a source, a kind of edge and targets")
+        earlier = seen.setdefault(tuple(row.cells[:2]), set())
+        row.cells[1:] = [cell for cell in dict.fromkeys(row.cells[2:]) if cell not in earlier]
+        earlier.update(row.cells[1:])
+    return _edges([], listed, text, "SIF", separator, options)
 
 
-def _listed(text: bytes, separator: str, options: ReadOptions) -> list[Row]:
-    """The rows below any header, without blank cells and the comments at their ends."""
+def _listed(
+    text: bytes, separator: str, start: int, options: ReadOptions
+) -> tuple[list[str], list[Row]]:
+    """Any header's names, and the rows without blank cells and the comments at their ends."""
+    if separator == " ":
+        check_spaces(text, start)
     rows: list[Row] = []
     count = 0
     for row in read_rows(text, separator):
@@ -89,32 +86,21 @@ def _listed(text: bytes, separator: str, options: ReadOptions) -> list[Row]:
         cells = [row.cells[0], *filter(None, takewhile("#".__ne__, row.cells[1:]))]
         rows.append(Row(row.line, cells))
         check_counts(edges=(count := count + len(cells) - 1))
-    if options.header is None and len(rows) > 1 and _stands_apart(rows[0], rows[1:]):
-        raise ValueError(f"{rows[0]} {HEADER_OR_EDGE}")
-    return rows[1:] if options.header else rows
-
-
-def _stands_apart(first: Row, below: list[Row]) -> bool:
-    """Whether the row is text that no other row mentions. A lone name among names is a node."""
-    names = set(first.cells)
-    if is_number(first.cells[0]) or (len(names) == 1 and not is_number(below[-1].cells[0])):
-        return False
-    return all(names.isdisjoint(row.cells) for row in below)
+    if options.header is None and len(rows) > 1 and not is_number(rows[0].cells[0]):
+        # Text that no other row mentions. A lone name among names is a node.
+        names = set(rows[0].cells)
+        is_node = len(names) == 1 and not is_number(rows[-1].cells[0])
+        if not is_node and all(names.isdisjoint(row.cells) for row in rows[1:]):
+            raise ValueError(f"{rows[0]} {HEADER_OR_EDGE}")
+    return (rows[0].cells, rows[1:]) if options.header and rows else ([], rows)
 
 
 def _edges(
-    listed: Iterator[tuple[Row, list[str]]],
-    text: bytes,
-    kind: str,
-    separator: str,
-    options: ReadOptions,
+    header: list[str], rows: list[Row], text: bytes, kind: str, separator: str, options: ReadOptions
 ) -> Edges:
     options.refuse_columns(kind)
-    sources, counts, targets = [], [], []
-    for row, cells in listed:
-        sources.append(row.cells[0])
-        counts.append(len(cells))
-        targets += cells
+    sources, counts = [row.cells[0] for row in rows], [len(row.cells) - 1 for row in rows]
+    targets = [cell for row in rows for cell in row.cells[1:]]
     if not targets:
         raise ValueError(f"the file has no edges, read as {kind} with {SEPARATORS[separator]}")
     (nodes,), labels = number_nodes(np.array([sources + targets], dtype=object))
@@ -122,10 +108,15 @@ def _edges(
         check_hidden_rows(text, labels)
         _check_targets(labels, set(sources))
     index = np.stack([np.repeat(nodes[: len(sources)], counts), nodes[len(sources) :]])
-    notes = [f"{kind} separated by {SEPARATORS[separator]}"]
-    if options.header is None and not (index == nodes[0]).any():
-        notes.append(f"{sources[0][:40]!r} is read as a node: if it is a title, pass --header")
-    return Edges(index, None, labels, notes)
+    notes = [f"{kind} separated by {SEPARATORS[separator]} (--format)"]
+    notes.append("header skipped (--no-header)" if options.header else "no header (--header)")
+    if options.bipartite:
+        own, left = own_nodes(nodes[: len(sources)], labels)
+        listed, right = own_nodes(index[1], labels)
+        return Edges(np.stack([np.repeat(own, counts), listed]), None, Sides(left, right), notes)
+    if options.bipartite is None:
+        doubt_one_kind(header[:2], index, labels)
+    return Edges(index, None, labels, [*notes, ONE_SET])
 
 
 def _check_targets(labels: np.ndarray, sources: set[str]) -> None:

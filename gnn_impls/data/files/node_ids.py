@@ -6,10 +6,10 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
+from .limits import check_counts
+
 # 7, 7.0 and 7e+00 are one node. 007 is a name.
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,39})(\.0*)?|-?\d(\.\d{1,40}[eE][-+]?|[eE][-+])\d\d?", re.A)
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
-_BLOCK = 2**16
 
 
 def number_nodes(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -17,48 +17,41 @@ def number_nodes(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if ids.dtype == object:
         return _number_names(ids)
     if ids.min() < 0 or ids.max() >= 4 * ids.size:
-        return _number_scattered(ids)
+        index, labels = pd.factorize(ids.ravel(), sort=True)
+        return index.reshape(ids.shape), labels
     present = np.zeros(ids.max() + 1, dtype=bool)
     present[ids] = True
     return ids if present.all() else (np.cumsum(present) - 1)[ids], np.flatnonzero(present)
 
 
-def _number_scattered(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As numpy.unique, at a fraction of its cost: only ids that share a slot are searched for."""
-    ordered = np.sort(ids, axis=None)
-    labels = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    bits = min(16 * len(labels), 2 * ids.size).bit_length()
-
-    def slots(values: np.ndarray) -> np.ndarray:
-        return (values.view(np.uint64) * _GOLDEN_RATIO >> 64 - bits).view(np.int64)
-
-    table = np.zeros(2**bits, dtype=np.int32)
-    taken, nodes = slots(labels), np.arange(len(labels))
-    table[taken] = nodes
-    table[taken[table[taken] != nodes]] = -1
-    index = ordered  # Reused, since fresh memory costs as much as the look-ups.
-    for start in range(0, ids.size, _BLOCK):
-        block = ids.ravel()[start : start + _BLOCK]
-        found = table[slots(block)]
-        shared = np.flatnonzero(found < 0)
-        found[shared] = np.searchsorted(labels, block[shared])
-        index[start : start + _BLOCK] = found
-    return index.reshape(ids.shape), labels
-
-
 def _number_names(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     index, spellings = pd.factorize(ids.ravel())
     names = [spelling.strip() for spelling in spellings]
-    numbers = _whole_numbers(names)
+    exact = [Decimal(name) for name in names] if all(map(_WHOLE.fullmatch, names)) else []
+    numbers = list(map(int, exact)) if all(number == int(number) for number in exact) else []
     merged, labels = pd.factorize(np.array(numbers or names, dtype=object), sort=bool(numbers))
     return merged[index].reshape(ids.shape), labels
 
 
-def _whole_numbers(names: list[str]) -> list[int] | None:
-    if not all(map(_WHOLE.fullmatch, names)):
-        return None
-    numbers = [Decimal(name) for name in names]
-    return list(map(int, numbers)) if all(n == int(n) for n in numbers) else None
+def own_nodes(
+    index: np.ndarray, labels: np.ndarray, declared: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number only the nodes in `index`, and isolated ones up to the count that a file declares.
+
+    Those take the lowest numbers that no edge uses.
+    """
+    check_counts(nodes=declared)
+    used = np.bincount(index.ravel(), minlength=len(labels)) > 0
+    if not used.all():
+        index, labels = (np.cumsum(used) - 1)[index], labels[used]
+    if declared <= len(labels):
+        return index, labels
+    if isinstance(labels[0], str):
+        raise ValueError(f"the header declares {declared:,} nodes, but has no names for them all")
+    numbers = np.arange(declared) + (labels[0] != 0)
+    unused = numbers[np.isin(numbers, labels, invert=True)][: declared - len(labels)]
+    ordered = np.sort(np.concatenate([labels, unused]))
+    return np.searchsorted(ordered, labels)[index], ordered
 
 
 def node_positions(ids: np.ndarray, nodes: range) -> np.ndarray:

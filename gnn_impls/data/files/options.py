@@ -12,7 +12,7 @@ class ReadOptions:
     # A column's name in any letter case, or its number from 1.
     source: str | None = None
     target: str | None = None
-    # The same, or an edge attribute in GraphML, GML and GEXF, or an array beside an edge_index.
+    # The same, or an edge attribute in a format that names them, or an array beside an edge_index.
     weight: str | None = None
     # None decides from the file.
     header: bool | None = None
@@ -20,9 +20,23 @@ class ReadOptions:
     decimal: str | None = None
     # One of formats.FORMATS. None decides from the file.
     format: str | None = None
+    # Whether sources and targets are different kinds of thing. None decides from the file.
+    bipartite: bool | None = None
+    # A workbook's sheet, or one of several saved arrays or MATLAB variables.
+    part: str | None = None
 
     def refuse_columns(self, kind: str, has_attributes: bool = False) -> None:
         """For a format whose edges have no columns to choose from."""
         for flag in ("source", "target") if has_attributes else ("source", "target", "weight"):
             if getattr(self, flag):
                 raise ValueError(f"{kind} has no columns for --{flag} to name")
+
+    def choose_part(self, what: str, names: list[str], likely: list[str]) -> str:
+        """The one of `names` that --part gives, or else the only likely one."""
+        if self.part:
+            wanted = self.part.casefold()
+            likely = [name for name in names if name.casefold() == wanted]
+            likely = [self.part] if self.part in names else likely
+        if len(likely) != 1:
+            raise ValueError(f"pass --part with the {what} that holds the graph: {names[:20]}")
+        return likely[0]

@@ -12,8 +12,11 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 SAMPLE_ROWS = 1000
 MAX_TITLE_ROWS = 20
 HEADER_OR_EDGE = "may be a header or an edge; pass --header or --no-header"
-OTHER_FORMATS = (
-    "if a row is not one edge, pass --format with adjacency_list, sif, metis, matrix or edge_index"
+# One advice for every doubt, since a part of it can lead to a wrong graph.
+SAY_THE_LAYOUT = (
+    "If each row is one edge, name its columns with --source and --target, and --weight or "
+    "--ignore-weights. If not, pass --format with adjacency_list, sif, metis, matrix or edge_index."
+    " Add --bipartite if sources and targets are different kinds of thing, like users and items"
 )
 REAL = rb"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*")

@@ -2,69 +2,46 @@
 
 import io
 import math
-import zipfile
 from typing import IO, Any
 
 import numpy as np
 import scipy.sparse
 import torch
+from numpy.lib import format as npy
 
 from .arrays import ALONE, Arrays, array_edges
-from .content import parsing
+from .content import check_archive, parsing
 from .edges import Edges
-from .limits import check_size
-from .matrices import sparse_edges
+from .limits import check_counts, check_size
+from .matrices import matrix_edges
 from .options import ReadOptions
 
-_ZIP, _NPY = b"PK\x03\x04", b"\x93NUMPY"
-_PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _ADJACENCY_ARRAYS = ["adj_data", "adj_indices", "adj_indptr", "adj_shape"]
 
 
-def is_saved(data: bytes) -> bool:
-    return data.startswith((_ZIP, _NPY, *_PICKLES))
-
-
-def read_saved(data: bytes, options: ReadOptions) -> Edges:
-    if data.startswith(_PICKLES):
-        raise ValueError(
-            "this is a pickle, or a .pt file from before torch 1.6, and is never loaded; "
-            "save the edge_index with torch.save or numpy.save"
-        )
-    if data.startswith(_NPY):
-        shapes = {ALONE: _header(io.BytesIO(data))[0]}
-        return array_edges(Arrays("npy", shapes, lambda _: _load_npy(data)), options)
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if any(name.endswith("/data.pkl") for name in archive.namelist()):
-            check_size(sum(member.file_size for member in archive.infolist()), len(data))
-            return array_edges(_tensors(data), options)
-    return _read_npz(data, options)
+def read_npy(data: bytes, options: ReadOptions) -> Edges:
+    shapes = {ALONE: _check_array(io.BytesIO(data), len(data), ALONE)}
+    arrays = Arrays("npy", shapes, lambda _: np.load(io.BytesIO(data), allow_pickle=False))
+    return array_edges(arrays, options)
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     with parsing("NumPy data"):
-        if np.lib.format.read_magic(file) == (1, 0):
-            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-        else:
-            shape, _, dtype = np.lib.format.read_array_header_2_0(file)
-    return shape, dtype
+        is_first = npy.read_magic(file) == (1, 0)
+        return (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)[::2]
 
 
-def _check_array(file: IO[bytes], size: int, name: str) -> None:
+def _check_array(file: IO[bytes], size: int, name: str) -> tuple[int, ...]:
     """NumPy allocates what an array's header promises before it reads the array."""
     shape, dtype = _header(file)
     if dtype.hasobject:
         raise ValueError(f"{name} holds pickled objects, which are never loaded")
     if math.prod(shape) * max(dtype.itemsize, 1) > size - file.tell():
         raise ValueError(f"{name} is cut: it has fewer entries than its header promises")
+    return shape
 
 
-def _load_npy(data: bytes) -> np.ndarray:
-    _check_array(io.BytesIO(data), len(data), ALONE)
-    return np.load(io.BytesIO(data), allow_pickle=False)
-
-
-def _read_npz(data: bytes, options: ReadOptions) -> Edges:
+def read_npz(data: bytes, options: ReadOptions) -> Edges:
     with np.load(io.BytesIO(data), allow_pickle=False) as npz:
 
         def check(*names: str) -> None:
@@ -77,45 +54,35 @@ def _read_npz(data: bytes, options: ReadOptions) -> Edges:
             check(name)
             return npz[name]
 
+        names = [name[:-4] for name in npz.zip.namelist() if name.endswith(".npy")]
         try:
-            if set(_ADJACENCY_ARRAYS) <= set(npz):
+            if set(_ADJACENCY_ARRAYS) <= set(npz) and not options.part:
                 check(*_ADJACENCY_ARRAYS)
                 *csr, shape = (npz[name] for name in _ADJACENCY_ARRAYS)
                 matrix = scipy.sparse.csr_array(tuple(csr), shape=tuple(shape))
-            elif "format" in npz:
+            elif "format" in npz and not options.part:
                 check(*npz)
                 matrix = scipy.sparse.load_npz(io.BytesIO(data))
             else:
-                return array_edges(Arrays("npz", _member_shapes(npz.zip), load), options)
+                shapes = {name: _header(npz.zip.open(f"{name}.npy"))[0] for name in names}
+                return array_edges(Arrays("npz", shapes, load), options)
         except (KeyError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
             raise ValueError(f"the arrays make no sparse matrix or edges: {error}") from error
     if options.format not in (None, "matrix"):
         raise ValueError(f"this is a sparse matrix, so --format {options.format} does not apply")
-    return sparse_edges(matrix, options)
+    return matrix_edges(matrix, f"npz, {matrix.format} matrix", options)
 
 
-def _member_shapes(archive: zipfile.ZipFile) -> dict[str, tuple[int, ...]]:
-    return {
-        name.removesuffix(".npy"): _header(archive.open(name))[0] if name.endswith(".npy") else ()
-        for name in archive.namelist()
-    }
-
-
-def _tensors(data: bytes) -> Arrays:
+def read_pt(data: bytes, options: ReadOptions) -> Edges:
     """A tensor, or those of a dict or a PyG Data."""
+    check_archive(data)
     saved = _load_pt(data)
-    named = saved if isinstance(saved, dict) else {ALONE: saved}
-    tensors = {
-        str(name): torch.tensor(float(value), dtype=torch.float64)
-        if isinstance(value, int)
-        else value
-        for name, value in named.items()
-        if isinstance(value, torch.Tensor | int)
-    }
     if not isinstance(saved, dict | torch.Tensor):
-        raise ValueError(
-            f"the file holds a {type(saved).__name__}; save one graph: its edge_index, or its Data"
-        )
+        raise ValueError(f"the file holds a {type(saved).__name__}; save one graph, as a PyG Data")
+    named = saved if isinstance(saved, dict) else {ALONE: saved}
+    tensors = {str(name): value for name, value in named.items() if isinstance(value, torch.Tensor)}
+    if isinstance(count := named.get("num_nodes"), int):
+        tensors["num_nodes"] = torch.tensor(float(count), dtype=torch.float64)
 
     def load(name: str) -> np.ndarray:
         tensor = tensors[name]
@@ -126,10 +93,12 @@ def _tensors(data: bytes) -> Arrays:
             tensor = tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor  # EdgeIndex
             return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
-    return Arrays("pt", {name: tuple(tensor.shape) for name, tensor in tensors.items()}, load)
+    shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+    return array_edges(Arrays("pt", shapes, load), options)
 
 
 def _load_pt(data: bytes) -> Any:
+    from torch_geometric import EdgeIndex
     from torch_geometric.data import Data
     from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
     from torch_geometric.data.storage import GlobalStorage
@@ -148,5 +117,11 @@ def _load_pt(data: bytes) -> Any:
         with parsing("torch data"):
             saved = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
             if isinstance(saved, tuple) and len(saved) > 1 and saved[1] is None:
-                saved = saved[0]  # the processed/data.pt of a PyG data set with one graph
-            return saved.to_dict() if isinstance(saved, Data) else saved
+                # The processed/data.pt of a PyG data set with one graph.
+                saved = Data.from_dict(saved[0]) if isinstance(saved[0], dict) else saved[0]
+            if isinstance(saved, EdgeIndex) and any(saved.sparse_size()):
+                saved = Data(edge_index=saved)
+            if not isinstance(saved, Data):
+                return saved
+            check_counts(edges=saved.num_edges)  # before PyG looks for the largest index
+            return saved.to_dict() | {"num_nodes": saved.num_nodes}

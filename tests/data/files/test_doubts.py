@@ -20,15 +20,18 @@ ENDS = {"source": "1", "target": "2"}
         ("1 2\n2\n3 1\n", "line 2 .*adjacency_list"),
         ("a,b,c,d\nc,d\nd,c\n", "line 1 .*adjacency_list"),
         (LONG.replace("\n", ",\n") + "5,6,7\n", "line 1 .*adjacency_list"),
-        ("1,2,\n" + LONG + "5,6,7\n", "line 1502 .*more cells"),
+        ("1,2,\n" + LONG + "5,6,7\n", "line 1502 .* 3 cells"),
         ("1\t2,3\n2\t3\n3\t1,2\n", "'2,3' looks like a list.*adjacency_list"),
         ('from,to\n1,"[2, 3]"\n2,3\n3,1\n', "looks like a list.*adjacency_list"),
         ("9 2\n1 2\n2 3\n", "line 1 .*counts.*--header"),
-        ("3 2\na b\nb c\n", "line 1 .*counts.*--header"),
+        ("3 2\na b\nb c\n", "line 1 .*--header"),
         ("3 3 2\n1 2 0.5\n2 3 4\n", "line 1 .*counts.*--header"),
         ("3 2\n1 2 0.5\n2 3 4\n", "line 1 .*counts.*--header"),
         ("4 4 3\n2 1\n3 1\n4 3\n", "line 1 .*--header"),
         ("0,1,2\n5,6,0.5\n6,7,1\n", "line 1 .*pandas.*--header"),
+        ("1,2,note\n2,3,\n", "line 2 .*--source and --target"),
+        ("id,a,b,w\n1,x,y,5\n2,y,z,5\n", "--source and --target"),
+        ("1 2 5 1\n2 3 7 9\n3 1 7 9\n", "--source and --target"),
         ("V1,V2,V3\n1,2,3\n", "--source and --target"),
         ("u,v,time1,time2\n1,2,3,4\n", "--source and --target"),
     ],
@@ -48,10 +51,10 @@ def test_a_longer_row_at_the_start_of_a_block(load):
     ("text", "options", "expected"),
     [
         ("a,b,friend\nb,c,enemy\n", {}, "a>b b>c"),
-        ("a,x,4,2020-01-01\nb,x,5,\n", {}, "a>x:4 b>x:5"),
+        ("a,x,4,2020-01-01\nb,x,5,\n", ENDS, "a>x:4 b>x:5"),
         ("1,tea,5\n2,jam,5\n1,jam,5\n", {}, "1>jam:5 1>tea:5 2>jam:5"),
-        ("1,2,note\n2,3,\n", {}, "1>2 2>3"),
-        ("1,2,0.5\n2,3,\n", {"ignore_weights": True}, "1>2 2>3"),
+        ("1,2,note\n2,3,\n", ENDS, "1>2 2>3"),
+        ("1,2,0.5\n2,3,\n", ENDS | {"ignore_weights": True}, "1>2 2>3"),
         ("ann,tea,buys\nbo,tea,sells\n", ENDS, "ann>tea bo>tea"),
         ("a;b;\nb;c;d\n", ENDS, "a>b b>c"),
         ("9 2\n1 2\n2 3\n", {"header": False}, "1>2 2>3 9>2"),
@@ -66,4 +69,4 @@ def test_what_is_no_node_is_passed_over(edges, text, options, expected):
 
 def test_a_first_edge_like_pandas_header_is_pointed_out(load):
     file = load("0,1\n1,2\n2,0\n")
-    assert file.graph.num_edges == 3 and "pass --header" in file.description
+    assert file.graph.num_edges == 3 and "no header (--header)" in file.description

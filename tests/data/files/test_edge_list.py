@@ -128,7 +128,7 @@ def test_declarations_and_flags(edges, text, options, expected):
         (",,\n", "no edges"),
         ("source,target\n", "no edges below its header"),
         ("# c\n1 2\n\n3\n4 5\n", "line 4 .* is cut"),
-        ("1\n1 2\n2 3\n", "line 1 .* is cut"),
+        ("1\n1 2\n2 3\n", "line 1 .*--header or --no-header"),
         ("a\na,b\nb,c\n", "line 1 .* is cut"),
         ("1,2\n,3\n", "line 2 .* is cut"),
         ("1 2 x\n3 y\n4 5 z\n", "line 2 .* is cut"),
@@ -151,7 +151,7 @@ def test_declarations_and_flags(edges, text, options, expected):
         ("0,1\na,b\n", "line 1 .*--header or --no-header"),
         ("a b\nfrom to\nb a\n", "line 2 .*--header or --no-header"),
         ("from,to\na,#b\n#b,c\n", "line 3 may be a comment or an edge"),
-        ("#N/A,2\n2,3\n", "line 1 .*spreadsheet"),
+        ("#N/A,a\na,b\n", "line 1 .*spreadsheet"),
         ("1,2\n#REF!,3\n", "line 2 .*spreadsheet"),
         ("1,2\n\xa0\n2,3\n", "line 2 .* is cut"),
         ("a,b,c\n1,2,3\n", "--source and --target"),
@@ -164,9 +164,12 @@ def test_declarations_and_flags(edges, text, options, expected):
         ("% sym dynamic\n1 2 -1 5\n", "adds and removes"),
         ("from,to,type\n1,2,Directed\n2,3,Undir\n", "line 3 .*Type"),
         ("% asym unweighted\n% 3 2 2\n1 2\n", "line 2: the header promises 3"),
+        (f"% asym unweighted\n% 1 {10**9} {10**9}\n1 2\n", "nodes are over the limit"),
+        ("# Nodes: 3 Edges: 2\na b\nb a\n", "declares 3 nodes"),
+        ("1 2 5\n2\xa03 5\n", "line 2 has a no-break space"),
         ("# Nodes: 2 Edges: 3\n1 2\n", "line 1: the header promises 3"),
         ("1 2\n".encode("utf-16"), "UTF-8"),
-        ('{"nodes": [], "links": []}', "JSON"),
+        ("digraph { a -> b }", "DOT"),
     ],
     ids=lambda value: repr(value[-40:]),
 )
@@ -204,8 +207,21 @@ def test_files_as_libraries_write_them(edges):
 
 def test_description_says_what_was_used_and_what_was_not(load):
     assert load("Title\nto;note;from;weight\n1;x;oops;0,5\n").description == (
-        "edge list separated by semicolons; header on line 2; "
-        "source: 'from', target: 'to', weight: 'weight'; decimal commas; ignored: 'note'; "
-        "skipped as a title: line 1 ['Title']; "
-        "ids mix numbers with names, such as 'oops' (1 in all)"
+        "edge list separated by semicolons (--format); header on line 2 (--no-header); "
+        "source: 'from', target: 'to' (--source, --target); weight: 'weight' (--ignore-weights); "
+        "ignored: 'note' (--weight); decimal commas (--decimal); skipped: line 1 ['Title']; "
+        "ids mix numbers with names, such as 'oops'; one set of nodes (--bipartite); "
+        "directions as in the file (--undirected)"
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "expected"),
+    [
+        ("% asym unweighted\n% 1 4 4\n4 2\n", [1, 2, 3, 4], "4>2"),
+        ("# Nodes: 4 Edges: 2\n0 9\n9 2\n", [0, 1, 2, 9], "0>9 9>2"),
+        ("% bip unweighted\n% 1 2 1\n2 1\n", ["left 1", "left 2", "right 1"], "left 2>right 1"),
+    ],
+)
+def test_declared_nodes_need_no_edge(load, edges, text, labels, expected):
+    assert (list(load(text).labels), edges(text)) == (labels, expected)

@@ -32,6 +32,7 @@ COSTS = '<attvalues><attvalue for="0" value="2"/></attvalues>'
             3,
             "New York>Old Town Old Town>x y",
         ),
+        ("sif", "a pp b b\na pd b\na pp c b\n", 3, "a>b a>b a>c"),
         ("sif", "1 pp 20\n20 pp 1\n", 2, "1>20 20>1"),
         ("sif", "source\tkind\ttarget\tweight\na\tpp\tb\t2\n", 2, "a>b:2"),
         ("adjlist", "#script.py\n# \n1 2 3 # why\n2\t3\n7\n", 4, "1>2 1>3 2>3"),
@@ -44,10 +45,8 @@ COSTS = '<attvalues><attvalue for="0" value="2"/></attvalues>'
         ("graph", "4 1\n\n4\n\n2\n", 4, "2>4 4>2"),
         ("graph", "3 2 1\n2 5\n1 5 3 .5\n2 .5", 3, WEIGHTED_PATH),
         ("metis", "3 2 111 2\n9 8 7 2 5\n9 8 7 1 5 3 .5\n9 8 7 2 .5", 3, WEIGHTED_PATH),
-        ("graph", "1 2\n2 3\n3 1\n", 3, "1>2 2>3 3>1"),
-        ("graph", "50 13\n7 35\n", 4, "50>13 7>35"),
         ("graph", "3 3\n2 3\n1 3\n1 2\n", 3, "1>2 1>3 2>1 2>3 3>1 3>2"),
-        ("graph", "a b\nb a\n", 2, "a>b b>a"),
+        ("graph", "from to\na b\nb a\n", 2, "a>b b>a"),
         ("clq", "c one\nc\n\np col 4 2\nn 1 7\ne 1 2\nc two\n\ne\t2  3", 4, PATH),
         ("txt", "p edge 3 2\ne 1 2 5\ne 2 3 .5\n", 3, WEIGHTED_PATH),
         ("col", "p edge 2 2\ne 1 2\ne 2 1\n", 2, "1>2 1>2 2>1 2>1"),
@@ -120,7 +119,7 @@ def test_flags_that_name_columns_make_a_table_an_edge_list(edges):
 
 
 def test_a_first_node_that_could_be_a_title_is_pointed_out(load):
-    assert "'Title' is read as a node" in load("Title\na pp b\n", "g.sif").description
+    assert "no header (--header)" in load("Title\na pp b\n", "g.sif").description
     assert load("Title\na pp b\n", "g.sif", header=True).graph.num_nodes == 2
 
 
@@ -171,8 +170,8 @@ def test_a_header_above_an_adjacency_list(edges, row):
         ("pajek", "*Vertices 2\n*Arcs\n1 2\n*Vertices 3\n", "line 4 .* one whole network"),
         ("pajek", f"*Vertices {10**12}\n*Arcs\n", "nodes are over the limit"),
         ("pajek", "1 2\n", "starts with"),
-        ("gexf", gexf('<edge source="0" target="z"/>'), "undeclared node"),
-        ("gexf", gexf('<edge source="0" target="b" type="up"/>'), "'up' is not directed"),
+        ("gexf", gexf('<edge source="0" target="z"/>'), "is undeclared"),
+        ("gexf", gexf('<edge source="0" target="b" type="up"/>'), "'up' is not a direction"),
         ("gexf", gexf(f'<edge source="0" target="b">{COSTS * 2}</edge>', "", COST), "a -> b"),
         ("gexf", gexf("").replace('"c"', '"b"'), "that of another"),
         ("gexf", gexf("")[:-3], "not valid GEXF"),

@@ -23,7 +23,6 @@ def test_metis_whose_rows_are_as_long_as_its_header(load):
         ("4 3\n1 2 5\n2 3 6\n3 4 7\n", {"name": "g.graph", **HEADER}, "1>2:5 2>3:6 3>4:7"),
         ("3 3\n2 3\n1 3\n1 2\n", {"name": "g.graph", "header": False}, "1>2 1>3 2>3 3>3"),
         ("head,tail,relation\n1,2,likes\n2,3,likes\n", {}, "1>2 2>3"),
-        ("id,a,b\n1,x,y\n2,y,z\n", HEADER, "x>y y>z"),
         ('"","V1","V2","V3","V4"\n"1",0,1,2,3\n"2",2,0,3,1\n', HEADER, RING),
         ('"V1" "V2" "V3" "V4"\n"1" 0 1 2 3\n"2" 2 0 3 1\n', {}, RING),
         (",1,2,3,4\n0,0,1,2,3\n1,2,0,3,1\n", {}, RING),
@@ -64,8 +63,9 @@ def test_refused_until_a_flag_settles_it(edges, text, flags, expected):
         ("g.txt", "(0, 0) (1, 0) {}\n", "line 1 .*names hold the separator"),
         ("g.adjlist", "New York a\nNew Delhi a\n", "line 2 .*repeats the source of line 1"),
         ("g.sif", "A\tpp\tB\nB pp C\nC pp A\n", "line 2 is separated by spaces"),
-        ("g.csv", "src,1,2,3\n0,1,1,0\n1,0,1,1\n2,0,0,1\n", "line 1 .*cross table"),
-        ("g.csv", "src,b,c,d\na,1,1,0\nb,0,1,1\nc,0,0,1\n", "line 1 .*cross table"),
+        ("g.csv", "src,1,2,3\n0,1,1,0\n1,0,1,1\n2,0,0,1\n", "row '0' has no column"),
+        ("g.csv", "src,b,c,d\na,1,1,0\nb,0,1,1\nc,0,0,1\n", "row 'a' has no column"),
+        ("g.graph", "1 2\n2 3\n3 1\n", "not METIS, pass --format edge_list"),
     ],
 )
 def test_refused_with_the_true_cause(load, name, text, message, ignore_weights):

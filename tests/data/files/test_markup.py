@@ -50,10 +50,16 @@ def test_gml_as_other_tools_write_it(edges):
         (graphml("")[:-5], "GraphML.*line 2"),
         (graphml(""), "no nodes"),
         (graphml('<edge source="a"/>'), "source or target"),
-        (graphml("</graph><graph>"), "several graphs"),
+        (graphml('<node id="a"><graph><node id="b"/></graph></node>'), "nested"),
+        (graphml('<node id="a"/><hyperedge/>'), "hyperedges"),
+        (graphml('<edge source="a" target="b" directed="up"/>'), "'up' is not a direction"),
+        (f"graph [ directed 2 {NODES} ]", "must be 0 or 1"),
+        (f"graph [ {NODES} ] ]", "not valid GML"),
+        (f"graph [ {NODES} edge [ source 0 target 1 weight 1 weight 2 ] ]", "Zoë -> 1"),
+        (graphml("</graph><graph>"), "one graph, but this one holds 2"),
         ('<!DOCTYPE g [<!ENTITY a "b">]>' + graphml(""), "entities"),
         (f"graph [\n{NODES} edge [ source 0", "GML.*line"),
-        (f"graph [ {NODES} edge [ source 0 target 5 ] ]", "undefined target"),
+        (f"graph [ {NODES} edge [ source 0 target 5 ] ]", "is undeclared"),
         (f'graph [ {NODES} edge [ source 0 target 1 weight "x" ] ]', "Zoë -> 1"),
         ("graph [ " + "a [ " * 5000, "GML"),
     ],
@@ -67,6 +73,36 @@ def test_refusals(load, text, message):
 def test_graphml_keeps_edges_of_one_id_and_needs_no_namespace(edges):
     both = '<edge id="e" source="a" target="b"/><edge id="e" source="b" target="a"/>'
     assert edges(f'<graphml edition="1"><graph>{both}</graph></graphml>') == "a>b a>b b>a b>a"
+
+
+@pytest.mark.parametrize(
+    ("default", "word", "expected"),
+    [
+        ("undirected", "1", "a>b b>c c>b"),
+        ("undirected", "true", "a>b b>c c>b"),
+        ("directed", "0", "a>b b>a b>c"),
+        ("directed", "false", "a>b b>a b>c"),
+    ],
+)
+def test_a_graphml_edge_has_its_own_direction(edges, default, word, expected):
+    body = f'<edge source="a" target="b" directed="{word}"/><edge source="b" target="c"/>'
+    assert edges(graphml(body).replace('"directed"', f'"{default}"')) == expected
+
+
+def test_yeds_groups_are_flattened(edges):
+    group = '<node id="g" yfiles.foldertype="group"><graph><node id="a"/></graph></node>'
+    assert edges(graphml(group + '<edge source="a" target="g"/>')) == "a>g"
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_no_label_is_changed(load, write):
+    labels = ["a 1e5 b", "007", "1.10", "graph [", "# ]", 'R&D "x"', "a&notb;", " _é", "UNDERSCORE"]
+    assert list(load("\n".join(write(nx.path_graph(labels)))).labels) == labels
+
+
+def test_gml_labels_without_quotes_keep_their_spelling(load):
+    text = "graph [ node [ id 0 label 007 ] node [ id 1 label 1e5 ] ]"
+    assert list(load(text).labels) == ["007", "1e5"]
 
 
 def test_gml_keys_may_start_with_an_underscore(edges):

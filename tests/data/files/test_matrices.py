@@ -92,7 +92,7 @@ def test_npz_refusals(load, change, message):
 
 
 def test_npz_without_a_matrix(load):
-    with pytest.raises(ValueError, match=r"holds \['x'\]"):
+    with pytest.raises(ValueError, match=r"--part .*\['x'\]"):
         load(npz(x=[1]))
     with pytest.raises(ValueError, match="cut or damaged"):
         load(npz(**CSR)[:-30])

@@ -1,11 +1,13 @@
+import bz2
 import gzip
 import io
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
 
-from gnn_impls.data.files import content, limits, read_graph, reader
+from gnn_impls.data.files import limits, read_graph, reader
 from gnn_impls.data.formats import FORMATS
 
 
@@ -90,12 +92,27 @@ def test_a_long_row_is_refused_wherever_it_stands(load):
         load(f"{rows}{longest}x\n")
 
 
-def test_a_huge_cell_in_quotes(load, monkeypatch):
-    monkeypatch.setattr(content, "MAX_CELL_BYTES", 100)
-    rows = 'source,target,note\n1,2,"closed, "\n' + "1,2,x\n" * 50
-    assert load(rows).graph.num_edges == 51
-    with pytest.raises(ValueError, match="line 53 opens a quote that is not closed within 100"):
-        load(rows + '1,2,"' + "x\n" * 60 + '"\n')
+def zipped():
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("edges.csv", "1,2\n")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("data", "what"),
+    [
+        (zipped(), "a zip archive of .'edges.csv'"),
+        (bz2.compress(b"1 2\n"), "an archive"),
+        (b"\n<!DOCTYPE html>\n<html>", "a web page"),
+        (b"MATLAB 7.3 MAT-file\0", "HDF5.*-v7"),
+        (b"\xd0\xcf\x11\xe0\0", "an old or encrypted Excel file"),
+    ],
+    ids=range(5),
+)
+def test_what_is_never_read_is_named(load, data, what):
+    with pytest.raises(ValueError, match=f"this is {what}"):
+        load(data)
 
 
 def test_every_format_has_a_reader():

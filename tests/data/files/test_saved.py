@@ -50,6 +50,11 @@ FILES = {
     "pt dict": (pt({"edge_index": TENSOR, "num_nodes": 6, "name": "mine"}), 6, PLAIN),
     "pt Data": (pt(weighted_data), 7, WEIGHTED),
     "pt Data with a count": (pt(Data(edge_index=TENSOR, num_nodes=8)), 8, PLAIN),
+    "pt Data with node_type": (pt(Data(edge_index=TENSOR, node_type=torch.zeros(6))), 6, PLAIN),
+    "pt Data with any node_": (pt(Data(edge_index=TENSOR, node_age=torch.zeros(9))), 9, PLAIN),
+    "pt Data without a count": (pt(Data(edge_index=TENSOR)), 5, PLAIN),
+    "pt EdgeIndex with a size": (pt(EdgeIndex(TENSOR, sparse_size=(8, 8))), 8, PLAIN),
+    "pt dict of a Data": (pt({"edge_index": TENSOR, "n_id": torch.arange(6)}), 6, PLAIN),
     "pt of a data set": (pt((weighted_data.to_dict(), None, Data)), 7, WEIGHTED),
 }
 
@@ -62,17 +67,28 @@ def test_what_machine_learning_code_saves(load, edges, name):
 
 def test_edges_that_are_stored_once_are_pointed_out(load, edges):
     data = npz(edges=[[0, 1], [0, 2], [1, 2]])
-    assert "--undirected" in load(data).description
+    assert "as if each were stored once" in load(data).description
     assert edges(data, undirected=True) == "0>1 0>2 1>0 1>2 2>0 2>1"
 
 
 def test_the_flags_choose_the_weights(load, edges):
     data = pt(Data(edge_index=TENSOR, edge_attr=torch.tensor(WEIGHT)[:, None]))
-    assert edges(data) == PLAIN and "ignored: edge_attr" in load(data).description
+    assert edges(data) == PLAIN and "ignored: 'edge_attr'" in load(data).description
     assert edges(data, weight="edge_attr") == WEIGHTED
     assert edges(pt(weighted_data), ignore_weights=True) == PLAIN
     with pytest.raises(ValueError, match="--weight 'cost' is none"):
         load(data, weight="cost")
+
+
+def test_an_array_of_another_name_is_chosen_with_part(edges):
+    assert edges(npz(train=INDEX, edge_index=INDEX[::-1]), part="train") == PLAIN
+
+
+@pytest.mark.parametrize("protocol", range(6))
+@pytest.mark.parametrize("value", [INDEX, INDEX.tolist(), {0: [1]}, ([0], [1])], ids=type)
+def test_a_pickle_is_named(load, value, protocol):
+    with pytest.raises(ValueError, match="this is a pickle"):
+        load(pickle.dumps(value, protocol))
 
 
 def test_two_by_two_needs_its_name_or_the_flag(edges):
@@ -120,12 +136,16 @@ REFUSED = {
     "a cut pt": (pt(TENSOR)[:-100], "cut or damaged"),
     "a cut tensor": (repacked(pt(TENSOR), lambda data: data[:8]), "not valid torch data"),
     "a long view": (pt(TENSOR[:, :1].expand(2, 10**12)), "edges are over the limit"),
+    "a long view in a Data": (
+        pt(Data(edge_index=TENSOR[:, :1].expand(2, 10**12))),
+        "over the limit",
+    ),
     "a square view": (pt(torch.ones(1).expand(10**4, 10**4)), "200 times its size"),
     "several graphs": (pt([weighted_data] * 2), "holds a list"),
     "collated graphs": (pt(({"edge_index": TENSOR}, {"edge_index": TENSOR}, Data)), "one graph"),
     "several kinds of node": (pt(HeteroData()), "plain PyG Data"),
     "a sparse tensor": (pt(torch.eye(3).to_sparse()), "sparse"),
-    "a model's weights": (pt({"lin.weight": torch.ones(3, 3)}), r"holds \['lin.weight'\]"),
+    "a model's weights": (pt({"lin.weight": torch.ones(3, 3)}), r"--part .*\['lin.weight'\]"),
 }
 
 

@@ -1,0 +1,40 @@
+"""What a header's names say about their columns."""
+
+import re
+
+_ROLES = {
+    **dict.fromkeys(["source", "src", "from", "origin", "sender", "node1", "id1"], "source"),
+    **dict.fromkeys(["target", "dst", "to", "dest", "destination", "tgt", "trg"], "target"),
+    **dict.fromkeys(["receiver", "recipient", "node2", "id2"], "target"),
+    **dict.fromkeys(["weight", "weights", "edgeweight", "wt", "w"], "weight"),
+    **{"startid": "source", "endid": "target"},  # Neo4j
+}
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
+# Words that say which end a column is, and not what its nodes are.
+_ENDS = re.compile(
+    "|".join(_ROLES) + "|[a-z]|id|node|vertex|start|end|head|tail|subject|object|row|col|in|out"
+    "|first|second|whom?|parent|child|citing|cited|friends?|follow[a-z]*|neighbou?rs?"
+)
+
+
+def role_of(name: str) -> str | None:
+    """The role that a name such as `Source`, `src_id`, `FromNodeId` or `Weight (kg)` gives."""
+    word = re.sub(r"\(.*\)|[\W_]", "", name.casefold())
+    return _ROLES.get(word) or _ROLES.get(word.removesuffix("id").removesuffix("node"))
+
+
+def kind_of(name: str) -> tuple[str, ...]:
+    """The same for `gene_a` and `gene_b`, `fromUser` and `toUser`, or `caller` and `callee`."""
+    words = (word.casefold() for word in _WORD.findall(name))
+    kept = (word for word in words if not _ENDS.fullmatch(word))
+    return tuple(re.sub("(ing|ed|ee|er|or)$", "~", word) for word in kept)
+
+
+def name_two_kinds(source: str, target: str) -> bool:
+    """Whether the names leave it open that the columns number different things."""
+    if (source, target) == ("u", "i"):
+        return True
+    if "(" not in source and (role_of(source), role_of(target)) == ("source", "target"):
+        return False  # Neo4j names the kind in brackets.
+    is_peer = not kind_of(target) and re.search("friend|follow|neighbo", target, re.I)
+    return kind_of(source) != kind_of(target) and not is_peer
