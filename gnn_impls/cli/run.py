@@ -59,8 +59,8 @@ def _run(args: argparse.Namespace, host: Host) -> int:
 def _settings(args: argparse.Namespace) -> dict[str, object]:
     """The flags that were given and that decide what is timed."""
     flags = {name: value for name, value in vars(args).items() if name not in _NOT_SETTINGS}
-    given = {name: value for name, value in flags.items() if value}
-    return given | ({"header": False} if args.header is False else {})
+    denied = [name for name in ("header", "bipartite") if flags[name] is False]
+    return {name: value for name, value in flags.items() if value or name in denied}
 
 
 def _recall(args: argparse.Namespace) -> None:

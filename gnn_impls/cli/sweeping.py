@@ -40,6 +40,8 @@ def planned(args: argparse.Namespace) -> tuple[Plan, list[NamedGraph]]:
     selection = benchmarking.selection(args)
     options = reading.read_options(args)
     given = [graphs.resolve(text, options) for text in dict.fromkeys(args.graph or ())]
+    for named in given:
+        print(f"{named.name}: {named.description}", file=sys.stderr)
     names = tuple(named.name for named in given)
     if len(set(names)) < len(names):
         raise ValueError("two of the graphs have the same name: rename one of the files")

@@ -55,6 +55,26 @@ def test_the_format_flag(gnn_bench, refusal, tmp_path):
     assert (facts["nodes"], facts["edges"]) == (4, 5)
 
 
+@pytest.mark.parametrize(("flag", "nodes"), [("--bipartite", 4), ("--no-bipartite", 2)])
+def test_a_table_of_two_kinds(gnn_bench, refusal, tmp_path, flag, nodes):
+    (tmp_path / "plays.csv").write_text("user,song\n1,2\n2,1\n")
+    assert flag in refusal("info", "plays.csv")
+    assert json.loads(gnn_bench("info", "plays.csv", flag, "--json").out)["nodes"] == nodes
+
+
+def test_run_says_how_it_read_a_file_and_keeps_the_flag_for_resume(
+    gnn_bench, monkeypatch, tmp_path
+):
+    def stop(*_, arguments, **__):
+        raise ValueError(f"stopped with {arguments}")
+
+    monkeypatch.setattr("gnn_impls.suite.runner.run.run_plan", stop)
+    (tmp_path / "plays.csv").write_text("user,song\n1,2\n2,1\n")
+    first, *_, last = gnn_bench("run", "--graph", "plays.csv", "--no-bipartite").err.splitlines()
+    assert first.startswith("plays.csv: ") and "one set of nodes (--bipartite)" in first
+    assert "'bipartite': False" in last
+
+
 @pytest.mark.parametrize(("flag", "value"), [("--model", "nope"), ("--heads", "99999")])
 def test_a_wrong_layer_is_refused_before_the_file_is_read(refusal, flag, value):
     assert value in refusal("info", "missing.csv", flag, value)
