@@ -4,13 +4,14 @@ import sys
 import tomllib
 from pathlib import Path
 
-EXTRAS = "gpu", "onnx"  # `sparse` is pinned already, and `dev` holds only tools
+LEFT_OUT = "sparse", "dev"  # one is pinned already, and the other adds only tools
 
 
 def lower_bounds(pyproject: Path) -> list[str]:
     project = tomllib.loads(pyproject.read_text(encoding="utf-8"))["project"]
-    extras = (each for name in EXTRAS for each in project["optional-dependencies"][name])
-    requirements = [*project["dependencies"], *extras]
+    requirements = project["dependencies"]
+    for name, extra in project["optional-dependencies"].items():
+        requirements += [] if name in LEFT_OUT else extra
     if unbounded := [each for each in requirements if ">=" not in each.partition(";")[0]]:
         sys.exit(f"{pyproject.name} gives no lower bound for {', '.join(unbounded)}")
     return [each.replace(">=", "==", 1) for each in requirements]

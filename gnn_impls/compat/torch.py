@@ -58,6 +58,11 @@ def is_plain_eager() -> bool:
     )
 
 
+def is_exporting() -> bool:
+    """Under torch 2.11's compiler, `torch.compiler.is_exporting()` is always true."""
+    return getattr(torch.compiler, "_is_exporting_flag", True) and torch.compiler.is_exporting()
+
+
 def has_own_hooks(module: Any) -> bool:
     return bool(
         not _SEES_HOOKS

@@ -1,6 +1,8 @@
 """Run one program with PyG's layers and with ours, and compare what it gives."""
 
+import pytest
 import torch
+import torch_geometric
 import torch_geometric.nn as pyg
 from torch import nn
 from torch.testing import assert_close
@@ -15,6 +17,10 @@ LAYERS = {
     "SAGEConv": lambda lib, **options: lib.SAGEConv(6, 7, **options),
     "GINConv": lambda lib, **options: lib.GINConv(nn.Linear(6, 7), 0.5, **options),
 }
+needs_to_hetero = pytest.mark.skipif(
+    torch_geometric.__version__.startswith("2.6."),
+    reason="PyG 2.6's own to_hetero fails on the torch that we need",
+)
 
 
 class Model(nn.Module):

@@ -20,6 +20,7 @@ from tests.layers.both_imports import (
     Model,
     assert_same,
     inputs,
+    needs_to_hetero,
     with_gradients,
 )
 from tests.layers.test_either_road import explainer, weighted_adj_t
@@ -132,6 +133,7 @@ def test_pygs_own_models_with_trimmed_layers(name):
     assert_unchanged(program)
 
 
+@needs_to_hetero
 @pytest.mark.parametrize("early", [False, True])
 def test_to_hetero(early):
     def program(change):

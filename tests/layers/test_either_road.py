@@ -20,6 +20,7 @@ from tests.layers.both_imports import (
     Model,
     assert_same,
     inputs,
+    needs_to_hetero,
     with_gradients,
 )
 
@@ -275,6 +276,7 @@ def test_our_own_rules_hold_on_pygs_road_too(layer, graph):
             assert layer.road.name == "pyg"
 
 
+@needs_to_hetero
 @pytest.mark.parametrize("kind", ["GCNConv", "GATConv", "SAGEConv"])
 def test_to_hetero(kind):
     def program(lib):

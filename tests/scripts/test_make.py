@@ -72,7 +72,7 @@ def test_every_dependency_is_pinned_to_its_lower_bound(tmp_path):
     project = tmp_path / "pyproject.toml"
     text = """[project]
         dependencies = ["a>=1.2,<2", "{}"]
-        optional-dependencies = {{gpu = ["c>=3; python_version >= '3'"], onnx = []}}"""
+        optional-dependencies = {{gpu = ["c>=3; python_version >= '3'"], dev = ["d"]}}"""
     project.write_text(text.format("b>=2"))
     assert lower_bounds(project) == ["a==1.2,<2", "b==2", "c==3; python_version >= '3'"]
     project.write_text(text.format("b"))
