@@ -1,13 +1,8 @@
 """Back ends: one way each to aggregate over a graph."""
 
-from gnn_impls.backends.shared.protocol import (
-    Attention,
-    Backend,
-    BackendUnavailable,
-    Cost,
-    PairAttention,
-    Problem,
-)
+from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations.cost import Cost, Problem
+from gnn_impls.backends.shared.protocol import Backend, BackendUnavailable
 from gnn_impls.backends.shared.registry import (
     available_backends,
     backend_names,

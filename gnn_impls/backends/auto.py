@@ -5,6 +5,8 @@ import warnings
 
 import torch
 
+from gnn_impls.aggregations import Aggregation
+from gnn_impls.backends.shared.guarded import GuardedDense
 from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.backends.shared.registry import get_backend, why_unavailable
 from gnn_impls.graph import Edges
@@ -16,15 +18,17 @@ SPARSE_COST_PER_CALL = 8_000
 # Below this many edges, with a node counted as eight, a call is mostly Python, and csr has less.
 LITTLE_WORK = 7_000
 
+_GUARDED_DENSE = GuardedDense()
 
-def choose(aggregation: str, edges: Edges) -> Backend:
-    if edges.complete and aggregation == "gcn":  # one row serves every node
+
+def choose(kind: type[Aggregation], edges: Edges, learned: bool = False) -> Backend:
+    if edges.complete and kind.is_product:  # one row serves every node
         return get_backend("dense")
     name = _fused(edges.device) or ("dense" if edges.complete else _plain(edges.device))
-    if aggregation == "gcn" and edges.device.type == "cpu":
+    if kind.is_product and edges.device.type == "cpu":
         pairs = edges.num_sources * edges.num_targets / edges.blocks
-        if DENSE_COST_PER_PAIR * pairs < edges.count + SPARSE_COST_PER_CALL:
-            return get_backend("dense")
+        if DENSE_COST_PER_PAIR * pairs < edges.count + SPARSE_COST_PER_CALL and not learned:
+            return _GUARDED_DENSE
         # A bare tensor may be a new batch, which the fused back end sorts much faster.
         if not edges.is_from_a_call and edges.count + 8 * edges.num_targets < LITTLE_WORK:
             return get_backend("csr")

@@ -9,10 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations.pairs import segment_softmax
 from gnn_impls.backends.shared import costs
 from gnn_impls.backends.shared.coo_ops import Entries, Pattern, product, to_entries, to_matrix
-from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.shared.softmax import each_head, edge_scores, pair_scores, segment_softmax
+from gnn_impls.backends.shared.heads import each_head, edge_scores
+from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
 
@@ -50,6 +52,6 @@ class Coo(Backend):
 
     def pair(self, layout: Entries, h: Tensor, attention: PairAttention) -> Tensor:
         (target, source), targets = layout.pattern.indices, layout.pattern.shape[0]
-        scores = layout.counted(pair_scores(source, target, h, attention))  # [nnz, H]
+        scores = layout.counted(edge_scores(source, target, h, attention))  # [nnz, H]
         alpha = F.dropout(segment_softmax(scores, target, targets), attention.dropout)  # [nnz, H]
         return each_head(product, layout.pattern, alpha, h)  # [T, H, C]

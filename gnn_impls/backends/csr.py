@@ -9,11 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations.attention import leaky_relu_
 from gnn_impls.backends.shared import costs
 from gnn_impls.backends.shared.csr_kernels import Rows, to_rows
 from gnn_impls.backends.shared.csr_ops import Matrix, at_sources, at_targets, row_softmax
-from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.shared.softmax import leaky_relu_
+from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
 

@@ -9,13 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations.pairs import segment_softmax
 from gnn_impls.backends.shared import costs
-from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.shared.softmax import edge_scores, pair_scores, reordered, segment_softmax
+from gnn_impls.backends.shared.heads import edge_scores, reordered
+from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
 
-class Layout(tuple[Tensor, ...]):
+class SortedEdges(tuple[Tensor, ...]):
     """`source, target`, and for GCN `alpha`: [E] each.
 
     A subclass of `EdgeList` may make a bare tuple, so the rest is read only for the inputs that
@@ -33,17 +35,17 @@ class EdgeList(Backend):
     takes_edge_scores = True
     cost = staticmethod(costs.edge_list)
 
-    def prepare_gcn(self, weighted: WeightedEdges) -> Layout:
+    def prepare_gcn(self, weighted: WeightedEdges) -> SortedEdges:
         return _sorted(weighted.edges, weighted.coefficients())
 
-    def gcn(self, layout: Layout, x: Tensor) -> Tensor:
+    def gcn(self, layout: SortedEdges, x: Tensor) -> Tensor:
         source, target, alpha = layout  # [E] each
         return propagate(source, target, alpha, x, getattr(layout, "num_targets", None))  # [T, F]
 
-    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Layout:
+    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> SortedEdges:
         return _sorted(edges)
 
-    def gat(self, layout: Layout, h: Tensor, attention: Attention) -> Tensor:
+    def gat(self, layout: SortedEdges, h: Tensor, attention: Attention) -> Tensor:
         source, target = layout
         targets = (h if attention.targets is None else attention.targets).shape[0]
         if attention.edge is not None:
@@ -54,9 +56,9 @@ class EdgeList(Backend):
 
     prepare_pair = prepare_gat
 
-    def pair(self, layout: Layout, h: Tensor, attention: PairAttention) -> Tensor:
+    def pair(self, layout: SortedEdges, h: Tensor, attention: PairAttention) -> Tensor:
         (source, target), targets = layout, len(attention.targets)
-        scores = pair_scores(source, target, h, attention)  # [E, H]
+        scores = edge_scores(source, target, h, attention)  # [E, H]
         alpha = F.dropout(segment_softmax(scores, target, targets), attention.dropout)  # [E, H]
         return propagate(source, target, alpha, h, targets)  # [T, H, C]
 
@@ -73,10 +75,10 @@ def propagate(
     return out.index_add_(0, target, messages)
 
 
-def _sorted(edges: Edges, *values: Tensor) -> Layout:
+def _sorted(edges: Edges, *values: Tensor) -> SortedEdges:
     """Sort the edges and their `values` by target: the sums then write memory in order."""
     _, source, order = edges.by_target()
     target = edges.cached("sorted targets", lambda: edges.target[order])
-    layout = Layout([source, target, *(each.index_select(0, order) for each in values)])
+    layout = SortedEdges([source, target, *(each.index_select(0, order) for each in values)])
     layout.num_targets, layout.order = edges.num_targets, order
     return layout

@@ -12,9 +12,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnn_impls.aggregations import Attention, PairAttention
 from gnn_impls.backends.shared import costs
-from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.shared.softmax import each_head, edge_scores, pair_scores, reordered
+from gnn_impls.backends.shared.heads import each_head, edge_scores, reordered
+from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
 INSTALL = (
@@ -60,7 +61,7 @@ class TorchSparse(Backend):
     def pair(self, layout: tuple[Any, Tensor], h: Tensor, attention: PairAttention) -> Tensor:
         matrix, _ = layout
         target, source, _ = matrix.coo()
-        scores = pair_scores(source, target, h, attention)  # [E, H]
+        scores = edge_scores(source, target, h, attention)  # [E, H]
         alpha = F.dropout(_softmax(scores, target, matrix.size(0)), attention.dropout)  # [E, H]
         return each_head(_product, matrix, alpha, h)  # [T, H, C]
 

@@ -1,4 +1,4 @@
-"""The graph as an ONNX model receives it, with the aggregations in operators that ONNX has.
+"""The graph as an ONNX model receives it, and its pairs of nodes in operators that ONNX has.
 
 A `Graph` prepares self-loops and normalisation ahead of the call. Here they must be part of the
 call, and no shape may depend on the data.
@@ -7,12 +7,10 @@ call, and no shape may depend on the data.
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends import Attention, PairAttention
-from gnn_impls.backends.shared.request import Request
-from gnn_impls.backends.shared.softmax import edge_scores, pair_scores, segment_softmax
+from gnn_impls.aggregations import Request
+from gnn_impls.aggregations.pairs import Listed, Pairs
 from gnn_impls.graph import Graph
 from gnn_impls.graph.weights import inverse_power
 
@@ -25,56 +23,8 @@ class EdgeListForm:
     def to_graph(self, num_nodes: int) -> Graph:
         return Graph.from_edge_index(self.index, num_nodes, self.weight)
 
-    def weighted_sum(self, x: Tensor, request: Request) -> Tensor:
-        if self.weight is not None and not request.weighted:
-            return EdgeListForm(self.index).weighted_sum(x, request)
-        nodes, normalize = x.shape[0], request.normalize
-        source, target = self._ends(nodes, request.self_loops)
-        weight = x.new_ones(self.index.shape[1]) if self.weight is None else self.weight
-        if request.self_loops:
-            loops = self._loop_weights(nodes, request.loop_weight)
-            weight = torch.cat([weight.masked_fill(self._is_loop(), 0), loops])
-        if normalize:
-            end = source if normalize == "col" else target
-            counted = torch.ones_like(weight) if normalize == "mean" else weight
-            degree = x.new_zeros(nodes).scatter_add(0, end, counted)
-            scale = inverse_power(degree, -0.5 if normalize is True else -1)
-            if normalize in (True, "col"):
-                weight = weight * scale.index_select(0, source)
-            if normalize != "col":
-                weight = weight * scale.index_select(0, target)
-        return _propagate(source, target, weight, x)
-
-    def attend(self, h: Tensor, self_loops: bool, attention: Attention | PairAttention) -> Tensor:
-        nodes = h.shape[0]
-        source, target = self._ends(nodes, self_loops)
-        if isinstance(attention, PairAttention):
-            scores = pair_scores(source, target, h, attention)
-        else:
-            scores = edge_scores(source, target, h, attention)
-        if self_loops:
-            replaced = torch.cat([self._is_loop(), torch.zeros(nodes, dtype=torch.bool)])
-            scores = scores.masked_fill(replaced[:, None], -torch.inf)
-        return _propagate(source, target, segment_softmax(scores, target, nodes), h)
-
-    def _ends(self, nodes: int, self_loops: bool) -> tuple[Tensor, Tensor]:
-        """Sources and targets, then a loop on each node. Listed loops stay, to be masked."""
-        source, target = self.index[0], self.index[1]
-        if not self_loops:
-            return source, target
-        loops = torch.arange(nodes)
-        return torch.cat([source, loops]), torch.cat([target, loops])
-
-    def _is_loop(self) -> Tensor:
-        return self.index[0] == self.index[1]
-
-    def _loop_weights(self, nodes: int, fill: float) -> Tensor:
-        """[N] the weight of each node's last listed loop, or else `fill`. One without weights."""
-        if self.weight is None:
-            return torch.ones(nodes)
-        place = torch.where(self._is_loop(), torch.arange(self.index.shape[1]) + 1, 0)
-        last = place.new_zeros(nodes).scatter_reduce(0, self.index[0], place, "amax")
-        return torch.cat([self.weight.new_full((1,), fill), self.weight]).index_select(0, last)
+    def pairs(self, nodes: int, request: Request) -> Pairs:
+        return _EdgeList(self.index, self.weight if request.weighted else None, nodes, request)
 
 
 @dataclass(frozen=True)
@@ -84,44 +34,95 @@ class DenseForm:
     def to_graph(self, num_nodes: int) -> Graph:
         return Graph.from_dense(self.adj)
 
-    def weighted_sum(self, x: Tensor, request: Request) -> Tensor:
-        matrix = self._by_target(request.loop_weight if request.self_loops else None)
-        matrix, normalize = matrix if request.weighted else (matrix != 0).to(x), request.normalize
-        if not normalize:
-            return matrix @ x
-        degree = matrix.sum(0 if normalize == "col" else 1)
-        scale = inverse_power(degree, -0.5 if normalize is True else -1)[:, None]
-        out = matrix @ (scale * x if normalize in (True, "col") else x)
-        return out if normalize == "col" else scale * out
-
-    def attend(self, h: Tensor, self_loops: bool, attention: Attention | PairAttention) -> Tensor:
-        is_edge = self._by_target(1.0 if self_loops else None) != 0
-        if isinstance(attention, PairAttention):
-            scores = attention.score(h[None], attention.targets[:, None]).permute(2, 0, 1)
-        else:
-            as_source, as_target = (score.T for score in attention.scores(h))  # [H, N]
-            scores = F.leaky_relu(
-                as_target[:, :, None] + as_source[:, None], attention.negative_slope
-            )
-        alpha = torch.softmax(scores.masked_fill(~is_edge, -torch.inf), dim=-1)
-        alpha = alpha.masked_fill(~is_edge, 0)  # a row without an edge has turned into NaN
-        return (alpha @ h.transpose(0, 1)).transpose(0, 1)
-
-    def _by_target(self, loop_weight: float | None) -> Tensor:
-        """A row per target, with the empty diagonal entries filled if `loop_weight` is given."""
-        matrix = self.adj.T
-        if loop_weight is None:
-            return matrix
-        nodes = torch.arange(matrix.shape[0])
-        return matrix.masked_fill((nodes[:, None] == nodes) & (matrix == 0), loop_weight)
+    def pairs(self, nodes: int, request: Request) -> Pairs:
+        return _Matrix(self.adj.T, request)
 
 
 Form = EdgeListForm | DenseForm
 
 
-def _propagate(source: Tensor, target: Tensor, scale: Tensor, x: Tensor) -> Tensor:
-    # Not index_add: that becomes ScatterND, whose threads in ONNX Runtime race on repeated targets.
-    messages = x.index_select(0, source) * scale.unsqueeze(-1)
-    for _ in range(x.dim() - 1):
-        target = target.unsqueeze(-1)
-    return torch.zeros_like(x).scatter_add(0, target.expand_as(messages), messages)
+class _EdgeList(Listed):
+    """The listed edges, then a loop on each node. Listed loops stay, and are masked."""
+
+    def __init__(self, index: Tensor, weight: Tensor | None, nodes: int, request: Request) -> None:
+        source, target = index[0], index[1]
+        self.index, self.weight, self.request = index, weight, request
+        self.is_loop = source == target
+        if request.self_loops:
+            loops = torch.arange(nodes)
+            source, target = torch.cat([source, loops]), torch.cat([target, loops])
+        super().__init__(source, target, nodes)
+
+    def coefficients(self) -> Tensor:
+        weight = torch.ones(self.index.shape[1]) if self.weight is None else self.weight
+        if self.request.self_loops:
+            weight = torch.cat([weight.masked_fill(self.is_loop, 0), self._loop_weights()])
+        how = self.request.normalize
+        if how is None:
+            return weight
+        counted = torch.ones_like(weight) if how == "mean" else weight
+        end = self.source if how == "col" else self.target
+        degree = weight.new_zeros(self.num_targets).scatter_add(0, end, counted)
+        return _normalised(self, weight, degree, how)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        if self.request.self_loops:
+            replaced = torch.cat([self.is_loop, torch.zeros(self.num_targets, dtype=torch.bool)])
+            scores = scores.masked_fill(replaced[:, None], -torch.inf)
+        return super().softmax(scores)
+
+    def add_up(self, messages: Tensor) -> Tensor:
+        # index_add becomes ScatterND, whose threads in ONNX Runtime race on repeated targets.
+        target = self.target.view(-1, *[1] * (messages.dim() - 1)).expand_as(messages)
+        out = messages.new_zeros(self.num_targets, *messages.shape[1:])
+        return out.scatter_add(0, target, messages)
+
+    def _loop_weights(self) -> Tensor:
+        """[N] the weight of each node's last listed loop, or else the default one."""
+        if self.weight is None:
+            return torch.ones(self.num_targets)
+        place = torch.where(self.is_loop, torch.arange(self.index.shape[1]) + 1, 0)
+        last = place.new_zeros(self.num_targets).scatter_reduce(0, self.index[0], place, "amax")
+        fill = self.weight.new_full((1,), self.request.loop_weight)
+        return torch.cat([fill, self.weight]).index_select(0, last)
+
+
+class _Matrix:
+    """All pairs, with a row per target. Self-loops fill the empty diagonal entries."""
+
+    def __init__(self, matrix: Tensor, request: Request) -> None:
+        if request.self_loops:
+            nodes = torch.arange(matrix.shape[0])
+            is_empty = (nodes[:, None] == nodes) & (matrix == 0)
+            matrix = matrix.masked_fill(is_empty, request.loop_weight)
+        self.matrix, self.request = matrix, request
+
+    def at_sources(self, nodes: Tensor) -> Tensor:
+        return nodes[None]
+
+    def at_targets(self, nodes: Tensor) -> Tensor:
+        return nodes[:, None]
+
+    def coefficients(self) -> Tensor:
+        matrix, how = self.matrix, self.request.normalize
+        matrix = matrix if self.request.weighted else (matrix != 0).to(matrix)
+        return (
+            matrix if how is None else _normalised(self, matrix, matrix.sum(int(how != "col")), how)
+        )
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        no_edge = (self.matrix == 0).unsqueeze(-1)
+        alpha = torch.softmax(scores.masked_fill(no_edge, -torch.inf), dim=1)
+        return alpha.masked_fill(no_edge, 0)  # a row without an edge has turned into NaN
+
+    def sum(self, scale: Tensor, rows: Tensor) -> Tensor:
+        if rows.dim() == 2:
+            return scale @ rows
+        return (scale.permute(2, 0, 1) @ rows.transpose(0, 1)).transpose(0, 1)
+
+
+def _normalised(pairs: Pairs, weight: Tensor, degree: Tensor, how: str) -> Tensor:
+    scale = inverse_power(degree, -0.5 if how == "symmetric" else -1)
+    if how in ("symmetric", "col"):
+        weight = weight * pairs.at_sources(scale)
+    return weight if how == "col" else weight * pairs.at_targets(scale)

@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from gnn_impls.backends.shared.request import Links, Operands, Request
+from gnn_impls.aggregations import Aggregation
+from gnn_impls.aggregations.request import Links, Request
 from gnn_impls.export.forms import DenseForm, EdgeListForm, Form
 from gnn_impls.layers.road import TwoRoads
 
@@ -36,20 +37,10 @@ def _links(value: Any, x_source: Tensor, x_target: Tensor | None, size: Any = No
     return Links(value, nodes, nodes)
 
 
-def _aggregate(links: Links, request: Request, operands: Operands) -> Tensor:
-    form, x = links.value, operands.x
+def _aggregate(links: Links, request: Request, aggregation: Aggregation) -> Tensor:
+    form = links.value
     if isinstance(form, Tensor):
         form = EdgeListForm(form, links.weight)
-    if operands.edge_score is not None:
+    if any(getattr(aggregation, name) is not None for name in aggregation.edge_operands):
         raise ValueError("a layer has edge features")
-    if operands.linear is not None:
-        x = x @ operands.linear.T
-        x = x if request.aggregation == "gcn" else x.unflatten(1, operands.att_src.shape)
-    if request.aggregation == "gcn":
-        out = form.weighted_sum(x, request)
-    else:
-        attention = (
-            operands.attention() if request.aggregation == "gat" else operands.pair_attention()
-        )
-        out = form.attend(x, request.self_loops, attention)
-    return out if operands.bias is None else out + operands.bias
+    return aggregation.formula(form.pairs(links.sources, request))

@@ -35,13 +35,6 @@ def values(adj_t: Any) -> Tensor | None:
     return stored_entries(adj_t.to_sparse_coo())[1]
 
 
-def has_repeated_entries(adj_t: Any) -> bool:
-    if not isinstance(adj_t, Tensor) or adj_t.layout != torch.sparse_coo or adj_t.is_coalesced():
-        return False
-    listed = adj_t.detach()
-    return listed.coalesce().indices().shape != stored_entries(listed)[0].shape
-
-
 def edge_index(form: str, parts: Sequence[Tensor]) -> Tensor:
     """[2, E] sources and targets, from what `pattern` gave."""
     if form == "coo":
@@ -49,3 +42,11 @@ def edge_index(form: str, parts: Sequence[Tensor]) -> Tensor:
     offsets, others = parts
     owners = torch.repeat_interleave(offsets.diff(), output_size=len(others))
     return torch.stack([others, owners] if form == "csr" else [owners, others])
+
+
+def as_gcn_norm_takes_it(value: Any, dtype: torch.dtype) -> Any:
+    """PyG's `gcn_norm` refuses a CSC matrix and one of integers."""
+    if not isinstance(value, Tensor) or value.layout == torch.strided:
+        return value
+    value = value.to_sparse_csr() if value.layout == torch.sparse_csc else value
+    return value if value.is_floating_point() else value.to(dtype)

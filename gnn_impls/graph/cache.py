@@ -1,18 +1,22 @@
 """Derived data that lives, and dies, with the object it was derived from."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
+
+from gnn_impls.compat.torch import stored_entries
 
 T = TypeVar("T")
 
 
 class HasCache:
     def __init__(self) -> None:
-        self._cache: dict[Hashable, Any] = {}
+        self._cache: dict[object, Any] = {}
 
-    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+    def cached(self, key: object, build: Callable[[], T]) -> T:
         """Return what `build` gave the first time `key` was asked for."""
         if key not in self._cache:
             self._cache[key] = _outside_autograd(build)
@@ -30,5 +34,24 @@ def _outside_autograd(build: Callable[[], T]) -> T:
         return build()
 
 
+def tensor_bytes(layout: object) -> int:
+    """The bytes of all tensors that `layout` holds or has cached, counting shared storage once."""
+    sizes, seen, pending = {}, set(), [layout]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Tensor) and item.layout == torch.strided:
+            sizes[item.untyped_storage().data_ptr()] = item.untyped_storage().nbytes()
+        elif isinstance(item, Tensor) and item.is_sparse:
+            pending += stored_entries(item)
+        elif isinstance(item, Tensor):
+            pending += [item.values(), item.col_indices(), item.crow_indices()]
+        elif id(item) not in seen and not (callable(item) or isinstance(item, ModuleType)):
+            seen.add(id(item))
+            pending += getattr(item, "__dict__", {}).values()
+            if isinstance(item, dict | tuple | list):
+                pending += item.values() if isinstance(item, dict) else item
+    return sum(sizes.values())
+
+
 class _Attributes:
-    """Graphs that version 0.1.0 pickled name this class."""
+    """The oldest pickled graphs name this class."""

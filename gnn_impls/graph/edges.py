@@ -27,7 +27,7 @@ class Edges(HasCache):
     """
 
     is_from_a_call = False  # a layer made it from a bare tensor, so it may serve only once
-    _num_targets: int | None = None  # absent from graphs that version 0.1.0 pickled
+    _num_targets: int | None = None  # absent from the oldest pickles
 
     def __init__(
         self,
@@ -78,6 +78,19 @@ class Edges(HasCache):
         """Weights for `with_self_loops()`: a node's last listed loop counts, or else `fill`."""
         origin = self.cached("loop origins", self._loop_origins)
         return torch.cat([weight, weight.new_full((1,), fill)]).index_select(0, origin)
+
+    def has_repeats(self) -> bool:
+        def count() -> bool:
+            return len((self.target * self.num_sources + self.source).unique()) < self.count
+
+        return self.cached("has repeats", count)
+
+    def repeats_a_loop(self) -> bool:
+        def count() -> bool:
+            looped = self.source[self.source == self.target]
+            return len(looped.unique()) < len(looped)
+
+        return self.cached("repeats a loop", count)
 
     def by_target(self) -> Compressed:
         return self.cached(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gnn_impls.compat.torch import is_transformed, stored_entries
 from gnn_impls.graph import checks
@@ -17,7 +17,7 @@ from gnn_impls.graph.weights import is_learned
 
 Rows = Literal["source", "target"]
 
-# Compiled code passes on a graph's index alone. Its address leads back to the graph.
+# Compiled code passes on a graph's index alone. Its address says which graph to ask first.
 _by_address: weakref.WeakValueDictionary[int, Graph] = weakref.WeakValueDictionary()
 
 
@@ -32,6 +32,10 @@ class Graph(HasCache):
     2
     """
 
+    # The user's weights, if they needed no gradient when they were copied. Only a parameter is
+    # held, so that a copy of a model and its graph still belong together.
+    _frozen: Tensor | weakref.ref[Tensor] | None = None
+
     def __init__(
         self, edges: Edges, weight: Tensor | None = None, entries: Tensor | None = None
     ) -> None:
@@ -40,8 +44,8 @@ class Graph(HasCache):
         self._learned = weight is not None and is_learned(weight)
         self._weight = weight
         self._entries = entries  # where each edge's weight stands in a learned dense matrix
-        if not (edges.complete or is_transformed()):
-            _by_address.setdefault(edges.index.data_ptr(), self)
+        if not (edges.complete or is_transformed() or Graph._owning(edges.index)):
+            _by_address[edges.index.data_ptr()] = self
 
     @classmethod
     def from_edge_index(
@@ -57,7 +61,7 @@ class Graph(HasCache):
         sources, targets = checks.check_edge_index(edge_index, num_nodes)
         index = _private_copy(edge_index, torch.int64)
         graph = cls(Edges(index, sources, index.device, num_targets=targets))
-        return graph if edge_weight is None else graph._with_weight(edge_weight)
+        return graph if edge_weight is None else graph._with_weight(edge_weight)._of(edge_weight)
 
     @classmethod
     def from_dense(cls, adj: Tensor, rows: Rows = "source") -> Graph:
@@ -77,7 +81,7 @@ class Graph(HasCache):
         if adj.requires_grad:
             checks.check_finite(adj.take(entries))
             return cls(graph._edges, adj, entries)
-        return graph._with_values(adj.take(entries))
+        return graph._with_values(adj.take(entries))._of(adj)
 
     @classmethod
     def from_sparse(cls, adj: Tensor, rows: Rows = "source") -> Graph:
@@ -86,7 +90,8 @@ class Graph(HasCache):
             raise ValueError(f"adj must be a sparse [N, N] tensor, got {checks.describe(adj)}")
         checks.check_matrix(adj.shape, (2,), adj.is_complex())
         (row, column), values = stored_entries(adj.to_sparse_coo())
-        return cls.from_edge_index(_oriented(row, column, rows), len(adj))._with_values(values)
+        graph = cls.from_edge_index(_oriented(row, column, rows), len(adj))
+        return graph._with_values(values)._of(adj)
 
     @classmethod
     def from_scipy(cls, adj: Any, rows: Rows = "source") -> Graph:
@@ -155,7 +160,9 @@ class Graph(HasCache):
             if weight is not None and not self._learned:
                 weight = weight.to(device, torch.float32 if device.type == "mps" else None)
         moved = Edges(index, edges.num_sources, device, edges.blocks, edges.num_targets)
-        return Graph(moved, weight, self._entries)
+        graph = Graph(moved, weight, self._entries)
+        graph._frozen = self._frozen
+        return graph
 
     def __repr__(self) -> str:
         sources, targets = self.num_sources, self.num_targets
@@ -165,10 +172,31 @@ class Graph(HasCache):
             f"weighted={self._weight is not None}, device='{self.device}')"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        frozen = self._frozen if isinstance(self._frozen, Tensor) else None
+        return {**super().__getstate__(), "_frozen": frozen}
+
     @staticmethod
     def _owning(index: Tensor) -> Graph | None:
         """A live graph whose own index is this very memory."""
-        return _by_address.get(index.data_ptr()) if index.numel() else None
+        graph = _by_address.get(index.data_ptr())
+        # Sharing a tensor with another process moves it, and leaves its address to later ones.
+        return graph if graph is not None and graph._edges.index.is_set_to(index) else None
+
+    def _of(self, weights: Tensor) -> Graph:
+        """This graph, which now knows the user's tensor that it has copied its weights from."""
+        if self._weight is not None and not self._learned:
+            self._frozen = weights if isinstance(weights, nn.Parameter) else weakref.ref(weights)
+        return self
+
+    def _check_still_frozen(self) -> None:
+        frozen = self._frozen
+        weights = frozen if frozen is None or isinstance(frozen, Tensor) else frozen()
+        if weights is not None and weights.requires_grad and torch.is_grad_enabled():
+            raise ValueError(
+                "the edge weights require a gradient now, but did not when this Graph copied them, "
+                "so none could reach them: make the Graph again"
+            )
 
     def _current_weight(self) -> Tensor | None:
         weight = self._unchecked_weight()
@@ -179,6 +207,7 @@ class Graph(HasCache):
     def _unchecked_weight(self) -> Tensor | None:
         weight = self._weight
         if weight is None or not self._learned:
+            self._check_still_frozen()
             return weight
         if self._entries is not None:
             weight = weight.flatten().index_select(0, self._entries)

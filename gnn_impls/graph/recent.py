@@ -6,57 +6,67 @@ version would do: an edit through NumPy changes neither, and inference tensors h
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gnn_impls.compat.torch import is_transformed
 from gnn_impls.graph import adj_t
+from gnn_impls.graph.cache import tensor_bytes
 from gnn_impls.graph.graph import Graph
 from gnn_impls.graph.weights import is_learned
 
-MAX_GRAPHS = 128
-MAX_LOAD = 2**24  # nodes and edges in all, beside the graph that was used last
-PAIRS_PER_EDGE = 12  # so many entries of a dense matrix take the memory of one edge's layouts
+MAX_TENSORS = 256
+# Beside the newest graph, the kept ones may take as many bytes as the tensors do, and these.
+SPARE_BYTES = 2**25
+SMALL_GRAPH = 2**17  # nodes and edges of one whose layouts stay within those spare bytes
 
 Equal = Callable[[Tensor, Tensor], bool]
 Size = tuple[int, int]  # sources and targets
 
 
-class _Kept(NamedTuple):
+@dataclass
+class _Kept:
     graph: Graph
     form: str  # how `parts` list the edges
     parts: Sequence[Tensor]  # private copies
-    load: int
+    held_bytes: int = 0  # with the layouts, when they were last counted
+    recounts: int = 0  # it may still get layouts, for its backward pass say
+
+
+@dataclass(slots=True)
+class _Seen:
     origin: weakref.ref[Any]  # drops this entry when the tensor dies
+    own_bytes: int
+    kept: _Kept | None = None
 
 
-_by_tensor: dict[tuple[int, Size], _Kept] = {}  # least recently used first
-_last: _Kept | None = None  # outlives its tensor, for callers who make an equal one each time
+_by_tensor: dict[tuple[int, Size], _Seen] = {}  # least recently used first
+_last: Callable[[], _Kept | None] = lambda: None  # noqa: E731
 
 
 def as_graph(value: Any, size: Size, equal: Equal = torch.equal, dense: bool = False) -> Graph:
     """The edges of an `edge_index` or of an `adj_t`, without weights.
 
-    `dense` says that the layout will be a matrix, so that fewer such graphs are kept.
+    `dense` says that the layout will be a matrix, so that even a graph of few edges is large.
     """
-    global _last
     form, parts = adj_t.pattern(value) if adj_t.is_adj_t(value) else ("edge_index", (value,))
     key = id(value), size
-    known = _by_tensor.pop(key, None)
-    kept = known or _last
+    seen = _by_tensor.pop(key, None)
+    kept = (seen and seen.kept) or _last()
     if kept is None or not _matches(kept, form, parts, size, equal):
-        kept = _read(value, form, parts, size, key)
+        kept = _read(value, form, parts, size)
         if is_transformed():  # tensors made under a transform must not outlive it
             return kept.graph
-    elif known is None:
-        kept = kept._replace(origin=_watch(value, key))
-    if dense:
-        kept = kept._replace(load=max(kept.load, size[0] * size[1] // PAIRS_PER_EDGE))
-    if kept is not known:
-        _make_room()
-    _by_tensor[key] = _last = kept
+    if seen is None or seen.kept is not kept:
+        origin = weakref.ref(value, lambda _, forget=_by_tensor.pop: forget(key, None))  # type: ignore[misc]
+        seen = _Seen(origin, sum(part.nbytes for part in parts), kept)
+        _make_room(seen.own_bytes)
+        _remember(kept, is_small=not dense and sum(size) + parts[-1].shape[-1] <= SMALL_GRAPH)
+    kept.recounts = 2
+    _by_tensor[key] = seen
     return kept.graph
 
 
@@ -70,7 +80,7 @@ def reweighted(graph: Graph, weight: Tensor) -> Graph:
     return last
 
 
-def _read(value: Any, form: str, parts: Sequence[Tensor], size: Size, key: Any) -> _Kept:
+def _read(value: Any, form: str, parts: Sequence[Tensor], size: Size) -> _Kept:
     if form == "edge_index":
         graph = Graph.from_edge_index(value, size)
         copies = [graph._edges.index]
@@ -78,28 +88,38 @@ def _read(value: Any, form: str, parts: Sequence[Tensor], size: Size, key: Any) 
         graph = Graph.from_edge_index(adj_t.edge_index(form, parts), size)
         copies = [part.clone() for part in parts]
     graph._edges.is_from_a_call = True
-    return _Kept(graph, form, copies, sum(size) + copies[-1].shape[-1], _watch(value, key))
+    return _Kept(graph, form, copies)
 
 
-def _watch(value: Any, key: Any) -> weakref.ref[Any]:
-    return weakref.ref(value, lambda _, forget=_by_tensor.pop: forget(key, None))  # type: ignore[misc]
+def _remember(kept: _Kept, is_small: bool) -> None:
+    """The newest graph serves any equal tensor. Only a small one outlives its own."""
+    global _last
+    _last = (lambda: kept) if is_small else weakref.ref(kept)
 
 
-def _make_room() -> None:
+def _make_room(new_bytes: int) -> None:
     others = _by_tensor.copy()  # a tensor may die, or another thread call, at any time
-    count, load = len(others), sum(kept.load for kept in others.values())
-    for key, kept in others.items():
-        if count < MAX_GRAPHS and load <= MAX_LOAD:
-            return
+    for key in list(others)[: 1 - MAX_TENSORS]:
         _by_tensor.pop(key, None)
-        count, load = count - 1, load - kept.load
+    room = SPARE_BYTES + new_bytes + sum(seen.own_bytes for seen in others.values())
+    for seen in reversed(others.values()):
+        if (kept := seen.kept) is not None:
+            if kept.recounts:
+                kept.held_bytes = tensor_bytes((kept.graph, kept.parts))
+                kept.recounts -= 1
+            room -= kept.held_bytes
+            if room < 0:
+                seen.kept = None
 
 
 def _matches(kept: _Kept, form: str, parts: Sequence[Tensor], size: Size, equal: Equal) -> bool:
     edges = kept.graph._edges
     if kept.form != form or (edges.num_sources, edges.num_targets) != size:
         return False
-    return all(_same(given, copy, equal) for given, copy in zip(parts, kept.parts, strict=True))
+    for given, copy in zip(parts, kept.parts, strict=True):  # noqa: SIM110 (a generator is slower)
+        if not _same(given, copy, equal):
+            return False
+    return True
 
 
 def _same(given: Tensor, kept: Tensor, equal: Equal) -> bool:

@@ -5,16 +5,13 @@ Each class keeps the name of PyG's and stands in this module, so that a pickled 
 
 from typing import Any, TypeVar
 
-import torch
 import torch_geometric.nn as pyg
-from torch import Tensor, nn
+from torch import nn
 
 from gnn_impls import layers
 from gnn_impls.backends.shared.registry import check_backend_name
-from gnn_impls.graph import adj_t
 from gnn_impls.layers.dropout import set_dropout
 from gnn_impls.layers.inputs import Detour
-from gnn_impls.layers.road import SUMS
 from gnn_impls.layers.weighted_rows import WeightedRows
 
 M = TypeVar("M", bound=nn.Module)
@@ -25,31 +22,15 @@ WEIGHTED_ROWS = (
 )
 
 
-class GCNConv(WeightedRows, layers.GCNConv):
-    """Where our layer has rules of its own, PyG's `forward` runs, and only its sum is ours."""
+class GCNConv(layers.GCNConv):
+    """With `cached=True` it keeps the first graph, as PyG's does."""
 
-    _as_pyg = True
-    _aggregations = SUMS
+    # propagate_type: (x: Tensor, edge_weight: OptTensor)
 
-    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
-        if not isinstance(x, Tensor):
-            return self._on_pyg(x, edge_index, edge_weight)
-        has_cache = self.cached or self._cached_edge_index is not None
-        is_unusual = edge_weight is not None and (
-            edge_weight.requires_grad or edge_weight.dtype != x.dtype
-        )
-        # With no bias to widen it, PyG's result can stay in autocast's half type.
-        is_unusual |= self.bias is None and torch.is_autocast_enabled(x.device.type)
-        if adj_t.is_adj_t(edge_index) or (has_cache and self.normalize) or is_unusual:
-            return self._on_pyg(x, edge_index, edge_weight)
-        return super().forward(x, edge_index, edge_weight)
+    _is_accelerated = True
 
 
-class GATConv(layers.GATConv):
-    # propagate_type: (x: OptPairTensor, alpha: Tensor)
-    # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
-
-    _as_pyg = True
+GATConv = layers.GATConv  # where stored pickles look for it
 
 
 def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: bool = True) -> M:
@@ -87,25 +68,27 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: 
 def _change(layer: Any, backend: str) -> str:
     """Accelerate one layer if that is safe, and say what became of it."""
     original = type(layer)
-    if original in (*_CLASSES.values(), layers.GCNConv, layers.GATConv):
+    if original in (*CLASSES.values(), layers.GCNConv):
         layer.backend = backend
         return "accelerated already"
-    if original not in _CLASSES:
-        parent = next((cls for cls in original.__mro__ if cls in _CLASSES), None)
+    if original not in CLASSES:
+        parent = next((cls for cls in original.__mro__ if cls in CLASSES), None)
         if parent is None:
             return "left alone, since no back end computes its messages"
         return f"left alone, since it is a subclass of {parent.__name__}"
     if "forward" in vars(layer):
         return "left alone, since its forward was replaced"
-    layer.__class__ = _CLASSES[original]
+    layer.__class__ = CLASSES[original]
     try:
         layer._check_layer()
     except Detour as detour:
         layer.__class__ = original
         return f"left alone, since {detour}"
+    # PyG's explainers set `propagate` on the instance, which would override our class's.
+    own = vars(layer).pop("propagate", None)
     layer._set_jittable_templates()  # as constructing one would
-    if isinstance(layer, WeightedRows):  # an explainer leaves PyG's own there, to hide ours
-        layer.__dict__.pop("propagate", None)
+    if own and layer.decomposed_layers != 1 and not isinstance(layer, WeightedRows):
+        layer.propagate = own
     layer.backend = backend
     return "accelerated"
 
@@ -115,9 +98,9 @@ def _weighted_rows(name: str) -> type:
 
 
 globals().update({name: _weighted_rows(name) for name in WEIGHTED_ROWS})
-_CLASSES: dict[type, type] = {
+CLASSES: dict[type, type] = {
     pyg.GCNConv: GCNConv,
-    pyg.GATConv: GATConv,
+    pyg.GATConv: layers.GATConv,
     pyg.GATv2Conv: layers.GATv2Conv,
     pyg.SAGEConv: layers.SAGEConv,
     pyg.GINConv: layers.GINConv,

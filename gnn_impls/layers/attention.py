@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,11 +10,11 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
-from gnn_impls.backends.shared.fused import sum_rows
-from gnn_impls.backends.shared.request import Links, Operands, Request, cast
-from gnn_impls.backends.shared.softmax import edge_scores, pair_scores, segment_softmax
+from gnn_impls.aggregations.attention import SoftmaxSum
+from gnn_impls.aggregations.pairs import Listed
+from gnn_impls.aggregations.request import Links, Request, cast
 from gnn_impls.compat.torch import member
-from gnn_impls.graph import Edges, Graph, adj_t
+from gnn_impls.graph import Graph, adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.road import TwoRoads
 
@@ -28,21 +29,20 @@ class Attending(TwoRoads):
         is_matrix = adj_t.is_adj_t(links.value)
         if is_matrix and self.lin_edge is not None:
             raise inputs.Detour("the values of adj_t are edge features")
-        if is_matrix and self._as_pyg and adj_t.has_repeated_entries(links.value):
-            raise inputs.Detour("PyG merges the repeated entries of adj_t")
+        if is_matrix:
+            inputs.check_no_repeats(links)
         is_dropped = self.training and self.dropout  # PyG returns the weights after dropout
-        is_pygs_own = is_dropped or (is_matrix and self._as_pyg)
         if wants_weights and (
-            torch.compiler.is_exporting() or (self._backend == "auto" and is_pygs_own)
+            is_matrix or torch.compiler.is_exporting() or (self._backend == "auto" and is_dropped)
         ):
             raise inputs.Detour("the attention weights are asked for")
 
     def _attend(
-        self, links: Links, request: Request, operands: Operands, wants_weights: Any
+        self, links: Links, request: Request, attention: SoftmaxSum, wants_weights: Any
     ) -> Any:
         """The heads' output [..., T, H, C], and if wanted, the edges with their attention."""
-        out = self._aggregate(links, request, operands)
-        return _with_attention(out, links, request, operands) if wants_weights else (out, None)
+        out = self._aggregate(links, request, attention)
+        return _with_attention(out, links, request, attention) if wants_weights else (out, None)
 
     def _message_width(self, x: Tensor) -> int:
         return self.heads * self.out_channels
@@ -69,9 +69,8 @@ class Attending(TwoRoads):
         res = member(self, "res")
         return None if res is None or x_target is None else self._mapped(res, x_target)
 
-    def _rates(self) -> tuple[float, float]:
-        """The slope, and the share of attention weights to drop."""
-        return float(self.negative_slope), float(self.dropout) if self.training else 0.0
+    def _dropout_rate(self) -> float:
+        return float(self.dropout) if self.training else 0.0
 
     def _joined(self, attended: Any, residual: Tensor | None, x: Any, dtype: torch.dtype) -> Any:
         """What `forward` returns, from what `_attend` gave."""
@@ -95,47 +94,38 @@ def check_shape(in_channels: Any, out_channels: Any, heads: Any, dropout: float)
     return int(in_channels) if isinstance(in_channels, Integral) else in_channels
 
 
-def _with_attention(out: Tensor, links: Links, request: Request, operands: Operands) -> Any:
+def _with_attention(out: Tensor, links: Links, request: Request, attention: Any) -> Any:
     """`out`, then the edges with their self-loops, [2, E], and their attention, [E, H]."""
-    edges, edge_score = _listed_edges(links, request, operands)
-    operands, h = operands._replace(edge_score=edge_score), operands.x.to(request.dtype)
-    if operands.linear is not None:
-        h = (h @ operands.linear.T).unflatten(1, operands.att_src.shape)
+    index, attention = _listed_edges(links, request, attention)
+    pairs = Listed(index[0], index[1], links.targets)
+    h = attention.rows().to(request.dtype)
 
     def alpha_of(h: Tensor, targets: Tensor | None) -> Tensor:
-        own = operands._replace(targets=targets)
-        if request.aggregation == "pair":
-            scores = pair_scores(edges.source, edges.target, h, own.pair_attention())
-        else:
-            scores = edge_scores(edges.source, edges.target, h, own.attention())
-        return segment_softmax(scores, edges.target, edges.num_targets)
+        return pairs.softmax(replace(attention, targets=targets).pair_scores(pairs, h))
 
     if h.dim() > 3:
-        targets = [None] * len(h) if operands.targets is None else operands.targets
-        parts = [(edges.index, alpha_of(*each)) for each in zip(h, targets, strict=True)]
+        targets = [None] * len(h) if attention.targets is None else attention.targets
+        parts = [(index, alpha_of(*each)) for each in zip(h, targets, strict=True)]
         return out, _side_by_side(parts, links.sources, links.targets)
-    alpha = alpha_of(h, operands.targets)
+    alpha = alpha_of(h, attention.targets)
     if alpha.requires_grad and request.backend == "auto":
         # As in PyG, gradients flow through the returned weights. The values stay the back end's.
-        summed = sum_rows(edges, alpha, h, operands.bias)
+        summed = attention.with_bias(pairs.sum(alpha, h))
         out = out.detach() + (summed - summed.detach())
-    return out, (edges.index, alpha)
+    return out, (index, alpha)
 
 
-def _listed_edges(links: Links, request: Request, operands: Operands) -> tuple[Edges, Any]:
-    """A fresh list of the edges attended over, and their scores. `torch.compile` can trace this."""
-    value, score = links.value, operands.edge_score
-    loop_score: Any = operands.loop_score
-    if isinstance(value, Graph):
-        index = value.edge_index
-    else:
-        index = adj_t.edge_index(*adj_t.pattern(value)) if adj_t.is_adj_t(value) else value.clone()
+def _listed_edges(links: Links, request: Request, attention: Any) -> tuple[Tensor, Any]:
+    """A fresh list of the edges attended over, and `attention` for it. It can be compiled."""
+    value, score = links.value, attention.edge if attention.edge_operands else None
+    index = value.edge_index if isinstance(value, Graph) else value.clone()
     has_loops = isinstance(value, Graph) and value._edges.complete and score is None
     if request.self_loops and not has_loops:
         index, score = remove_self_loops(index, score)
         index = add_self_loops(index, num_nodes=min(links.sources, links.targets))[0]
-        score = None if score is None else torch.cat([score, loop_score])
-    return Edges(index.long(), links.sources, index.device, num_targets=links.targets), score
+        if score is not None:
+            attention = replace(attention, edge=torch.cat([score, attention.loop]), loop=None)
+    return index.long(), attention
 
 
 def for_each_in_batch(call: Callable[[Any], Any], x: Any) -> Any:

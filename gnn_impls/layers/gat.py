@@ -8,9 +8,10 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 from torch_geometric.utils import scatter
 
-from gnn_impls.backends.shared.request import Links, Operands, Request, accumulation_dtype
+from gnn_impls.aggregations import Attention
+from gnn_impls.aggregations.request import Links, Request, accumulation_dtype
 from gnn_impls.compat.torch import member
-from gnn_impls.graph import Graph, adj_t
+from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import inputs, legacy
 from gnn_impls.layers.attention import Attending, check_shape, for_each_in_batch
@@ -48,8 +49,6 @@ class GATConv(Attending, pyg.GATConv):
     # PyG reads these comments from the class's own source, to generate its message passing.
     # propagate_type: (x: OptPairTensor, alpha: Tensor)
     # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
-
-    _as_pyg = False
 
     def __init__(
         self,
@@ -97,8 +96,13 @@ class GATConv(Attending, pyg.GATConv):
         super().__setstate__(legacy.completed(self, state))
 
     def _request(self, dtype: torch.dtype = torch.float32, own_targets: bool = False) -> Request:
-        loops = bool(self.add_self_loops)
-        return Request("gat", self._backend, dtype, loops, False, 1.0, False, own_targets)
+        return Request(
+            kind=Attention,
+            backend=self._backend,
+            dtype=dtype,
+            self_loops=bool(self.add_self_loops),
+            own_targets=own_targets,
+        )
 
     def _on_backend(
         self, x: Any, edge_index: Any, edge_attr: Any, size: Any, wants_weights: Any
@@ -118,7 +122,9 @@ class GATConv(Attending, pyg.GATConv):
         to_source, to_target = (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
         weight = fusable_weight(to_source, x_source)
         if weight is not None and (
-            member(to_source, "bias") is not None or weight.shape[0] != att_src.numel()
+            member(to_source, "bias") is not None
+            or weight.shape[0] != att_src.numel()
+            or (x_source.requires_grad and not weight.requires_grad)  # PyG would not keep x
         ):
             weight = None
         h = self._heads(to_source, x_source) if weight is None else x_source
@@ -129,25 +135,30 @@ class GATConv(Attending, pyg.GATConv):
             targets = None
         else:
             targets = self._heads(to_target, x_target)
-        edge_scores = self._edge_scores(links, edge_attr, x_source, dtype)
+        edge, loop = self._edge_scores(links, edge_attr, x_source, dtype)
 
-        request = self._request(dtype, targets is not None)
-        operands = Operands(
-            h, weight, bias, att_src, att_dst, targets, *edge_scores, *self._rates()
+        attention = Attention(
+            x=h,
+            linear=weight,
+            bias=bias,
+            src=att_src,
+            dst=att_dst,
+            targets=targets,
+            edge=edge,
+            loop=loop,
+            negative_slope=float(self.negative_slope),
+            dropout=self._dropout_rate(),
         )
-        attended = self._attend(links, request, operands, wants_weights)
+        request = self._request(dtype, own_targets=targets is not None)
+        attended = self._attend(links, request, attention, wants_weights)
         return self._joined(attended, residual, x, own_dtype)
 
     def _on_pyg(
         self, x: Any, edge_index: Any, edge_attr: Any, size: Any, wants_weights: Any
     ) -> Any:
         index, size = inputs.unwrapped(edge_index, size)
-        is_own_rule = not self._as_pyg and self.lin_edge is None and adj_t.is_adj_t(index)
-        if is_own_rule and (wants_weights or adj_t.has_repeated_entries(index)):
-            size = index.size(1), index.size(0)
-            index = adj_t.edge_index(*adj_t.pattern(index)).long()
         rest = index, edge_attr, size, wants_weights
-        return for_each_in_batch(lambda one: pyg.GATConv.forward(self, one, *rest), x)
+        return for_each_in_batch(lambda one: self._pyg_forward(one, *rest), x)
 
     def _edge_scores(
         self, links: Links, edge_attr: Any, x: Tensor, dtype: torch.dtype

@@ -6,7 +6,8 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 
-from gnn_impls.backends.shared.request import Operands, Request, accumulation_dtype
+from gnn_impls.aggregations import PairAttention
+from gnn_impls.aggregations.request import Request, accumulation_dtype
 from gnn_impls.layers import inputs
 from gnn_impls.layers.attention import Attending, check_shape, for_each_in_batch
 
@@ -62,7 +63,8 @@ class GATv2Conv(Attending, pyg.GATv2Conv):
         )
 
     def _request(self, dtype: torch.dtype = torch.float32) -> Request:
-        return Request("pair", self._backend, dtype, bool(self.add_self_loops))
+        loops = bool(self.add_self_loops)
+        return Request(kind=PairAttention, backend=self._backend, dtype=dtype, self_loops=loops)
 
     def _on_backend(self, x: Any, edge_index: Any, edge_attr: Any, wants_weights: Any) -> Any:
         if edge_attr is not None:
@@ -81,11 +83,17 @@ class GATv2Conv(Attending, pyg.GATv2Conv):
         is_shared = self.share_weights and isinstance(x, Tensor)
         targets = h if is_shared else self._heads(self.lin_r, x_target)
 
-        request = self._request(dtype)
-        operands = Operands(h, None, bias, vector, None, targets, None, None, *self._rates())
-        attended = self._attend(links, request, operands, wants_weights)
+        attention = PairAttention(
+            x=h,
+            bias=bias,
+            targets=targets,
+            vector=vector,
+            negative_slope=float(self.negative_slope),
+            dropout=self._dropout_rate(),
+        )
+        attended = self._attend(links, self._request(dtype), attention, wants_weights)
         return self._joined(attended, residual, x, own_dtype)
 
     def _on_pyg(self, x: Any, edge_index: Any, edge_attr: Any, wants_weights: Any) -> Any:
         rest = inputs.unwrapped(edge_index, None)[0], edge_attr, wants_weights
-        return for_each_in_batch(lambda one: pyg.GATv2Conv.forward(self, one, *rest), x)
+        return for_each_in_batch(lambda one: self._pyg_forward(one, *rest), x)

@@ -59,4 +59,4 @@ class GINConv(Summing, pyg.GINConv):
         return self.nn(out) if fusable_weight(self.nn, out) is None else self._mapped(self.nn, out)
 
     def _on_pyg(self, x: Any, edge_index: Any, size: Any) -> Tensor:
-        return pyg.GINConv.forward(self, x, *inputs.unwrapped(edge_index, size))
+        return self._pyg_forward(x, *inputs.unwrapped(edge_index, size))

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch_geometric import EdgeIndex
 
-from gnn_impls.backends.shared.request import Links, cast
+from gnn_impls.aggregations.request import Links, cast
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.checks import check_edge_index, describe
+from gnn_impls.graph.recent import as_graph
 
 _INTEGERS = (torch.int16, torch.int8, torch.uint8)  # that PyG takes beside int32 and int64
 
@@ -69,7 +70,8 @@ def read_links(value: Any, x_source: Tensor, x_target: Tensor | None, size: Any)
     if isinstance(value, Graph):
         edges = value._edges
         device, own = edges.device, (edges.num_sources, edges.num_targets)
-        if own[0] != sources or targets not in (None, own[1]):
+        # Not `in`, which torch.compile takes to be false for a symbolic size and a fixed one.
+        if own[0] != sources or not _agrees(targets, own[1]):
             raise ValueError(_mismatch(value, x_source, x_target))
     elif adj_t.is_adj_t(value):
         device, own = _matrix_facts(value)
@@ -118,6 +120,14 @@ def read_parameter(name: str, value: Any, shape: Any, x: Tensor, dtype: torch.dt
     if value.shape != shape:
         raise Detour(f"{name} must have shape {list(shape)} for a back end, got {describe(value)}")
     return cast(value, dtype)
+
+
+@torch.compiler.disable
+def check_no_repeats(links: Links) -> None:
+    """Of an `adj_t`. Its own flag says nothing, since PyG marks any COO tensor as coalesced."""
+    size = links.sources, links.targets
+    if isinstance(links.value, Tensor) and as_graph(links.value, size)._edges.has_repeats():
+        raise Detour("PyG merges the repeated entries of adj_t")
 
 
 def count_edges(links: Links) -> int:

@@ -5,8 +5,6 @@ from typing import Any
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor, nn
-from torch.nn.modules.lazy import LazyModuleMixin
-from torch.nn.parameter import is_lazy
 
 from gnn_impls.compat.torch import may_have_hooks, member
 from gnn_impls.graph.checks import describe
@@ -63,24 +61,3 @@ def _check_input(name: str, x: Tensor, weight: Tensor) -> None:
         raise ValueError(f"{name} is on device {x.device} but the layer is on {weight.device}")
     if not torch.is_autocast_enabled(x.device.type) or torch.float64 in (x.dtype, weight.dtype):
         raise ValueError(f"{name} has dtype {x.dtype} but the layer's weights are {weight.dtype}")
-
-
-class Linear(nn.Module):
-    """Models that version 0.1.0 pickled name this class. It becomes PyG's as it is loaded."""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        nn.Module.__setstate__(self, state)
-        for name in ("_initialize_hook", "_load_hook"):
-            if name in state:
-                vars(self).pop(name).remove()
-        lin: Any = self
-        lin.__class__ = pyg.Linear
-        lin.in_channels = -1 if is_lazy(lin.weight) else lin.weight.shape[1]
-        lin.weight_initializer, lin.bias_initializer = "glorot", None
-        lin.register_parameter("bias", None)
-        if is_lazy(lin.weight):
-            lin._hook = lin.register_forward_pre_hook(lin.initialize_parameters)
-
-
-class LazyLinear(LazyModuleMixin, Linear):
-    """The same, for one that had not been called yet."""

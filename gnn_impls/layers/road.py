@@ -1,7 +1,6 @@
 """What all layers share: the choice between a back end and PyG's own code."""
 
 from collections.abc import Callable
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import torch
@@ -9,15 +8,17 @@ from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.aggr import MeanAggregation, SumAggregation
 
+from gnn_impls.aggregations import Aggregation
+from gnn_impls.aggregations.request import Links, Request
 from gnn_impls.backends import BackendUnavailable, auto
 from gnn_impls.backends.shared import compiled, dispatch
 from gnn_impls.backends.shared.registry import check_backend_name, get_backend
-from gnn_impls.backends.shared.request import Links, Operands, Request
 from gnn_impls.compat import torch as compat
 from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import BadWeights
 from gnn_impls.layers.inputs import Detour, read_links
+from gnn_impls.layers.known_code import METHODS, STEPS, Watch, is_known_driver, is_pygs_driver
 from gnn_impls.layers.linear import fusable_weight, project
 
 M = TypeVar("M", bound=nn.Module)
@@ -26,10 +27,7 @@ Base = MessagePassing if TYPE_CHECKING else object
 
 SUMS = {"add": SumAggregation, "sum": SumAggregation}
 SUMS_AND_MEAN = {**SUMS, "mean": MeanAggregation}
-_STEPS = ("message", "aggregate", "message_and_aggregate", "update", "edge_update")
-_DRIVERS = ("propagate", "edge_updater")
-_METHODS = (*_STEPS, *_DRIVERS)
-_methods_of = attrgetter(*_METHODS)
+_NOT_ON_INSTANCES = frozenset(METHODS)
 # A frame that the compiler gives up on, for a sparse input say, must not have it trace a back end.
 _aggregate_untraced = torch.compiler.disable(dispatch.aggregate)
 
@@ -47,20 +45,20 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
     road: Road | None = None
     _backend = "auto"
     _aggregations: ClassVar[dict[str, type]] = SUMS  # the values of `aggr` that back ends serve
-    _as_pyg: ClassVar[bool] = True  # False where a released layer has rules of its own
-    _pyg_steps: ClassVar[tuple[Any, ...]] = ()
-    _checked_methods: ClassVar[tuple[Any, ...]] = ()  # that were last found to be PyG's
+    _pyg_class: ClassVar[Any] = None  # the layer of PyG's that it is a subclass of
+    _watch: ClassVar[Watch]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        parent = next(
-            (c for c in cls.__bases__ if c.__module__.startswith("torch_geometric")), None
-        )
-        if parent is not None:
-            cls._pyg_steps = tuple(getattr(parent, name) for name in _STEPS)
+        for base in cls.__bases__:
+            if base.__module__.startswith("torch_geometric"):
+                cls._pyg_class = base
+        if cls._pyg_class is None:
+            return
+        cls._watch = Watch(cls, cls._pyg_class)
         # Explainers switch to the `propagate` that a class began with. An inherited one may be
         # the parent's generated code, which ignores their masks.
-        if _is_pygs(getattr(cls, "propagate", None)):
+        if is_pygs_driver(cls.propagate) or cls.propagate is cls._pyg_class.propagate:
             cls.propagate = MessagePassing.propagate
 
     @property
@@ -108,7 +106,22 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
                 "backend='auto', the layer runs PyG's own code for it"
             )
         self._note("pyg", reason)
+        if isinstance(edge_index, Tensor) and edge_index.dtype == torch.int32:
+            # PyG's gradients are wrong for an int32 edge_index.
+            edge_index = edge_index.long() if edge_index.layout == torch.strided else edge_index
         return on_pyg(x, edge_index, *rest)
+
+    def _pyg_forward(self, *arguments: Any) -> Any:
+        parent, layer = self._pyg_class, self
+        if not torch.compiler.is_compiling() and not (
+            is_pygs_driver(parent.propagate) and is_pygs_driver(parent.edge_updater)
+        ):
+            # PyG generates these for our class too, which hides a patch on its own.
+            is_plain = all(getattr(type(self), name) is getattr(parent, name) for name in STEPS)
+            if is_plain:
+                layer = object.__new__(parent)
+                object.__setattr__(layer, "__dict__", vars(self))
+        return parent.forward(layer, *arguments)
 
     def _check_layer(self) -> None:
         """Raise `Detour` unless PyG's layer would pass its messages in the plain way."""
@@ -133,26 +146,15 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             or compat.has_own_hooks(summing)
         ):
             raise Detour("the layer has a message-passing hook")
-        kind, own = type(self), self.__dict__
-        if torch.compiler.is_compiling():
-            self._check_methods()
-        elif _methods_of(kind) != kind._checked_methods or not own.keys().isdisjoint(_METHODS):
-            self._check_methods()
-            if own.keys().isdisjoint(_METHODS):
-                kind._checked_methods = _methods_of(kind)
-
-    def _check_methods(self) -> None:
-        kind, own = type(self), self.__dict__
-        for name, step in zip(_STEPS, self._pyg_steps, strict=True):
-            if name in own or getattr(kind, name) is not step:
-                raise Detour(f"the layer has its own {name} method")
-        for name in _DRIVERS:
-            method = own.get(name) or getattr(kind, name)
-            if not (_is_pygs(method) or self._is_own_propagate(method)):
-                raise Detour(f"the layer has its own {name} method")
-
-    def _is_own_propagate(self, method: Any) -> bool:
-        return False
+        if "forward" in summing.__dict__ or "reduce" in summing.__dict__:
+            raise Detour("the layer's aggr_module is patched")
+        if stranger := _stranger(type(self)):
+            raise Detour(stranger)
+        own = self.__dict__
+        if torch.compiler.is_compiling() or not _NOT_ON_INSTANCES.isdisjoint(own):
+            for name in METHODS:
+                if name in own and not is_known_driver(own[name]):
+                    raise Detour(f"the layer has its own {name} method")
 
     def _check_context(self, is_graph: bool) -> None:
         """Raise `Detour` if something records the call, and would miss what a back end does."""
@@ -185,13 +187,13 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         """How many numbers PyG would send along each edge."""
         return x.shape[-1]
 
-    def _aggregate(self, links: Links, request: Request, operands: Operands) -> Tensor:
+    def _aggregate(self, links: Links, request: Request, aggregation: Aggregation) -> Tensor:
         if compat.is_plain_eager():
-            out, name = dispatch.aggregate(links, request, operands)
+            out, name = dispatch.aggregate(links, request, aggregation)
         elif _needs_an_op() and (isinstance(links.value, Graph) or _is_edge_index(links.value)):
-            out, name = compiled.aggregate(links, request, operands), self._backend
+            out, name = compiled.aggregate(links, request, aggregation), self._backend
         else:
-            out, name = _aggregate_untraced(links, request, operands)
+            out, name = _aggregate_untraced(links, request, aggregation)
         self._note(name)
         return out
 
@@ -241,13 +243,9 @@ def _has_a_graph_each(x: Any, graph: Graph) -> bool:
     return isinstance(x, Tensor) and x.shape[:-1] == (blocks, graph.num_nodes // blocks)
 
 
-def _is_pygs(method: Any) -> bool:
-    """Whether this `propagate` or `edge_updater` is PyG's own, written or generated."""
-    module = getattr(method, "__module__", None) or ""
-    is_generated = module.endswith(("_propagate", "_edge_updater"))
-    return (is_generated or module == MessagePassing.__module__) and not hasattr(
-        method, "__wrapped__"
-    )
+@torch.compiler.assume_constant_result
+def _stranger(kind: type[TwoRoads]) -> str | None:
+    return kind._watch.stranger()
 
 
 def _needs_an_op() -> bool:

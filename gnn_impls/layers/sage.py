@@ -71,7 +71,10 @@ class SAGEConv(Summing, pyg.SAGEConv):
         weight = fusable_weight(lin, x_source)
         # Summing first is less work if it spares a backward, or if the rows that are then mapped
         # are narrower, or as in a sampled block, fewer.
-        spares_backward = torch.is_grad_enabled() and not x_source.requires_grad
+        # It also keeps no x, which without a learned root weight PyG does not keep either.
+        spares_backward = torch.is_grad_enabled() and not (
+            x_source.requires_grad and self.root_weight and _is_learned(self.lin_r)
+        )
         if weight is None or spares_backward or len(weight) > weight.shape[1] or is_bipartite:
             out = self._mapped(lin, self._summed(links, x_source))
         else:
@@ -86,4 +89,9 @@ class SAGEConv(Summing, pyg.SAGEConv):
         return inputs.with_leading_axes(out, x)
 
     def _on_pyg(self, x: Any, edge_index: Any, size: Any) -> Tensor:
-        return pyg.SAGEConv.forward(self, x, *inputs.unwrapped(edge_index, size))
+        return self._pyg_forward(x, *inputs.unwrapped(edge_index, size))
+
+
+def _is_learned(lin: torch.nn.Module) -> bool:
+    weight = lin._parameters.get("weight")
+    return weight is not None and weight.requires_grad

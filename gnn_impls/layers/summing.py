@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.shared.request import Links, Operands, Request, accumulation_dtype, cast
+from gnn_impls.aggregations import WeightedSum
+from gnn_impls.aggregations.request import Links, Request, accumulation_dtype, cast
 from gnn_impls.graph import adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.road import SUMS_AND_MEAN, TwoRoads
@@ -15,8 +16,13 @@ class Summing(TwoRoads):
     _aggregations = SUMS_AND_MEAN
 
     def _sum_request(self, dtype: torch.dtype = torch.float32, weighted: bool = False) -> Request:
-        normalize = "mean" if self.aggr == "mean" else False
-        return Request("gcn", self._backend, dtype, False, normalize, 1.0, weighted)
+        return Request(
+            kind=WeightedSum,
+            backend=self._backend,
+            dtype=dtype,
+            normalize="mean" if self.aggr == "mean" else None,
+            weighted=weighted,
+        )
 
     def _sum_links(
         self, edge_index: Any, x_source: Tensor, x_target: Any, size: Any = None
@@ -27,8 +33,8 @@ class Summing(TwoRoads):
         if adj_t.is_adj_t(edge_index):
             if not self.fuse:
                 raise inputs.Detour("fuse is off")
-            if self.aggr == "mean" and adj_t.has_repeated_entries(edge_index):
-                raise inputs.Detour("PyG merges the repeated entries of adj_t")
+            if self.aggr == "mean":
+                inputs.check_no_repeats(links)
         return links
 
     def _summed(
@@ -36,7 +42,9 @@ class Summing(TwoRoads):
     ) -> Tensor:
         """The sum or mean of each target's incoming rows of `x`, then an optional linear map."""
         request = self._sum_request(accumulation_dtype(x.dtype), self._is_weighted(links))
-        return cast(self._aggregate(links, request, Operands(x, linear, bias)), x.dtype)
+        return cast(
+            self._aggregate(links, request, WeightedSum(x=x, linear=linear, bias=bias)), x.dtype
+        )
 
     def _is_weighted(self, links: Links) -> bool:
         """PyG's SAGE and GIN drop a `SparseTensor`'s values, but not a torch matrix's."""

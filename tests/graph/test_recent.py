@@ -3,8 +3,9 @@ import weakref
 import pytest
 import torch
 
-from gnn_impls import GCNConv
+from gnn_impls import GATConv, GCNConv
 from gnn_impls.graph import recent
+from gnn_impls.graph.cache import tensor_bytes
 from gnn_impls.graph.recent import as_graph, reweighted
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*beta state")
@@ -48,12 +49,34 @@ def test_a_graph_and_its_layouts_die_with_the_tensor():
     assert kept() is None
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_GRAPHS", 3), ("MAX_LOAD", 2 * (18 + 20))])
-def test_only_so_much_is_kept(limit, value, monkeypatch):
-    monkeypatch.setattr(recent, limit, value)
+def test_only_so_many_are_kept(monkeypatch):
+    monkeypatch.setattr(recent, "MAX_TENSORS", 3)
     tensors = [edge_index() for _ in range(6)]
     graphs = [weakref.ref(as_graph(edges, SIZE)) for edges in tensors]
     assert [graph() is not None for graph in graphs] == [False] * 3 + [True] * 3
+
+
+def test_a_pass_over_many_graphs_keeps_about_as_much_as_their_tensors_take(monkeypatch):
+    monkeypatch.setattr(recent, "SPARE_BYTES", 0)
+    monkeypatch.setattr(recent, "_by_tensor", {})
+    layers, x = [GCNConv(3, 7), GATConv(3, 7)], torch.randn(300, 3, requires_grad=True)
+    tensors, graphs = [torch.randint(300, (2, 2000)) for _ in range(40)], []
+    for edges in tensors:
+        sum(layer(x, edges) for layer in layers).sum().backward()
+        graphs.append(weakref.ref(as_graph(edges, (300, 300))))
+    kept = [tensor_bytes(graph()) for graph in graphs if graph() is not None]
+    assert len(kept) > 2
+    assert sum(kept[:-1]) <= sum(edges.nbytes for edges in tensors)
+
+
+@pytest.mark.parametrize(("count", "backend"), [(recent.SMALL_GRAPH, "auto"), (20, "dense")])
+def test_a_large_graph_does_not_outlive_its_tensor(count, backend):
+    edges = torch.randint(9, (2, count))
+    GCNConv(3, 7, backend=backend)(torch.randn(9, 3), edges)
+    kept = weakref.ref(as_graph(edges, SIZE))
+    assert as_graph(edges.clone(), SIZE, dense=True) is kept()
+    del edges
+    assert kept() is None
 
 
 def test_an_edit_to_an_adj_t_is_seen():

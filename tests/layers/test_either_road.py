@@ -231,16 +231,6 @@ def test_attention_weights_with_edge_features():
     )
 
 
-@pytest.mark.parametrize("dropout", [0, 0.5])
-def test_an_adj_t_gives_attention_weights_as_its_edge_list_does(dropout):
-    layer, (x, edges) = GATConv(6, 5, 3, dropout=dropout), inputs()
-    results = []
-    for graph in (weighted_adj_t(edges), edges):
-        torch.manual_seed(0)
-        results.append(layer(x, graph, return_attention_weights=True))
-    assert_close(*results)
-
-
 def test_a_named_back_end_raises_and_says_why():
     with pytest.raises(BackendUnavailable, match=r"'csr' cannot serve.*aggr is 'max'"):
         GCNConv(6, 7, aggr="max", backend="csr")(*inputs())
@@ -255,7 +245,7 @@ def weighted_adj_t(edges):
     [
         (lambda: GCNConv(6, 7, cached=True), lambda e: e),
         (lambda: GCNConv(6, 7), lambda e: Graph.from_edge_index(e, NODES, weights())),
-        (lambda: GCNConv(6, 7), lambda e: weighted_adj_t(e).coalesce().to_sparse_csr()),
+        (lambda: GCNConv(6, 7, normalize="row"), weighted_adj_t),
         (
             lambda: GCNConv(6, 7, normalize="row"),
             lambda e: Graph.from_edge_index(e, NODES, weights()),

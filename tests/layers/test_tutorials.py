@@ -9,7 +9,7 @@ from torch_geometric.data import Batch, Data
 
 from gnn_impls import GATConv, GCNConv, Graph
 from gnn_impls.backends.shared import layouts
-from gnn_impls.suite.jobs.base import tensor_bytes
+from gnn_impls.graph.cache import tensor_bytes
 
 
 @pytest.fixture(params=["gcn", "gat"])

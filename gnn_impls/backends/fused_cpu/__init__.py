@@ -7,10 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.shared.fused import Fused, Kernels, Settings
-from gnn_impls.backends.shared.protocol import Cost, Problem
-
-_MODULES = {"gcn": "weighted_sum", "gat": "additive_attention", "pair": "pair_attention"}
+from gnn_impls.aggregations import Aggregation
+from gnn_impls.aggregations.cost import Cost, Problem
+from gnn_impls.backends.shared.fused import Fused
 
 
 @functools.cache
@@ -41,18 +40,14 @@ class FusedCpu(Fused):
     name = "fused_cpu"
     group = "fused"
     takes_half = True
+    package = __name__
     fuses_linear = True
 
     def unavailable(self, device: torch.device) -> str | None:
         return _obstacle() if device.type == "cpu" else "it runs only on the CPU"
 
-    def kernels(self, aggregation: str) -> Kernels:
-        return _module(_MODULES[aggregation])
-
-    def kept(
-        self, layout: Any, heads: int, channels: int, dtype: Any, settings: Settings
-    ) -> Tensor:
-        return _module("heads").kept(layout.count, heads, settings)
+    def kept(self, layout: Any, heads: int, attention: Aggregation) -> Tensor:
+        return _module("heads").kept(layout.count, heads, attention)
 
     def affine(self, x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
         if _obstacle() is None and x.is_cpu and type(x) is Tensor:
@@ -62,16 +57,8 @@ class FusedCpu(Fused):
         return super().affine(x, weight, addend)
 
     def cost(self, problem: Problem) -> Cost:
-        rows, scores = problem.node_bytes, problem.nodes * problem.heads * problem.itemsize
-        layout, passes = 4 * problem.edges + 44 * problem.nodes, 2 if problem.training else 1
-        if problem.model == "gcn":
+        layout = 4 * problem.edges + 44 * problem.nodes
+        if problem.kind.is_product:
             layout += problem.itemsize * problem.edges
-            peak = 3 * rows if problem.training else rows
-        elif problem.model == "gat":
-            peak = 6 * rows + 10 * scores if problem.training else 2 * rows + 2 * scores
-        else:
-            peak = 6 * rows + 5 * scores if problem.training else 3 * rows + 2 * scores
-        moved = problem.message_bytes * (
-            4 if problem.model == "pair" and problem.training else passes
-        )
-        return Cost(passes * layout, peak, moved)
+        moved = problem.kind.rows_read[problem.training] * problem.message_bytes
+        return Cost((1 + problem.training) * layout, problem.peak_bytes("fused_cpu"), moved)

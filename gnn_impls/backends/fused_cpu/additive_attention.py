@@ -1,9 +1,11 @@
 """Additive attention, with the linear map and the scores in one pass over the nodes."""
 
+from collections.abc import Set
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from gnn_impls.aggregations import Attention
 from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs
 from gnn_impls.backends.fused_cpu.jit.runtime import divide, empty, launch, readable, results
 from gnn_impls.backends.fused_cpu.kernels import additive_attention as kernels
@@ -14,7 +16,7 @@ from gnn_impls.backends.fused_cpu.linear import (
     outer,
 )
 from gnn_impls.backends.fused_cpu.schedule import schedule_of
-from gnn_impls.backends.shared.fused import AttentionInputs, Settings
+from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import Edges
 
 # fmt: off
@@ -37,12 +39,12 @@ def prepare(edges: Edges) -> Edges:
 
 
 def forward(
-    edges: Edges, inputs: AttentionInputs, settings: Settings, save: bool
+    edges: Edges, inputs: Attention, save: bool
 ) -> tuple[Tensor, tuple[Any, ...]]:
-    heads, channels = inputs.att_src.shape
+    heads, channels = inputs.src.shape
     h, source_score, target_score = _rows_and_scores(inputs)
 
-    with_ids = settings.seed is not None or inputs.edge_score is not None
+    with_ids = inputs.seed is not None or inputs.edge is not None
     schedule = schedule_of(edges, False, with_ids)
     rows, has_hubs = schedule.rows, schedule.rows > schedule.nodes
     out = empty(h, rows, heads, channels)
@@ -54,8 +56,8 @@ def forward(
         share = empty(h, rows, heads)
     work = schedule.work(2 * heads * channels)
     launch(work, (
-        kernels.attend, *edge_arguments(schedule, work, settings, h, out),
-        h, source_score, target_score, _like(inputs.edge_score, out), readable(inputs.bias),
+        kernels.attend, *edge_arguments(schedule, work, inputs, h, out),
+        h, source_score, target_score, _like(inputs.edge, out), readable(inputs.bias),
         results(out), shifts, totals, results(attended), results(positive), share,
     ))
     softmax: Any = shifts, totals, attended, positive, share
@@ -66,54 +68,56 @@ def forward(
 
 
 def backward(
-    edges: Edges, inputs: AttentionInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
-) -> AttentionInputs:
+    edges: Edges, inputs: Attention, saved: Any, grad: Tensor, wanted: Set[str]
+) -> Gradients:
     targets, heads, channels = grad.shape
     saved = Saved(*saved)
-    h = readable(inputs.h) if saved.h is None else saved.h
+    h = readable(inputs.x) if saved.h is None else saved.h
 
     work = divide(targets, 3 * grad.numel())
     terms, grad_target_score = empty(h, targets, kernels.SLOTS, heads), empty(h, targets, heads)
     grad_bias = grad.new_zeros(work.chunks, heads, channels)
     launch(work, (
-        kernels.target_gradients, float(settings.negative_slope),
+        kernels.target_gradients, float(inputs.negative_slope),
         grad, saved.target_score, saved.shifts, saved.totals,
         saved.attended, saved.positive, saved.positive_share, terms, grad_target_score, grad_bias,
     ))
 
-    with_ids = settings.seed is not None or inputs.edge_score is not None
+    with_ids = inputs.seed is not None or inputs.edge is not None
     schedule = schedule_of(edges, True, with_ids)
-    grad_edge_score = grad.new_empty(inputs.edge_score.shape) if wanted.edge_score else None
+    grad_edge_score = grad.new_empty(edges.count, heads) if "edge" in wanted else None
     work, grad_h = schedule.work(4 * heads * channels), empty(h, schedule.rows, heads, channels)
     grad_att = grad.new_zeros(work.chunks, 2, heads, channels)
     by_source = (
-        kernels.source_gradients, *edge_arguments(schedule, work, settings, grad, grad),
-        h, saved.source_score, _like(inputs.edge_score, grad),
-        readable(inputs.att_src), readable(inputs.att_dst),
+        kernels.source_gradients, *edge_arguments(schedule, work, inputs, grad, grad),
+        h, saved.source_score, _like(inputs.edge, grad),
+        readable(inputs.src), readable(inputs.dst_of_h),
         grad, terms, grad_target_score, grad_h, grad_att, grad_edge_score,
     )
     grad_x = None
-    if inputs.linear is not None and wanted.h:
+    if inputs.linear is not None and "x" in wanted:
         grad_x = multiply_sums(schedule, work, by_source, grad_h.flatten(1), inputs.linear)
     else:
         launch(work, by_source)
     grad_h = schedule.add_hub_rows(grad_h)
-    grad_linear = outer(grad_h.flatten(1), inputs.h) if wanted.linear else None
+    grad_linear = outer(grad_h.flatten(1), inputs.x) if "linear" in wanted else None
     grad_att_src, grad_att_dst = column_sums(grad_att)
-    return AttentionInputs(
-        grad_h if inputs.linear is None else grad_x, grad_linear, grad_att_src,
-        grad_att_dst if wanted.att_dst else None, column_sums(grad_bias) if wanted.bias else None,
-        grad_target_score if wanted.target_score else None, grad_edge_score,
-    )
+    return {
+        "x": grad_h if inputs.linear is None else grad_x, "linear": grad_linear,
+        "src": grad_att_src, "dst": grad_att_dst, "edge": grad_edge_score,
+        "bias": column_sums(grad_bias) if "bias" in wanted else None,
+        **inputs.through_target_scores(grad_target_score),
+    }
 
 
-def _rows_and_scores(inputs: AttentionInputs) -> tuple[Tensor, Tensor, Tensor]:
-    x, (heads, channels) = inputs.h, inputs.att_src.shape
-    nodes, has_own = x.shape[0], inputs.att_dst is not None
+def _rows_and_scores(inputs: Attention) -> tuple[Tensor, Tensor, Tensor]:
+    x, (heads, channels) = inputs.x, inputs.src.shape
+    nodes = x.shape[0]
     source_score = empty(x, nodes, heads)
-    target_score = empty(x, nodes, heads) if has_own else _like(inputs.target_score, source_score)
+    given = _like(inputs.own_target_scores(), source_score)
+    target_score = empty(x, nodes, heads) if given is None else given
     h = readable(x) if inputs.linear is None else empty(x, nodes, heads, channels)
-    vectors = readable(inputs.att_src), readable(inputs.att_dst)
+    vectors = readable(inputs.src), readable(inputs.dst_of_h)
     scores = kernels.node_scores, h, *vectors, source_score, target_score
     if inputs.linear is None:
         launch(divide(nodes, h.numel()), scores)

@@ -5,24 +5,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnn_impls.aggregations import Aggregation
 from gnn_impls.backends.fused_cpu.dropout import described
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch, scratch
 from gnn_impls.backends.fused_cpu.kernels.dropout import drop_rows
 from gnn_impls.backends.fused_cpu.schedule import Schedule
-from gnn_impls.backends.shared.fused import Settings
 
 
 def edge_arguments(
-    schedule: Schedule, work: Work, settings: Settings, gathered: Tensor, like: Tensor
+    schedule: Schedule, work: Work, attention: Any, gathered: Tensor, like: Tensor
 ) -> tuple[Any, ...]:
     """How the arguments of every kernel over edges begin. The last three are scratch rows."""
     return (
         schedule.spans,
         schedule.neighbours,
         schedule.edge_ids,
-        float(settings.negative_slope),
-        _dropout(settings),
+        float(attention.negative_slope),
+        _dropout(attention),
         int(gathered.nbytes > CPU.cache_bytes),
         *scratch(like, work, gathered.shape[1], schedule.longest, schedule.longest, 1),
     )
@@ -52,12 +52,12 @@ def merge_hubs(schedule: Schedule, shifts: Tensor, totals: Tensor, *averages: An
             )
 
 
-def kept(count: int, heads: int, settings: Settings) -> Tensor:
+def kept(count: int, heads: int, attention: Aggregation) -> Tensor:
     """[count, heads] bool: the attention weights that dropout keeps."""
     weights = torch.ones(count, heads, dtype=torch.float32, device="cpu")
-    launch(Work(count), (drop_rows, _dropout(settings), weights, weights))
+    launch(Work(count), (drop_rows, _dropout(attention), weights, weights))
     return weights != 0
 
 
-def _dropout(settings: Settings) -> tuple[int, int, float] | None:
-    return None if settings.seed is None else described(int(settings.seed), settings.dropout)
+def _dropout(attention: Aggregation) -> tuple[int, int, float] | None:
+    return None if attention.seed is None else described(int(attention.seed), attention.dropout)

@@ -113,7 +113,8 @@ def affine(x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
 class _Affine(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
-        ctx.save_for_backward(x, weight)
+        for_x, for_weight, _ = ctx.needs_input_grad
+        ctx.save_for_backward(x if for_weight else None, weight if for_x else None)
         ctx.adds_a_row = addend is not None and addend.dim() == 1
         return multiply(x, weight.T, addend)
 
@@ -122,7 +123,11 @@ class _Affine(torch.autograd.Function):
         (x, weight), (for_x, for_weight, for_addend) = ctx.saved_tensors, ctx.needs_input_grad
         if torch.is_grad_enabled() or not has_memory(grad):
             grad_addend = grad.sum(0) if ctx.adds_a_row else grad
-            return grad @ weight, grad.T @ x, grad_addend if for_addend else None
+            return (
+                grad @ weight if for_x else None,
+                grad.T @ x if for_weight else None,
+                grad_addend if for_addend else None,
+            )
         grad = grad.contiguous()
         return (
             multiply(grad, weight) if for_x else None,

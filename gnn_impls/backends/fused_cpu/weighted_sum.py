@@ -1,11 +1,13 @@
 """The weighted sum, with the linear map on whichever side of it is cheaper."""
 
 import math
+from collections.abc import Set
 from functools import cached_property
 from typing import Any
 
 from torch import Tensor
 
+from gnn_impls.aggregations import WeightedSum
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.rows import tile_size
 from gnn_impls.backends.fused_cpu.jit.runtime import (
@@ -26,7 +28,7 @@ from gnn_impls.backends.fused_cpu.linear import (
     panel_lanes,
 )
 from gnn_impls.backends.fused_cpu.schedule import Schedule, in_source_blocks, schedule_of
-from gnn_impls.backends.shared.fused import Settings, SumInputs
+from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import WeightedEdges
 from gnn_impls.graph.weights import inverse_power
 
@@ -124,7 +126,7 @@ class Matrix:
                 so_far = sums
 
 
-class Layout:
+class Adjacency:
     """The normalised adjacency matrix. Its transpose is built when a backward first needs it.
 
     An unweighted graph is normalised by one number per node.
@@ -158,11 +160,11 @@ class Layout:
         return Matrix(schedule, own, other, False, is_listed)
 
 
-prepare = Layout
+prepare = Adjacency
 
 
 def forward(
-    layout: Layout, inputs: SumInputs, settings: Settings, save: bool
+    layout: Adjacency, inputs: WeightedSum, save: bool
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
     x, weight, bias, matrix = readable(inputs.x), inputs.linear, inputs.bias, layout.matrix
     if weight is None:
@@ -175,34 +177,37 @@ def forward(
     if map_first < sum_first:
         return matrix.times(multiply(x, weight.T), bias), ()
     # With the sums kept, the weight's gradient needs no pass over the edges.
-    keep_sums = save and (sum_first < map_first or not inputs.x.requires_grad)
+    is_worth = sum_first < map_first or not inputs.x.requires_grad
+    keep_sums = save and weight.requires_grad and is_worth
     out, sums = matrix.times_both(x, weight.T, bias, keep_sums)
     return out, (sums,) if keep_sums else ()
 
 
 def backward(
-    layout: Layout, inputs: SumInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
-) -> SumInputs:
-    x, weight = inputs.x, inputs.linear
-    grad_x = grad_weight = grad_coefficients = None
-    if weight is None:
-        grad_x = layout.transposed.times(grad) if wanted.x else None
-    elif saved:
-        grad_x = layout.transposed.times(multiply(grad, weight)) if wanted.x else None
-        grad_weight = layout.matrix.outer(grad, saved[0]) if wanted.linear else None
-    elif wanted.x:
-        grad_x, grad_h = layout.transposed.times_both(grad, weight, None, wanted.linear)
-        grad_weight = layout.transposed.outer(grad_h, x) if wanted.linear else None
-    elif wanted.linear:
-        grad_weight = layout.transposed.outer(layout.transposed.times(grad), x)
-    if wanted.coefficients:
+    layout: Adjacency, inputs: WeightedSum, saved: Any, grad: Tensor, wanted: Set[str]
+) -> Gradients:
+    weight: Any = inputs.linear
+    x, for_x, for_weight = inputs.x, "x" in wanted, "linear" in wanted
+    grads: dict[str, Tensor | None] = {}
+    if saved:
+        grads["linear"] = layout.matrix.outer(grad, saved[0])
+        grads["x"] = layout.transposed.times(multiply(grad, weight)) if for_x else None
+    elif for_x and weight is not None:
+        grads["x"], grad_h = layout.transposed.times_both(grad, weight, None, for_weight)
+        grads["linear"] = layout.transposed.outer(grad_h, x) if for_weight else None
+    elif for_x:
+        grads["x"] = layout.transposed.times(grad)
+    elif for_weight:
+        grads["linear"] = layout.transposed.outer(layout.transposed.times(grad), x)
+    if "coefficients" in wanted:
         rows = readable(x) if weight is None else multiply(x, weight.T)
-        grad_coefficients = _edge_dots(layout, rows, grad, len(inputs.coefficients))
-    grad_bias = column_sums(grad) if wanted.bias else None
-    return SumInputs(grad_x, grad_weight, grad_bias, grad_coefficients)
+        grads["coefficients"] = _edge_dots(layout, rows, grad, layout.edges.count)
+    if "bias" in wanted:
+        grads["bias"] = column_sums(grad)
+    return grads
 
 
-def _edge_dots(layout: Layout, x: Tensor, grad: Tensor, count: int) -> Tensor:
+def _edge_dots(layout: Adjacency, x: Tensor, grad: Tensor, count: int) -> Tensor:
     schedule, dots = schedule_of(layout.edges, with_ids=True), grad.new_zeros(count)
     edges = schedule.spans, schedule.neighbours, schedule.edge_ids
     launch(schedule.work(x.shape[1]), (kernels.edge_dots, *edges, x, grad, dots))

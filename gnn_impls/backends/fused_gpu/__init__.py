@@ -1,26 +1,23 @@
 """Fused Triton kernels that store nothing per edge and head."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused_gpu import additive_attention, pair_attention, runtime, weighted_sum
+from gnn_impls.aggregations import Aggregation
+from gnn_impls.aggregations.cost import Cost, Problem
+from gnn_impls.backends.fused_gpu import runtime
 from gnn_impls.backends.fused_gpu.schedule import most_spare_rows
-from gnn_impls.backends.shared.fused import Fused, Kernels, Settings
-from gnn_impls.backends.shared.protocol import Cost, Problem
-
-_KERNELS: dict[str, Kernels] = {
-    "gcn": weighted_sum,
-    "gat": additive_attention,
-    "pair": pair_attention,
-}
+from gnn_impls.backends.shared.fused import Fused
 
 
 class FusedGpu(Fused):
     name = "fused_gpu"
     group = "fused"
     takes_half = True
+    package = __name__
 
     def unavailable(self, device: torch.device) -> str | None:
         if not runtime.has_triton():
@@ -37,37 +34,22 @@ class FusedGpu(Fused):
         reason = "Triton's interpreter says nothing about a GPU's speed"
         return reason if runtime.interpreted() else None
 
-    def kernels(self, aggregation: str) -> Kernels:
-        return _KERNELS[aggregation]
-
-    def kept(
-        self, layout: Any, heads: int, channels: int, dtype: Any, settings: Settings
-    ) -> Tensor:
+    def kept(self, layout: Any, heads: int, attention: Aggregation) -> Tensor:
         kept = torch.empty(layout.count, heads, dtype=torch.bool, device=layout.device)
         tile = runtime.tile_for(kept, heads, 1)
-        arguments = kept, settings.seed, layout.count, settings.dropout
+        arguments = kept, attention.seed, layout.count, attention.dropout
         runtime.launch("dropout.list_kept", tile.grid(layout.count), tile, *arguments)
         return kept
 
     def cost(self, problem: Problem) -> Cost:
-        itemsize = max(problem.itemsize, 4)  # of sums, weights and scores
+        kind, schedules = problem.kind, 1 + problem.training
         rows = problem.nodes + most_spare_rows(problem.edges)
-        scores = rows * problem.heads * itemsize
-        sums = scores * problem.channels
-        schedules = 2 if problem.training else 1
+        # Sums, weights and scores have at least 32 bits, and hubs have spare rows.
+        sums = replace(problem, nodes=rows, itemsize=max(problem.itemsize, 4))
         layout = 16 * problem.edges + schedules * (12 * problem.edges + 40 * rows)
-        # Each count of arrays is for inference, then for training.
-        if problem.model == "gcn":
-            gathers, sum_arrays, score_arrays = (1, 2), (1, 2), (0, 0)
-            layout += (1 + schedules) * problem.edges * itemsize
-            per_edge = schedules * problem.edges * itemsize
-        elif problem.model == "gat":
-            gathers, sum_arrays, score_arrays = (1, 2), (1, 4), (5, 11)
-            per_edge = (5 if problem.training else 1) * problem.score_bytes
-        else:
-            gathers, sum_arrays, score_arrays = (1, 4), (2, 5), (3, 4)
-            per_edge = (3 if problem.training else 0) * problem.score_bytes
-        mode = problem.training
-        peak = problem.node_bytes + sum_arrays[mode] * sums + score_arrays[mode] * scores
-        moved = gathers[mode] * (problem.message_bytes + 4 * problem.edges + 2 * sums)
-        return Cost(layout, peak, moved + per_edge)
+        if kind.is_product:
+            layout += (1 + schedules) * problem.edges * sums.itemsize
+        gathered = problem.message_bytes + 4 * problem.edges + 2 * sums.node_bytes
+        moved = kind.rows_read[problem.training] * gathered
+        moved += kind.scores_read[problem.training] * problem.score_bytes
+        return Cost(layout, problem.node_bytes + sums.peak_bytes("fused_gpu"), moved)

@@ -110,8 +110,8 @@ def _tile(heads: int, channels: int, is_double: bool, warps: int, scale: int) ->
 
 
 def contiguous(inputs: Any) -> Any:
-    """A named tuple of tensors, as the kernels address them."""
-    return inputs._make(tensor if tensor is None else tensor.contiguous() for tensor in inputs)
+    """An aggregation, with its tensors as the kernels address them."""
+    return inputs.holding(each if each is None else each.contiguous() for each in inputs.tensors())
 
 
 def launch(name: str, grid: tuple[int, ...], tile: Tile, *arguments: Any, **options: Any) -> None:

@@ -1,14 +1,16 @@
 """The weighted sum on the GPU. Its backward is the same sum over the reversed edges."""
 
+from collections.abc import Set
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from gnn_impls.aggregations import WeightedSum
 from gnn_impls.backends.fused_gpu import schedule
 from gnn_impls.backends.fused_gpu.runtime import contiguous, launch, padded, tile_for
-from gnn_impls.backends.shared.fused import Settings, SumInputs
+from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import WeightedEdges
 
 # fmt: off
@@ -42,21 +44,21 @@ def prepare(graph: WeightedEdges) -> SumLayout:
 
 
 def forward(
-    layout: SumLayout, inputs: SumInputs, settings: Settings, save: bool
+    layout: SumLayout, inputs: WeightedSum, save: bool
 ) -> tuple[Tensor, tuple]:
     inputs = contiguous(inputs)
     return _sum(layout.by_target, inputs.x, inputs.bias), ()
 
 
 def backward(
-    layout: SumLayout, inputs: SumInputs, settings: Settings, saved: Any, grad: Tensor, wanted: Any
-) -> SumInputs:
-    return SumInputs(
-        x=_sum(layout.by_source, grad, None) if wanted.x else None,
-        linear=None,
-        bias=grad.sum(0) if wanted.bias else None,
-        coefficients=_dots(layout.by_target, inputs.x, grad) if wanted.coefficients else None,
-    )
+    layout: SumLayout, inputs: WeightedSum, saved: Any, grad: Tensor, wanted: Set[str]
+) -> Gradients:
+    is_learned = "coefficients" in wanted
+    return {
+        "x": _sum(layout.by_source, grad, None) if "x" in wanted else None,
+        "bias": grad.sum(0) if "bias" in wanted else None,
+        "coefficients": _dots(layout.by_target, inputs.x, grad) if is_learned else None,
+    }
 
 
 def add_spare_rows(out: Tensor, way: schedule.Schedule, bias: Tensor | None = None) -> Tensor:

@@ -14,63 +14,77 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
 
+from gnn_impls.aggregations import AGGREGATIONS, Aggregation
+from gnn_impls.aggregations.request import Links, Request, cast
 from gnn_impls.backends.shared import dispatch
-from gnn_impls.backends.shared.request import TENSOR_OPERANDS, Links, Operands, Request, cast
 from gnn_impls.compat.torch import autograd_in_op
 from gnn_impls.graph import Edges, Graph
 
-_NORMALIZE = {"True": True, "False": False}
+_TAGS = (torch.Tag.cudagraph_unsafe,)
 # By the storage of their ticket, so that a recording lives as long as a backward may come.
 _recordings: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-def aggregate(links: Links, request: Request, operands: Operands) -> Tensor:
+def aggregate(links: Links, request: Request, aggregation: Aggregation) -> Tensor:
     """As `dispatch.aggregate`, for a `Graph` or an `edge_index`."""
     index, weight, is_graph = links.value, links.weight, isinstance(links.value, Graph)
     if is_graph:
         if request.weighted and weight is None:
             weight = index._unchecked_weight()
         index = index._edges._index
-    slots: list[Any] = [weight, *operands[:TENSOR_OPERANDS]]
+    slots = [weight, *[getattr(aggregation, name) for name in aggregation.operands]]
     tensors = [tensor for tensor in slots if tensor is not None]
-    # With the seed as an input the op is pure, so the compiler may merge or repeat calls.
-    seed = torch.randint(2**62, (), device="cpu") if operands.dropout else None
     return _forward(
-        tensors,
-        [tensor is not None for tensor in slots],
-        [tensor.requires_grad and torch.is_grad_enabled() for tensor in tensors],
-        index,
-        seed,
-        [links.sources, links.targets],
-        f"{request.aggregation} {request.normalize} {request.backend}",
-        request.dtype,
-        [request.self_loops, request.weighted, request.own_targets, is_graph],
-        request.loop_weight,
-        operands.negative_slope,
-        operands.dropout,
+        tensors=tensors,
+        filled=[tensor is not None for tensor in slots],
+        wanted=[tensor.requires_grad and torch.is_grad_enabled() for tensor in tensors],
+        method=aggregation.method,
+        # Never empty, or torch would take it for a list of tensors.
+        numbers=[
+            request.loop_weight,
+            *[getattr(aggregation, name) for name in aggregation.numbers],
+        ],
+        sizes=[links.sources, links.targets],
+        dtype=request.dtype,
+        index=index,
+        is_graph=is_graph,
+        # With the seed as an input the op is pure, so the compiler may merge or repeat calls.
+        seed=torch.randint(2**62, (), device="cpu") if aggregation.dropout else None,
+        backend=request.backend,
+        self_loops=request.self_loops,
+        normalize=request.normalize,
+        weighted=request.weighted,
+        own_targets=request.own_targets,
     )[0]
 
 
-@torch.library.custom_op("gnn_impls::aggregate", mutates_args=(), tags=torch.Tag.cudagraph_unsafe)
+@torch.library.custom_op("gnn_impls::aggregate", mutates_args=(), tags=_TAGS)
 def _forward(
     tensors: list[Tensor],
     filled: list[bool],
     wanted: list[bool],
-    index: Tensor | None,
-    seed: Tensor | None,
+    method: str,
+    numbers: list[float],
     sizes: list[int],
-    names: str,
     dtype: torch.dtype,
-    flags: list[bool],
-    loop_weight: float,
-    slope: float,
-    dropout: float,
+    index: Tensor | None,
+    is_graph: bool,
+    seed: Tensor | None,
+    backend: str,
+    self_loops: bool,
+    normalize: str | None,
+    weighted: bool,
+    own_targets: bool,
 ) -> tuple[Tensor, Tensor]:
-    aggregation, normalize, backend = names.split(" ", 2)
-    how = _NORMALIZE.get(normalize, normalize)
-    self_loops, weighted, own_targets, is_graph = flags
     request = Request(
-        aggregation, backend, dtype, self_loops, how, loop_weight, weighted, own_targets
+        kind=AGGREGATIONS[method],
+        backend=backend,
+        dtype=dtype,
+        self_loops=self_loops,
+        normalize=normalize,  # type: ignore[arg-type]
+        loop_weight=numbers[0],
+        weighted=weighted,
+        own_targets=own_targets,
     )
     ticket, device = torch.zeros(1, device="cpu"), tensors[0].device
     with ExitStack() as contexts:
@@ -89,7 +103,7 @@ def _forward(
         links = Links(
             _graph(index, sizes[0], device) if is_graph else index, sizes[0], sizes[1], weight
         )
-        out, name = dispatch.aggregate(links, request, Operands(*slots, slope, dropout))  # type: ignore[call-arg]
+        out, name = dispatch.aggregate(links, request, _record(method, slots, numbers[1:]))
         out = cast(out, dtype)
         if any(wanted):
             leaves = [tensor for tensor in tensors if tensor.requires_grad]
@@ -101,9 +115,7 @@ def _forward(
     ), ticket
 
 
-@torch.library.custom_op(
-    "gnn_impls::aggregate_backward", mutates_args=(), tags=torch.Tag.cudagraph_unsafe
-)
+@torch.library.custom_op("gnn_impls::aggregate_backward", mutates_args=(), tags=_TAGS)
 def _backward(ticket: Tensor, grad: Tensor, shapes: list[int], like: list[Tensor]) -> list[Tensor]:
     if ticket.untyped_storage() not in _recordings:
         raise RuntimeError("a compiled graph layer cannot have its saved tensors moved or copied")
@@ -118,15 +130,9 @@ def _backward(ticket: Tensor, grad: Tensor, shapes: list[int], like: list[Tensor
 
 @_forward.register_fake
 def _forward_shapes(tensors: list[Tensor], filled: list[bool], *rest: Any) -> tuple[Tensor, Tensor]:
-    operands = Operands(*_spread(tensors, filled)[1:])
-    (_, targets), names, dtype = rest[3:6]
-    x, is_sum = operands.x, names.startswith("gcn ")
-    if is_sum:
-        row = x.shape[-1:] if operands.linear is None else operands.linear.shape[:1]
-    else:
-        row = operands.att_src.shape
-    batch = () if operands.linear is not None else x.shape[: -1 - len(row)]
-    return x.new_empty(*batch, targets, *row, dtype=dtype), torch.empty(1, device="cpu")
+    _, method, numbers, (_, targets), dtype, *_ = rest
+    record = _record(method, _spread(tensors, filled)[1:], numbers[1:])
+    return record.x.new_empty(record.shape(targets), dtype=dtype), torch.empty(1, device="cpu")
 
 
 @_backward.register_fake
@@ -152,6 +158,11 @@ def _differentiate(ctx: Any, grad: Tensor, _: Any) -> tuple[Any, ...]:
 
 
 _forward.register_autograd(_differentiate, setup_context=_remember)
+
+
+def _record(method: str, tensors: list[Any], numbers: list[float]) -> Aggregation:
+    kind = AGGREGATIONS[method]
+    return kind(**dict(zip(kind.operands + kind.numbers, tensors + numbers, strict=True)))
 
 
 def _spread(tensors: list[Tensor], filled: list[bool]) -> list[Any]:

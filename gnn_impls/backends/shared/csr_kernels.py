@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.backends.edge_list import propagate
-from gnn_impls.backends.shared.softmax import each_head, swap_axes
+from gnn_impls.backends.shared.heads import each_head, swap_axes
 from gnn_impls.compat.torch import has_memory
 from gnn_impls.graph import Edges
 from gnn_impls.graph.cache import HasCache

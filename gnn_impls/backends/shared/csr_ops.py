@@ -19,7 +19,7 @@ from gnn_impls.backends.shared.csr_kernels import (
     sum_columns,
     sum_rows,
 )
-from gnn_impls.backends.shared.softmax import swap_axes
+from gnn_impls.backends.shared.heads import swap_axes
 from gnn_impls.graph.cache import HasCache
 
 # In float32, the exponentials of scores within this bound neither vanish nor overflow in a sum.

@@ -2,81 +2,27 @@
 
 A device brings one module per aggregation, with the three functions of `Kernels`. They see only
 plain tensors. A backward pass that they cannot serve, such as a second derivative, differentiates
-the same formula in plain torch.
+the aggregation's formula in plain torch.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Protocol
+from importlib import import_module
+from itertools import compress
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.shared.protocol import Attention, Backend, PairAttention
-from gnn_impls.backends.shared.softmax import segment_softmax
+from gnn_impls.aggregations import Aggregation, Attention, PairAttention, WeightedSum
+from gnn_impls.aggregations.pairs import Listed
+from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.compat.torch import has_memory
 from gnn_impls.graph import Edges, WeightedEdges
 
-
-class Settings(NamedTuple):
-    negative_slope: float = 0.0
-    dropout: float = 0.0
-    seed: Tensor | None = None  # [1] int64 on the features' device; None without dropout
-
-
-class SumInputs(NamedTuple):
-    """Of the weighted sum. Gradients come back in the same form."""
-
-    x: Any  # [S, F]
-    linear: Any  # [F', F] or None: a linear map to apply too, if the back end `fuses_linear`
-    bias: Any  # [F'] or None
-    coefficients: Any  # [E] if they need a gradient, or None. The layout has their values too
-
-    def plain(self, layout: "Layout", settings: Settings, keep: Tensor | None) -> Tensor:
-        scale = layout.weighted.coefficients() if self.coefficients is None else self.coefficients
-        x = self.x if self.linear is None else F.linear(self.x, self.linear)
-        return sum_rows(layout.edges, scale, x, self.bias)
-
-
-class AttentionInputs(NamedTuple):
-    """Of additive attention."""
-
-    h: Any  # [S, H, C], or [S, F] with `linear`
-    linear: Any  # [H * C, F] or None: makes h, if the back end `fuses_linear`
-    att_src: Any  # [H, C]
-    att_dst: Any  # [H, C], or None with `target_score`
-    bias: Any  # [H, C] or None
-    target_score: Any  # [T, H] or None: in place of h · att_dst
-    edge_score: Any  # [E, H] or None
-
-    def plain(self, layout: "Layout", settings: Settings, keep: Tensor | None) -> Tensor:
-        h, edges = self.h, layout.edges
-        if self.linear is not None:
-            h = F.linear(h, self.linear).unflatten(1, self.att_src.shape)
-        as_target = (h * self.att_dst).sum(-1) if self.target_score is None else self.target_score
-        scores = (h * self.att_src).sum(-1)[edges.source] + as_target[edges.target]
-        if self.edge_score is not None:
-            scores = scores + self.edge_score
-        return _attend(edges, F.leaky_relu(scores, settings.negative_slope), keep, h, self.bias)
-
-
-class PairInputs(NamedTuple):
-    """Of pair attention."""
-
-    h: Any  # [S, H, C]
-    targets: Any  # [T, H, C]
-    vector: Any  # [H, C]
-    bias: Any  # [H, C] or None
-
-    def plain(self, layout: "Layout", settings: Settings, keep: Tensor | None) -> Tensor:
-        edges = layout.edges
-        attention = PairAttention(self.targets, self.vector, settings.negative_slope, 0.0)
-        scores = attention.score(self.h[edges.source], self.targets[edges.target])
-        return _attend(edges, scores, keep, self.h, self.bias)
-
-
-Inputs = SumInputs | AttentionInputs | PairInputs
+A = TypeVar("A", bound=Aggregation)
+Gradients = Mapping[str, Tensor | None]  # by the operand's name
 
 
 class Kernels(Protocol):
@@ -86,162 +32,170 @@ class Kernels(Protocol):
         """The kernels' own layout, from `WeightedEdges` for the sum and from `Edges` otherwise."""
 
     def forward(
-        self, layout: Any, inputs: Any, settings: Settings, save: bool
+        self, layout: Any, aggregation: Any, save: bool
     ) -> tuple[Tensor, Sequence[Tensor | None]]:
         """The output, which is no view, and if `save`, the other tensors that `backward` needs."""
 
     def backward(
-        self, layout: Any, inputs: Any, settings: Settings, saved: Any, grad: Tensor, wanted: Any
-    ) -> Any:
-        """The gradient of each input. `wanted` has the inputs' form, and a bool for each."""
+        self, layout: Any, aggregation: Any, saved: Any, grad: Tensor, wanted: Set[str]
+    ) -> Gradients:
+        """At least the `wanted` gradients. The operands that are `unread` for those are None."""
 
 
-class Layout(NamedTuple):
+class FusedLayout(NamedTuple):
+    kernels: Kernels
     own: Any  # what `Kernels.prepare` gave
     edges: Edges
-    weighted: Any = None  # the sum's WeightedEdges
+    weighted: WeightedEdges | None = None  # of the sum
     learned: Tensor | None = None  # [E] the sum's coefficients, if they need a gradient
+
+    def pairs(self) -> Listed:
+        coefficients = None if self.weighted is None else self.weighted.coefficients
+        return Listed(self.edges.source, self.edges.target, self.edges.num_targets, coefficients)
 
 
 class Fused(Backend):
-    """A subclass names its kernels, and writes `kept`."""
+    """A subclass names the package of its kernels, and writes `kept`."""
 
     takes_bipartite = True
     takes_edge_scores = True
     takes_transforms = False
+    package: ClassVar[str]
     fuses_linear: ClassVar[bool] = False
 
-    def kernels(self, aggregation: str) -> Kernels:
-        """Those of "gcn", "gat" or "pair"."""
-        raise NotImplementedError
+    def kernels(self, kind: type[Aggregation]) -> Kernels:
+        return _module(f"{self.package}.{kind.kernels}")
 
-    def kept(
-        self, layout: Any, heads: int, channels: int, dtype: Any, settings: Settings
-    ) -> Tensor:
+    def kept(self, layout: Any, heads: int, attention: Aggregation) -> Tensor:
         """[E, H] bool: the attention weights that the kernels' dropout keeps, in listed order."""
         raise NotImplementedError
 
-    def prepare_gcn(self, weighted: WeightedEdges) -> Layout:
-        learned = None
+    def prepare_gcn(self, weighted: WeightedEdges) -> FusedLayout:
+        kernels, learned = self.kernels(WeightedSum), None
         if weighted.weight is not None and weighted.weight.requires_grad:
             learned = weighted.coefficients()
             weighted = replace(weighted, weight=learned.detach(), normalize=False)
-        return Layout(self.kernels("gcn").prepare(weighted), weighted.edges, weighted, learned)
+        return FusedLayout(kernels, kernels.prepare(weighted), weighted.edges, weighted, learned)
 
-    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Layout:
-        return Layout(self.kernels("gat").prepare(edges), edges)
-
-    def prepare_pair(self, edges: Edges, dtype: torch.dtype) -> Layout:
-        return Layout(self.kernels("pair").prepare(edges), edges)
-
-    def gcn(self, layout: Layout, x: Tensor) -> Tensor:
+    def gcn(self, layout: FusedLayout, x: Tensor) -> Tensor:
         return self.gcn_with_bias(layout, x, None)
 
-    def gat(self, layout: Layout, h: Tensor, attention: Attention) -> Tensor:
-        return self.gat_with_bias(layout, h, attention, None)
+    def gcn_with_bias(self, layout: FusedLayout, x: Tensor, bias: Tensor | None) -> Tensor:
+        return self._run(layout, WeightedSum(x=x, bias=bias, coefficients=layout.learned))
 
-    def pair(self, layout: Layout, h: Tensor, attention: PairAttention) -> Tensor:
-        return self.pair_with_bias(layout, h, attention, None)
-
-    def gcn_with_bias(self, layout: Layout, x: Tensor, bias: Tensor | None) -> Tensor:
-        return self._run("gcn", layout, SumInputs(x, None, bias, layout.learned), _NO_SETTINGS)
-
-    def gcn_with_linear(self, layout: Layout, x: Tensor, weight: Tensor, bias: Any) -> Tensor:
+    def gcn_with_linear(
+        self, layout: FusedLayout, x: Tensor, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
         if not self.fuses_linear:
             return super().gcn_with_linear(layout, x, weight, bias)
-        return self._run("gcn", layout, SumInputs(x, weight, bias, layout.learned), _NO_SETTINGS)
+        summed = WeightedSum(x=x, linear=weight, bias=bias, coefficients=layout.learned)
+        return self._run(layout, summed)
 
-    def gat_with_bias(self, layout: Layout, h: Tensor, attention: Attention, bias: Any) -> Tensor:
-        return self._attend(layout, h, None, attention, bias)
+    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> FusedLayout:
+        return self._prepare(Attention, edges)
+
+    def gat(self, layout: FusedLayout, h: Tensor, attention: Attention) -> Tensor:
+        return self.gat_with_bias(layout, h, attention, None)
+
+    def gat_with_bias(
+        self, layout: FusedLayout, h: Tensor, attention: Attention, bias: Tensor | None
+    ) -> Tensor:
+        return self._run(layout, _given(attention, h, None, bias))
 
     def gat_with_linear(
-        self, layout: Layout, x: Tensor, weight: Tensor, attention: Attention, bias: Any
+        self,
+        layout: FusedLayout,
+        x: Tensor,
+        weight: Tensor,
+        attention: Attention,
+        bias: Tensor | None,
     ) -> Tensor:
         if not self.fuses_linear:
             return super().gat_with_linear(layout, x, weight, attention, bias)
-        return self._attend(layout, x, weight, attention, bias)
+        return self._run(layout, _given(attention, x, weight, bias))
 
-    def pair_with_bias(self, layout: Layout, h: Tensor, attention: PairAttention, bias: Any) -> Any:
-        inputs = PairInputs(h, attention.targets, attention.vector, bias)
-        return self._run("pair", layout, inputs, _settings(attention, h))
+    def prepare_pair(self, edges: Edges, dtype: torch.dtype) -> FusedLayout:
+        return self._prepare(PairAttention, edges)
 
-    def _attend(
-        self, layout: Layout, h: Tensor, linear: Any, attention: Attention, bias: Any
-    ) -> Any:
-        to_target: Tensor | None = attention.dst
-        target_score = None
-        if attention.targets is not None:
-            to_target, target_score = None, (attention.targets * attention.dst).sum(-1)
-        inputs = AttentionInputs(
-            h, linear, attention.src, to_target, bias, target_score, attention.edge
-        )
-        return self._run("gat", layout, inputs, _settings(attention, h))
+    def pair(self, layout: FusedLayout, h: Tensor, attention: PairAttention) -> Tensor:
+        return self.pair_with_bias(layout, h, attention, None)
 
-    def _run(self, aggregation: str, layout: Layout, inputs: Inputs, settings: Settings) -> Tensor:
-        kernels = self.kernels(aggregation)
-        if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in inputs):
-            return _Aggregate.apply(_Call(self, kernels, layout, settings, type(inputs)), *inputs)
-        return kernels.forward(layout.own, inputs, settings, False)[0]
+    def pair_with_bias(
+        self, layout: FusedLayout, h: Tensor, attention: PairAttention, bias: Tensor | None
+    ) -> Tensor:
+        return self._run(layout, _given(attention, h, None, bias))
 
+    def _prepare(self, kind: type[Aggregation], edges: Edges) -> FusedLayout:
+        kernels = self.kernels(kind)
+        return FusedLayout(kernels, kernels.prepare(edges), edges)
 
-_NO_SETTINGS = Settings()
-
-
-def _settings(attention: Attention | PairAttention, h: Tensor) -> Settings:
-    # The seed stays on the device, so the host never waits for it.
-    seed = torch.randint(2**62, (1,), device=h.device) if attention.dropout else None
-    return Settings(attention.negative_slope, attention.dropout, seed)
+    def _run(self, layout: FusedLayout, aggregation: Aggregation) -> Tensor:
+        if aggregation.dropout:  # the seed stays on the device, so the host never waits for it
+            seed = torch.randint(2**62, (1,), device=aggregation.x.device)
+            aggregation = aggregation.changed(seed=seed)
+        if torch.is_grad_enabled():
+            tensors = aggregation.tensors()
+            for tensor in tensors:
+                if tensor is not None and tensor.requires_grad:
+                    return _Aggregate.apply((self, layout, aggregation), *tensors)
+        return layout.kernels.forward(layout.own, aggregation, False)[0]
 
 
-class _Call(NamedTuple):
-    backend: Fused
-    kernels: Kernels
-    layout: Layout
-    settings: Settings
-    form: Any  # the class of the inputs
+_module: Any = functools.cache(import_module)
+
+
+def _given(record: A, x: Tensor, linear: Tensor | None, bias: Tensor | None) -> A:
+    """A method's arguments win over the record's own: a subclass may have passed others."""
+    if record.x is x and record.linear is linear and record.bias is bias:
+        return record
+    return record.changed(x=x, linear=linear, bias=bias)
 
 
 class _Aggregate(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: _Call, *tensors: Tensor | None) -> Tensor:
-        ctx.call = call
-        out, saved = call.kernels.forward(call.layout.own, call.form(*tensors), call.settings, True)
-        ctx.save_for_backward(*tensors, *saved)
+    def forward(
+        ctx: Any, call: tuple[Fused, FusedLayout, Aggregation], *tensors: Tensor | None
+    ) -> Tensor:
+        ctx.backend, ctx.layout, aggregation = call
+        out, saved = ctx.layout.kernels.forward(ctx.layout.own, aggregation, True)
+        ctx.wanted = set(compress(aggregation.operands, ctx.needs_input_grad[1:]))
+        # What is not saved may be freed, or changed in place, as after PyG's layer.
+        unread, read, ctx.shapes = aggregation.unread(ctx.wanted), [], {}
+        for name, tensor in zip(aggregation.operands, tensors, strict=True):
+            if tensor is not None and name in unread:
+                ctx.shapes[name], tensor = tensor.shape, None
+            read.append(tensor)
+        ctx.settings = aggregation.holding([None] * len(tensors))
+        ctx.save_for_backward(*read, *saved)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        call, tensors = ctx.call, ctx.saved_tensors
-        wanted = call.form(*ctx.needs_input_grad[1:])
-        inputs, saved = call.form(*tensors[: len(wanted)]), tensors[len(wanted) :]
+        layout, tensors, names = ctx.layout, ctx.saved_tensors, ctx.settings.operands
+        aggregation, saved = ctx.settings.holding(tensors[: len(names)]), tensors[len(names) :]
         if torch.is_grad_enabled() or not has_memory(grad):
-            return None, *_plain_backward(call, inputs, grad, wanted)
-        own, grad = call.layout.own, grad.contiguous()
-        return None, *call.kernels.backward(own, inputs, call.settings, saved, grad, wanted)
+            grads = _plain_backward(ctx, aggregation, grad)
+        else:
+            grad = grad.contiguous()
+            grads = layout.kernels.backward(layout.own, aggregation, saved, grad, ctx.wanted)
+        return None, *[grads[name] if name in ctx.wanted else None for name in names]
 
 
-def _plain_backward(call: _Call, inputs: Any, grad: Tensor, wanted: Any) -> list[Tensor | None]:
-    layout, settings, keep = call.layout, call.settings, None
-    if settings.seed is not None:
-        heads, channels = grad.shape[-2:]
-        keep = call.backend.kept(layout.own, heads, channels, inputs[0].dtype, settings)
-        keep = keep.to(grad.dtype) / (1 - settings.dropout or 1)
-    differentiable = torch.is_grad_enabled()
+def _plain_backward(ctx: Any, aggregation: Aggregation, grad: Tensor) -> Gradients:
+    keep, differentiable = None, torch.is_grad_enabled()
+    if aggregation.seed is not None:
+        keep = ctx.backend.kept(ctx.layout.own, grad.shape[-2], aggregation)
+        keep = keep.to(grad.dtype) / (1 - aggregation.dropout or 1)
+    stand_ins = {
+        name: torch.zeros(shape, dtype=grad.dtype, device=grad.device, requires_grad=True)
+        for name, shape in ctx.shapes.items()
+    }
     with torch.enable_grad():
-        # Each input gets a node of its own, since one tensor may be passed as two of them.
-        inputs = call.form(*(t if t is None else t.view_as(t).to(grad.dtype) for t in inputs))
-        out = inputs.plain(layout, settings, keep)
-    asked = [tensor for tensor, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
-    grads = iter(torch.autograd.grad(out, asked, grad, create_graph=differentiable))
-    return [next(grads) if is_wanted else None for is_wanted in wanted]
-
-
-def _attend(edges: Edges, scores: Tensor, keep: Tensor | None, h: Tensor, bias: Any) -> Tensor:
-    alpha = segment_softmax(scores, edges.target, edges.num_targets)
-    return sum_rows(edges, alpha if keep is None else alpha * keep, h, bias)
-
-
-def sum_rows(edges: Edges, scale: Tensor, x: Tensor, bias: Tensor | None) -> Tensor:
-    messages = scale[..., None] * x[edges.source]
-    out = x.new_zeros(edges.num_targets, *x.shape[1:]).index_add(0, edges.target, messages)
-    return out if bias is None else out + bias
+        # Each operand gets a node of its own, since one tensor may be passed as two of them.
+        aggregation = aggregation.holding(
+            t if t is None else t.view_as(t).to(grad.dtype) for t in aggregation.tensors()
+        ).changed(**stand_ins)
+        out = aggregation.formula(ctx.layout.pairs(), keep)
+    asked = {name: getattr(aggregation, name) for name in ctx.wanted}
+    grads = torch.autograd.grad(out, [*asked.values()], grad, create_graph=differentiable)
+    return dict(zip(asked, grads, strict=True))

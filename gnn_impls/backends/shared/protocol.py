@@ -1,93 +1,15 @@
 """What a back end is given, and what it must give back."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnn_impls.aggregations import AGGREGATIONS, Attention, PairAttention
+from gnn_impls.aggregations.base import BackendUnavailable as BackendUnavailable
+from gnn_impls.aggregations.cost import Cost, Problem
 from gnn_impls.graph import Edges, WeightedEdges
-
-# The methods that aggregate, and what a message calls them.
-AGGREGATIONS = {"gcn": "GCN aggregation", "gat": "GAT aggregation", "pair": "pair attention"}
-
-
-class BackendUnavailable(ValueError):
-    """The named back end cannot do this work here. The message says why."""
-
-
-@dataclass(frozen=True)
-class Attention:
-    """An edge e = j -> i scores `LeakyReLU(src · h[j] + dst · h[i] + edge[e])` in each head."""
-
-    src: Tensor  # [H, C]
-    dst: Tensor  # [H, C]
-    negative_slope: float
-    dropout: float  # the share of attention weights to drop; zero in evaluation
-    targets: Tensor | None = None  # [T, H, C] in place of h[i]; always set on a bipartite graph
-    edge: Tensor | None = None  # [E, H], in the order of the edges that the layout was made from
-
-    def scores(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """Each node's score as a source and as a target: [..., H, C] -> two of [..., H]."""
-        targets = h if self.targets is None else self.targets
-        return (h * self.src).sum(-1), (targets * self.dst).sum(-1)
-
-
-@dataclass(frozen=True)
-class PairAttention:
-    """An edge j -> i scores `vector · LeakyReLU(h[j] + targets[i])` in each head, as in GATv2."""
-
-    targets: Tensor  # [T, H, C]
-    vector: Tensor  # [H, C]
-    negative_slope: float
-    dropout: float
-
-    def score(self, source_rows: Tensor, target_rows: Tensor) -> Tensor:
-        """Two of [..., H, C], which broadcast, -> [..., H]."""
-        return (F.leaky_relu(source_rows + target_rows, self.negative_slope) * self.vector).sum(-1)
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The size of one layer call, for predicting its cost."""
-
-    model: str  # the aggregation: "gcn", "gat" or "pair"
-    training: bool
-    nodes: int
-    edges: int  # self-loops included
-    heads: int
-    channels: int  # per head
-    itemsize: int
-
-    @property
-    def node_bytes(self) -> int:
-        """One feature row per node."""
-        return self.nodes * self.heads * self.channels * self.itemsize
-
-    @property
-    def message_bytes(self) -> int:
-        """One feature row per edge."""
-        return self.edges * self.heads * self.channels * self.itemsize
-
-    @property
-    def score_bytes(self) -> int:
-        """One number per edge and head."""
-        return self.edges * self.heads * self.itemsize
-
-    @property
-    def matrix_bytes(self) -> int:
-        """One N x N matrix."""
-        return self.nodes**2 * self.itemsize
-
-
-class Cost(NamedTuple):
-    """A prediction for one whole layer call."""
-
-    layout_bytes: float
-    peak_bytes: float
-    moved_bytes: float  # read and written; sets the time, with `flops`
-    flops: float = 0
 
 
 class Backend:
@@ -195,8 +117,13 @@ class Backend:
         """Predict a call, so that a hopeless benchmark cell is skipped. None means unknown."""
         return None
 
-    def refusal(self, model: str, device: torch.device) -> str | None:
-        """Why the aggregation `model` cannot run on `device` with this back end, or None."""
-        if getattr(type(self), model) is getattr(Backend, model):
-            return f"it has no {AGGREGATIONS[model]}"
+    @classmethod
+    def has(cls, method: str) -> bool:
+        """Whether this back end has the aggregation that `method` runs."""
+        return getattr(cls, method) is not getattr(Backend, method)
+
+    def refusal(self, method: str, device: torch.device) -> str | None:
+        """Why the aggregation that `method` runs cannot do so on `device`, or None."""
+        if not self.has(method):
+            return f"it has no {AGGREGATIONS[method].title}"
         return self.unavailable(device)

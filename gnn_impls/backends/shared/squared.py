@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.shared.protocol import Attention, Backend
+from gnn_impls.aggregations import Attention
+from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
 

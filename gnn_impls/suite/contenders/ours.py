@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from gnn_impls.aggregations.request import accumulation_dtype
 from gnn_impls.backends import Cost, auto, get_backend
 from gnn_impls.backends.fused_gpu import proof
 from gnn_impls.backends.shared import layouts, registry
-from gnn_impls.backends.shared.request import accumulation_dtype
 from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
 from gnn_impls.layers import set_backend
@@ -32,7 +32,7 @@ class _OurLayers(Contender):
         self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
     ) -> dict[str, Form]:
         request = layer._request(accumulation_dtype(inputs.x.dtype))
-        if request.aggregation == "gat":
+        if operator.has_own_targets:
             request = request._replace(own_targets=inputs.targets is not None)
         prepared = layouts.prepare(graph, request)
         arguments = (graph,) if inputs.edge_attr is None else (graph, inputs.edge_attr)
@@ -50,7 +50,7 @@ class Auto(_OurLayers):
 
     def cost(self, cell: Cell, graph: Graph) -> Cost | None:
         problem = problem_of(cell, graph)
-        return auto.choose(problem.model, graph.to(cell.device)._edges).cost(problem)
+        return auto.choose(problem.kind, graph.to(cell.device)._edges).cost(problem)
 
     def chosen(self, module: Any) -> str:
         return module.road.name

@@ -9,7 +9,6 @@ from torch_geometric.utils import sort_edge_index
 
 from gnn_impls.backends import Cost
 from gnn_impls.backends.shared.registry import why_unavailable
-from gnn_impls.catalog import MODELS
 from gnn_impls.compat.torch import lacks_cpp_compiler
 from gnn_impls.graph import Graph
 from gnn_impls.suite.cells import Cell
@@ -107,7 +106,7 @@ def _csr(operator: Operator, index: Tensor, weight: Tensor | None, inputs: Input
     (source, target), shape = index.contiguous(), inputs.size[::-1]
     offsets = torch.searchsorted(target, torch.arange(shape[0] + 1, device=target.device))
     values = source.new_ones(len(source), dtype=inputs.x.dtype) if weight is None else weight
-    if MODELS[operator.name].aggregation == "gcn" and len(source) < 2**31:
+    if operator.kind.is_product and len(source) < 2**31:
         offsets, source = offsets.int(), source.int()  # which a product reads faster
     with warnings.catch_warnings(action="ignore"):  # that CSR support is in beta
         return torch.sparse_csr_tensor(offsets, source, values, shape)

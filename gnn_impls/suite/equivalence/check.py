@@ -100,7 +100,7 @@ def against_reference(case: Case, backend: str, device: str) -> Check:
 def _may_refuse(case: Case) -> bool:
     """Edge scores, dropout and pair attention are optional."""
     has_extras = "edge_dim" in case.options or "dropout" in case.options
-    return has_extras or MODELS[case.model].aggregation == "pair"
+    return has_extras or find_operator(case.model).kind.is_optional
 
 
 def _in_both_modes(case: Case, layer: Any, inputs: Inputs) -> tuple[Tensors, Tensors, Check | None]:

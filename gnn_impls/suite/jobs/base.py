@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.compat.torch import stored_entries
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import Cell
@@ -81,22 +80,3 @@ class Job:
     def random(self, *shape: int) -> Tensor:
         """Uniform with variance 1, which is several times as quick to draw as normal."""
         return torch.empty(shape).uniform_(-(3**0.5), 3**0.5).to(self.device, self.dtype)
-
-
-def tensor_bytes(layout: Any) -> int:
-    """The bytes of all tensors that `layout` holds or has cached, counting shared storage once."""
-    sizes, seen, pending = {}, set(), [layout]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, Tensor) and item.layout == torch.strided:
-            sizes[item.untyped_storage().data_ptr()] = item.untyped_storage().nbytes()
-        elif isinstance(item, Tensor) and item.is_sparse:
-            pending += stored_entries(item)
-        elif isinstance(item, Tensor):
-            pending += [item.values(), item.col_indices(), item.crow_indices()]
-        elif id(item) not in seen and not callable(item):
-            seen.add(id(item))
-            pending += getattr(item, "__dict__", {}).values()
-            if isinstance(item, dict | tuple | list):
-                pending += item.values() if isinstance(item, dict) else item
-    return sum(sizes.values())

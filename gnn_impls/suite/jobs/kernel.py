@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnn_impls.aggregations.request import accumulation_dtype
 from gnn_impls.backends.shared import dispatch, layouts
-from gnn_impls.backends.shared.request import accumulation_dtype
 from gnn_impls.graph import Graph
 from gnn_impls.suite.equivalence.errors import Check, error
 from gnn_impls.suite.jobs.base import Job
@@ -49,8 +49,8 @@ class KernelJob(LayerJob):
         return Inputs(x, graph.edge_index, graph.edge_weight), graph
 
     def _aggregate(self) -> Tensor:
-        operands = self.operator.operands(self.layer, self.x, self.request.dtype)
-        return dispatch.run(self.prepared, self.request, operands).flatten(1)
+        aggregation = self.operator.aggregation(self.layer, self.x, self.request.dtype)
+        return dispatch.run(self.prepared, self.request, aggregation).flatten(1)
 
 
 class FloorJob(Job):

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from gnn_impls.data.generators import uniform
 from gnn_impls.graph import Graph
+from gnn_impls.graph.cache import tensor_bytes
 from gnn_impls.suite.contenders.base import Form
 from gnn_impls.suite.equivalence.errors import Check
-from gnn_impls.suite.jobs.base import tensor_bytes
 from gnn_impls.suite.jobs.checked import CheckedJob, LayerCall
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.reference import Inputs

@@ -9,8 +9,8 @@ import torch_geometric.nn
 from torch import Tensor, nn
 
 import gnn_impls
+from gnn_impls.aggregations import AGGREGATIONS, Aggregation, WeightedSum
 from gnn_impls.backends import Problem
-from gnn_impls.backends.shared.request import Operands
 from gnn_impls.catalog import MODELS
 from gnn_impls.suite.operators.pieces import Expected
 from gnn_impls.suite.operators.reference import Inputs
@@ -60,9 +60,14 @@ class Operator:
     known_numbers: tuple[int, ...] = ()  # in their names for `--case`, if not 0, 1, 2 and so on
     takes_bipartite = True
     takes_edge_features = False
+    has_own_targets = False  # on a bipartite graph, its layer asks for another layout
     sums_input = False  # it aggregates before its linear map
     copied: tuple[str, ...] = ()  # the arguments that a twin reads from its layer
     prepared: ClassVar[Options] = {}  # those that make a layer take its edges as they come
+
+    @property
+    def kind(self) -> type[Aggregation]:
+        return AGGREGATIONS[MODELS[self.name].aggregation]
 
     def build(
         self, in_channels: Any, out_channels: int, library: Any = gnn_impls, **options: Any
@@ -86,9 +91,9 @@ class Operator:
         """What `layer` should give, in float64. Only its settings and parameters are read."""
         raise NotImplementedError
 
-    def operands(self, layer: Any, h: Tensor, dtype: torch.dtype) -> Operands:
+    def aggregation(self, layer: Any, h: Tensor, dtype: torch.dtype) -> Aggregation:
         """What the aggregation alone is called with, if the linear maps give the rows `h`."""
-        return Operands(h)
+        return WeightedSum(x=h)
 
     def pyg_edges(self, layer: Any, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
         """The edges, and their weights or features, after the work that a graph needs only once."""

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnn_impls.aggregations import Attention
 from gnn_impls.backends import Problem
-from gnn_impls.backends.shared.request import Operands
 from gnn_impls.suite.operators import attention
 from gnn_impls.suite.operators.attention import DROPOUT, NO_LOOPS, ODD, USUAL, AttentionOperator
 from gnn_impls.suite.operators.base import BIPARTITE, EXACT, Known, Setting, at_width
@@ -55,6 +55,7 @@ class Gat(AttentionOperator):
     known_answers = _KNOWN_ANSWERS
     known_numbers = tuple(range(8, 15))
     takes_edge_features = True
+    has_own_targets = True
     copied = (*AttentionOperator.copied, "edge_dim")
 
     def reference(self, layer: Any, inputs: Inputs) -> Expected:
@@ -77,10 +78,10 @@ class Gat(AttentionOperator):
 
         return attention.attend(layer, inputs, edge_index, h, score, **terms)
 
-    def operands(self, layer: Any, h: Tensor, dtype: torch.dtype) -> Operands:
+    def aggregation(self, layer: Any, h: Tensor, dtype: torch.dtype) -> Attention:
         src, dst = layer.att_src[0].to(dtype), layer.att_dst[0].to(dtype)
         h = h.unflatten(1, src.shape)
-        return Operands(h, att_src=src, att_dst=dst, negative_slope=layer.negative_slope)
+        return Attention(x=h, src=src, dst=dst, negative_slope=layer.negative_slope)
 
     def pyg_peaks(self, problem: Problem) -> dict[str, float]:
         messages, scores, rows = problem.message_bytes, problem.score_bytes, problem.node_bytes

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnn_impls.aggregations import PairAttention
 from gnn_impls.backends import Problem
-from gnn_impls.backends.shared.request import Operands
 from gnn_impls.suite.operators import attention
 from gnn_impls.suite.operators.attention import NO_LOOPS, ODD, USUAL, AttentionOperator
 from gnn_impls.suite.operators.base import HALVES, Known, Setting
@@ -60,9 +60,9 @@ class Gatv2(AttentionOperator):
         vector = layer.att.double(), None
         return attention.attend(layer, inputs, edge_index, h, score, own=own, vector=vector)
 
-    def operands(self, layer: Any, h: Tensor, dtype: torch.dtype) -> Operands:
+    def aggregation(self, layer: Any, h: Tensor, dtype: torch.dtype) -> PairAttention:
         h, vector = h.unflatten(1, layer.att.shape[1:]), layer.att[0].to(dtype)
-        return Operands(h, att_src=vector, targets=h, negative_slope=layer.negative_slope)
+        return PairAttention(x=h, vector=vector, targets=h, negative_slope=layer.negative_slope)
 
     def pyg_peaks(self, problem: Problem) -> dict[str, float]:
         messages = problem.message_bytes

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from gnn_impls.backends.shared.layouts import weighted_edges
-from gnn_impls.backends.shared.request import Request
+from gnn_impls.aggregations.request import Request
+from gnn_impls.aggregations.weighted_sum import WeightedSum, weighted_edges
 from gnn_impls.catalog import MODELS
 from gnn_impls.data import datasets, generators
 from gnn_impls.data.files import ReadOptions, read_graph
@@ -103,7 +103,14 @@ def negative_degree(graph: Graph, labels: Any, remedy: str) -> str | None:
     """Why the default GCN layer refuses this graph's weights, if it does."""
     if graph._weight is None or (graph._weight >= 0).all():
         return None
-    as_gcn = Request("gcn", "auto", torch.float32, self_loops=True, normalize=True, weighted=True)
+    as_gcn = Request(
+        kind=WeightedSum,
+        backend="auto",
+        dtype=torch.float32,
+        self_loops=True,
+        normalize="symmetric",
+        weighted=True,
+    )
     try:
         weighted_edges(graph, as_gcn).degrees()
     except NegativeDegree as error:

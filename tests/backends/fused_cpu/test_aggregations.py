@@ -6,11 +6,11 @@ import re
 import pytest
 import torch
 
+from gnn_impls.aggregations import Attention, PairAttention, WeightedSum
 from gnn_impls.backends.fused_cpu import FusedCpu, linear, weighted_sum
 from gnn_impls.backends.fused_cpu.jit import code, runtime
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.schedule import MIN_HUB_EDGES, schedule_of
-from gnn_impls.backends.shared.fused import AttentionInputs, PairInputs, Settings, SumInputs
 from gnn_impls.graph import Edges, WeightedEdges
 
 BACKEND, DEVICE = FusedCpu(), torch.device("cpu")
@@ -45,28 +45,28 @@ def leaf(*shape, scale=1.0):
     return values.permute(*reversed(range(len(shape)))).requires_grad_()
 
 
-def check(aggregation, layout, inputs, dropout=0.0, tolerance=2e-5):
-    settings = Settings(0.2, dropout, torch.tensor([77]) if dropout else None)
-    kernels, keep = BACKEND.kernels(aggregation), None
-    wanted = type(inputs)(*(t is not None and t.requires_grad for t in inputs))
-    with torch.no_grad():
-        out, saved = kernels.forward(layout.own, inputs, settings, True)
-        grad = torch.randn_like(out)
-        grads = kernels.backward(layout.own, inputs, settings, saved, grad, wanted)
-        inferred = kernels.forward(layout.own, inputs, settings, False)[0]
+def check(layout, inputs, dropout=0.0, tolerance=2e-5):
     if dropout:
-        keep = BACKEND.kept(layout.own, *out.shape[1:], out.dtype, settings).double() / (
-            1 - dropout
-        )
-    exact = type(inputs)(
-        *(t if t is None else t.detach().double().requires_grad_() for t in inputs)
+        inputs = inputs.changed(dropout=dropout, seed=torch.tensor([77]))
+    kernels, keep = layout.kernels, None
+    named = zip(inputs.operands, inputs.tensors(), strict=True)
+    wanted = {name for name, t in named if t is not None and t.requires_grad}
+    with torch.no_grad():
+        out, saved = kernels.forward(layout.own, inputs, True)
+        grad = torch.randn_like(out)
+        read = inputs.changed(**dict.fromkeys(inputs.unread(wanted)))
+        grads = kernels.backward(layout.own, read, saved, grad, wanted)
+        inferred = kernels.forward(layout.own, inputs, False)[0]
+    if dropout:
+        keep = BACKEND.kept(layout.own, out.shape[1], inputs).double() / (1 - dropout)
+    exact = inputs.holding(
+        t if t is None else t.detach().double().requires_grad_() for t in inputs.tensors()
     )
-    expected = exact.plain(layout, settings, keep)
+    expected = exact.formula(layout.pairs(), keep)
     pairs = {"out": (out, expected), "inferred": (inferred, expected)}
     expected.backward(grad.double())
-    for name, is_wanted in wanted._asdict().items():
-        if is_wanted:
-            pairs[name] = getattr(grads, name), getattr(exact, name).grad
+    for name in wanted:
+        pairs[name] = grads[name], getattr(exact, name).grad
     for name, (actual, right) in pairs.items():
         assert actual.shape == right.shape, name
         assert (actual - right).norm() <= tolerance * right.norm(), name
@@ -76,35 +76,37 @@ def check_sum(edges, inner, width, normalize=False, weight=None, x=None):
     layout = BACKEND.prepare_gcn(WeightedEdges(edges, weight, normalize, torch.float32))
     x = leaf(edges.num_sources, inner or width) if x is None else x
     matrix = leaf(width, inner) if inner else None
-    check("gcn", layout, SumInputs(x, matrix, leaf(width), layout.learned))
+    check(layout, WeightedSum(x=x, linear=matrix, bias=leaf(width), coefficients=layout.learned))
 
 
 def attention_inputs(edges, heads, channels, inner=0, edge_scores=False, scale=0.3):
     is_square, sources = edges.num_sources == edges.num_targets, edges.num_sources
-    return AttentionInputs(
-        leaf(sources, inner) if inner else leaf(sources, heads, channels),
-        leaf(heads * channels, inner, scale=inner**-0.5) if inner else None,
-        leaf(heads, channels, scale=scale),
-        leaf(heads, channels, scale=scale) if is_square else None,
-        leaf(heads, channels),
-        None if is_square else leaf(edges.num_targets, heads),
-        leaf(edges.count, heads) if edge_scores else None,
+    return Attention(
+        x=leaf(sources, inner) if inner else leaf(sources, heads, channels),
+        linear=leaf(heads * channels, inner, scale=inner**-0.5) if inner else None,
+        src=leaf(heads, channels, scale=scale),
+        dst=leaf(heads, channels, scale=scale),
+        bias=leaf(heads, channels),
+        targets=None if is_square else leaf(edges.num_targets, heads, channels),
+        edge=leaf(edges.count, heads) if edge_scores else None,
+        negative_slope=0.2,
     )
 
 
 def check_attention(edges, *shape, dropout=0.0, tolerance=2e-5, **options):
     inputs = attention_inputs(edges, *shape, **options)
-    check("gat", BACKEND.prepare_gat(edges, torch.float32), inputs, dropout, tolerance)
+    check(BACKEND.prepare_gat(edges, torch.float32), inputs, dropout, tolerance)
 
 
 def pair_inputs(edges, heads, channels, scale=0.3):
-    rows = (leaf(count, heads, channels) for count in (edges.num_sources, edges.num_targets))
-    return PairInputs(*rows, leaf(heads, channels, scale=scale), leaf(heads, channels))
+    x, targets = (leaf(count, heads, channels) for count in (edges.num_sources, edges.num_targets))
+    vector = leaf(heads, channels, scale=scale)
+    return PairAttention(targets, vector, 0.2, x=x, bias=leaf(heads, channels))
 
 
 def check_pair(edges, *shape, dropout=0.0, tolerance=2e-5, **options):
     inputs = pair_inputs(edges, *shape, **options)
-    check("pair", BACKEND.prepare_pair(edges, torch.float32), inputs, dropout, tolerance)
+    check(BACKEND.prepare_pair(edges, torch.float32), inputs, dropout, tolerance)
 
 
 KINDS = ["plain", "looped", "bipartite", "bipartite looped", "hubs", "complete", "empty"]
@@ -225,9 +227,9 @@ def test_half_rows_are_summed_in_float32(dtype, converts_half, monkeypatch):
     check_sum(edges, 0, 64, True, x=leaf(edges.num_sources, 64).to(dtype))
     inputs = attention_inputs(edges, 8, 8)
     layout = BACKEND.prepare_gat(edges, torch.float32)
-    check("gat", layout, inputs._replace(h=inputs.h.to(dtype)))
-    inputs = pair_inputs(edges, 8, 8)
-    check("pair", layout, inputs._replace(h=inputs.h.to(dtype), targets=inputs.targets.to(dtype)))
+    check(layout, inputs.changed(x=inputs.x.to(dtype)))
+    inputs, layout = pair_inputs(edges, 8, 8), BACKEND.prepare_pair(edges, torch.float32)
+    check(layout, inputs.changed(x=inputs.x.to(dtype), targets=inputs.targets.to(dtype)))
 
 
 def test_the_shapes_of_other_processors(processor, monkeypatch):

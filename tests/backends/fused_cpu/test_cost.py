@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from gnn_impls import GATConv, GATv2Conv, GCNConv
+from gnn_impls.aggregations.cost import Problem
 from gnn_impls.backends.fused_cpu import FusedCpu
-from gnn_impls.backends.shared.protocol import Problem
 from gnn_impls.data.generators import uniform
 
 NODES, EDGES = 20_000, 100_000

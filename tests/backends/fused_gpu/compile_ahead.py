@@ -14,9 +14,8 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from gnn_impls.aggregations import Attention, PairAttention
 from gnn_impls.backends.fused_gpu import FusedGpu, runtime
-from gnn_impls.backends.shared.fused import Settings
-from gnn_impls.backends.shared.protocol import Attention, PairAttention
 from gnn_impls.graph import Edges, WeightedEdges
 
 # dtype, heads, channels, whether all options are on (bias, dropout, weight gradients, edge scores
@@ -72,7 +71,7 @@ def call_everything(dtype, heads, channels, options, training):
     if training:
         sum(out.sum() for out in outputs).backward()
     if options:
-        backend.kept(edges, heads, channels, dtype, Settings(0.2, dropout, torch.tensor([1])))
+        backend.kept(edges, heads, pair.changed(seed=torch.tensor([1])))
 
 
 def describe(kernel, dtype, channels):

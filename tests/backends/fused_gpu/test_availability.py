@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 
+from gnn_impls.aggregations import AGGREGATIONS
 from gnn_impls.backends import auto
 from gnn_impls.backends.fused_gpu import FusedGpu, proof, runtime
 from gnn_impls.graph import Edges
@@ -51,7 +52,7 @@ def test_auto_waits_for_the_check_and_says_so_once(cache, monkeypatch, recwarn):
     full = Edges(torch.ones(4, 4).nonzero().T, 4, CUDA)  # where a CPU would take `dense`
 
     def chosen():
-        return {auto.choose(aggregation, full).name for aggregation in ("gcn", "gat", "pair")}
+        return {auto.choose(kind, full).name for kind in AGGREGATIONS.values()}
 
     assert chosen() == {"csr"}
     proof.record_pass(CUDA)

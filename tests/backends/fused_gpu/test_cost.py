@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from gnn_impls import GATConv, GATv2Conv, GCNConv, Graph
+from gnn_impls.aggregations.cost import Problem
 from gnn_impls.backends.shared import layouts
-from gnn_impls.backends.shared.protocol import Problem
-from gnn_impls.suite.jobs.base import tensor_bytes
+from gnn_impls.graph.cache import tensor_bytes
 
 NODES, EDGES, WIDTH = 1000, 10_000, 64
 
@@ -34,7 +34,7 @@ def test_the_predicted_memory_is_close(no_launches, kind, heads, training):
     request = layer._request()
     backend, layout = layouts.prepare(graph, request)
     sizes = NODES, EDGES + NODES, heads, WIDTH // heads
-    cost = backend.cost(Problem(request.aggregation, training, *sizes, itemsize=4))
+    cost = backend.cost(Problem(request.kind.method, training, *sizes, itemsize=4))
     # It allows for the most spare rows that so many edges could need.
     assert peak <= cost.peak_bytes <= 1.25 * peak
     # The layout can also reach the graph's own index, which every back end shares.

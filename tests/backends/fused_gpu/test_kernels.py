@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from gnn_impls import GATConv, GCNConv, Graph
+from gnn_impls.aggregations import Attention, PairAttention, WeightedSum
+from gnn_impls.aggregations.pairs import Listed
 from gnn_impls.backends.fused_gpu import FusedGpu, additive_attention, schedule
-from gnn_impls.backends.shared.fused import AttentionInputs, Layout, PairInputs, Settings, SumInputs
 from gnn_impls.graph import Edges, WeightedEdges
 
 FUSED = FusedGpu()
@@ -32,46 +33,50 @@ def inputs_for(kind, edges, heads=2, channels=3, dtype=torch.float64):
 
     h, (bias, first, second) = rows(edges.num_sources, heads, channels), numbers(3, heads, channels)
     if kind == "gcn":
-        return SumInputs(h.flatten(1), None, bias.flatten(), numbers(edges.count))
+        return WeightedSum(x=h.flatten(1), bias=bias.flatten(), coefficients=numbers(edges.count))
     if kind == "gat":
-        return AttentionInputs(h, None, first, second, bias, None, None)
+        return Attention(first, second, 0.2, x=h, bias=bias)
+    targets = rows(edges.num_targets, heads, channels)
     if kind == "gat+":
-        scores = numbers(edges.num_targets, heads), rows(edges.count, heads)
-        return AttentionInputs(h, None, first, None, bias, *scores)
-    return PairInputs(h, rows(edges.num_targets, heads, channels), first, bias)
+        return Attention(first, second, 0.2, 0.0, targets, rows(edges.count, heads), x=h, bias=bias)
+    return PairAttention(targets, first, 0.2, x=h, bias=bias)
 
 
 def kernels_and_layout(edges, inputs):
-    if isinstance(inputs, SumInputs):
-        weight, kernels = inputs.coefficients, FUSED.kernels("gcn")
+    kernels = FUSED.kernels(type(inputs))
+    if isinstance(inputs, WeightedSum):
+        weight = inputs.coefficients
         return kernels, kernels.prepare(WeightedEdges(edges, weight, False, weight.dtype))
-    kernels = FUSED.kernels("pair" if isinstance(inputs, PairInputs) else "gat")
     return kernels, kernels.prepare(edges)
 
 
-def settings_for(edges, slope=0.2, dropout=0.0):
-    seed = torch.randint(2**62, (1,), device=edges.device) if dropout else None
-    return Settings(slope, dropout, seed)
+def with_settings(inputs, slope=0.2, dropout=0.0):
+    seed = torch.randint(2**62, (1,), device=inputs.x.device) if dropout else None
+    return inputs.changed(negative_slope=slope, dropout=dropout, seed=seed)
+
+
+def given(inputs):
+    return [name for name in inputs.operands if getattr(inputs, name) is not None]
 
 
 def assert_matches_plain_torch(edges, inputs, **options):
-    (kernels, layout), settings = kernels_and_layout(edges, inputs), settings_for(edges, **options)
-    wanted = inputs._make(tensor is not None for tensor in inputs)
-    out, saved = kernels.forward(layout, inputs, settings, True)
+    (kernels, layout), inputs = kernels_and_layout(edges, inputs), with_settings(inputs, **options)
+    wanted = given(inputs)
+    out, saved = kernels.forward(layout, inputs, True)
     grad = torch.randn_like(out)
-    grads = kernels.backward(layout, inputs, settings, tuple(saved), grad, wanted)
-    assert out.dtype == torch.promote_types(inputs[0].dtype, torch.float32)
-    assert [each is not None for each in grads] == list(wanted)
+    grads = kernels.backward(layout, inputs, tuple(saved), grad, set(wanted))
+    assert out.dtype == torch.promote_types(inputs.x.dtype, torch.float32)
 
     keep = None
-    if settings.dropout:
-        keep = FUSED.kept(layout, *out.shape[1:], out.dtype, settings).double()
-        keep /= 1 - settings.dropout or 1
-    exact = inputs._make(t if t is None else t.double().clone().requires_grad_() for t in inputs)
-    expected = exact.plain(Layout(layout, edges), settings, keep)
-    slopes = torch.autograd.grad(expected, [t for t in exact if t is not None], grad.double())
-    found = [out, kernels.forward(layout, inputs, settings, False)[0]]
-    found += [each for each in grads if each is not None]
+    if inputs.dropout:
+        keep = FUSED.kept(layout, out.shape[1], inputs).double()
+        keep /= 1 - inputs.dropout or 1
+    exact = inputs.holding(
+        t if t is None else t.double().clone().requires_grad_() for t in inputs.tensors()
+    )
+    expected = exact.formula(Listed(edges.source, edges.target, edges.num_targets), keep)
+    slopes = torch.autograd.grad(expected, [getattr(exact, name) for name in wanted], grad.double())
+    found = [out, kernels.forward(layout, inputs, False)[0], *(grads[name] for name in wanted)]
     tolerance = {"rtol": 1e-10, "atol": 1e-10} if out.dtype == torch.float64 else {}
     for ours, theirs in zip(found, [expected, expected, *slopes], strict=True):
         torch.testing.assert_close(ours, theirs.to(ours.dtype), **tolerance)
@@ -86,7 +91,7 @@ def test_any_shape_with_the_tiles_of_a_card(edges, card_tiles, kind, heads, chan
 
 @pytest.mark.parametrize("kind", ["gcn", "gat+", "pair"])
 def test_bipartite_graphs_without_a_bias(bipartite, kind):
-    assert_matches_plain_torch(bipartite, inputs_for(kind, bipartite)._replace(bias=None))
+    assert_matches_plain_torch(bipartite, inputs_for(kind, bipartite).changed(bias=None))
 
 
 @pytest.mark.parametrize("kind", ["gcn", "gat", "pair"])
@@ -127,8 +132,8 @@ def test_narrow_types_are_summed_in_float32(edges, kind, dtype):
 @every_kind
 def test_inputs_may_be_strided(edges, kind):
     inputs = inputs_for(kind, edges, 2, 4)
-    spread = (t if t is None else torch.stack([t, t + 1], -1)[..., 0] for t in inputs)
-    assert_matches_plain_torch(edges, inputs._make(spread))
+    spread = (t if t is None else torch.stack([t, t + 1], -1)[..., 0] for t in inputs.tensors())
+    assert_matches_plain_torch(edges, inputs.holding(spread))
 
 
 @pytest.mark.parametrize("kind", ["gcn", "gat+", "pair"])
@@ -153,10 +158,9 @@ def test_dropout_and_edge_scores_on_a_complete_graph(edges, kind):
 
 def test_dropout_draws_are_independent(device):
     complete = Edges(None, 64, device)
+    inputs = inputs_for("gat", complete)
     kept, again = (
-        FUSED.kept(complete, 4, 1, torch.float32, settings_for(complete, dropout=0.25)).view(
-            64, 64, 4
-        )
+        FUSED.kept(complete, 4, with_settings(inputs, dropout=0.25)).view(64, 64, 4)
         for _ in range(2)
     )
     # 16,384 draws: each bound is about five standard deviations.
@@ -170,14 +174,14 @@ def test_inference_builds_no_schedule_by_source(edges, monkeypatch, kind):
     monkeypatch.delattr(schedule, "by_source")
     inputs = inputs_for(kind, edges)
     kernels, layout = kernels_and_layout(edges, inputs)
-    assert kernels.forward(layout, inputs, settings_for(edges), False)[0].isfinite().all()
+    assert kernels.forward(layout, inputs, False)[0].isfinite().all()
 
 
 @every_kind
 def test_the_output_may_be_changed_in_place(edges, kind):
-    inputs, settings = inputs_for(kind, edges), settings_for(edges)
+    inputs = inputs_for(kind, edges)
     kernels, layout = kernels_and_layout(edges, inputs)
-    out, saved = kernels.forward(layout, inputs, settings, True)
+    out, saved = kernels.forward(layout, inputs, True)
     assert out._base is None
     assert out.data_ptr() not in [tensor.data_ptr() for tensor in saved]
 

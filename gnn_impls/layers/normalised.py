@@ -1,0 +1,88 @@
+"""PyG's `gcn_norm`, with its result kept beside the graph for as long as that stays the same."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+from gnn_impls.aggregations import WeightedSum
+from gnn_impls.aggregations.request import Links, Request
+from gnn_impls.backends.shared import dispatch
+from gnn_impls.graph import Edges, Graph, adj_t
+from gnn_impls.graph.checks import BadWeights
+
+_WITH_WEIGHTS = Request(kind=WeightedSum, backend="auto", dtype=torch.float32, weighted=True)
+
+
+class _Known(NamedTuple):
+    """Rides on the tensor that `kept_gcn_norm` returns. No user's code sees that tensor."""
+
+    weight: Tensor | None  # that was returned beside it
+    weighted: Graph
+    unweighted: Graph
+
+
+def kept_gcn_norm(
+    edge_index: Any,
+    edge_weight: Tensor | None = None,
+    num_nodes: int | None = None,
+    improved: bool = False,
+    add_self_loops: bool = True,
+    flow: str = "source_to_target",
+    dtype: torch.dtype | None = None,
+) -> Any:
+    settings = num_nodes, bool(improved), bool(add_self_loops), flow, dtype
+    is_matrix = adj_t.is_adj_t(edge_index)
+    values = adj_t.values(edge_index) if is_matrix else edge_weight
+    is_plain = is_matrix or (type(edge_index) is Tensor and not edge_index.is_meta)
+    if num_nodes is None or not is_plain or (values is not None and values.requires_grad):
+        return gcn_norm(edge_index, edge_weight, *settings)
+    try:
+        weight = None if is_matrix else edge_weight
+        graph = dispatch.graph_of(Links(edge_index, num_nodes, num_nodes, weight), _WITH_WEIGHTS)
+        form = type(edge_index), getattr(edge_index, "layout", None)
+        # The result may share memory with what it is made from, so that must not be the user's.
+        return graph.cached(
+            (form, settings),
+            lambda: _with_graphs(
+                gcn_norm(edge_index.clone(), None, *settings)
+                if is_matrix
+                else gcn_norm(graph._edges.index, graph._weight, *settings),
+                num_nodes,
+            ),
+        )[0]
+    except ValueError:  # PyG takes more than a Graph does, and has its own errors
+        return gcn_norm(edge_index, edge_weight, *settings)
+
+
+def keeping_its_norm(forward: Any) -> Callable[..., Any]:
+    """A PyG layer's `forward`, in which the name `gcn_norm` means `kept_gcn_norm`."""
+    scope = {**forward.__globals__, "gcn_norm": kept_gcn_norm}
+    return FunctionType(forward.__code__, scope, None, forward.__defaults__, forward.__closure__)
+
+
+def as_known(edge_index: Any, weight: Tensor | None) -> tuple[Any, Tensor | None]:
+    """The same graph, as a `Graph` that needs no comparing if `kept_gcn_norm` made it."""
+    known = None if torch.compiler.is_compiling() else getattr(edge_index, "_known", None)
+    if known is None:
+        return edge_index, weight
+    return (known.weighted, None) if weight is known.weight else (known.unweighted, weight)
+
+
+def _with_graphs(result: Any, nodes: int) -> tuple[Any, _Known | None]:
+    value, weight = result if isinstance(result, tuple) else (result, None)
+    if adj_t.is_adj_t(value):
+        index, values = adj_t.edge_index(*adj_t.pattern(value)).long(), adj_t.values(value)
+    else:
+        index, values = value, weight
+        result = (value := index.view_as(index)), weight  # its graph must not hold it in turn
+    assert values is not None
+    unweighted = Graph(Edges(index.contiguous(), nodes, index.device))
+    try:
+        value._known = _Known(weight, unweighted._with_weight(values), unweighted)
+    except BadWeights:
+        return result, None
+    return result, value._known
