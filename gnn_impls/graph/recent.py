@@ -4,6 +4,8 @@ A kept graph is used again only if the contents still match. Neither a tensor's 
 version would do: an edit through NumPy changes neither, and inference tensors have no version.
 """
 
+import ctypes
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -45,9 +47,28 @@ class _Seen:
 
 _by_tensor: dict[tuple[int, Size], _Seen] = {}  # least recently used first
 _last: Callable[[], _Kept | None] = lambda: None  # noqa: E731
+_memcmp = ctypes.CDLL("msvcrt" if sys.platform == "win32" else None).memcmp
+_memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 
-def as_graph(value: Any, size: Size, equal: Equal = torch.equal, dense: bool = False) -> Graph:
+def same_values(given: Tensor, kept: Tensor) -> bool:
+    """For tensors of one shape and device. C compares memory several times as fast as torch."""
+    if (
+        is_plain_memory(given)
+        and type(kept) is Tensor
+        and given.dtype is kept.dtype
+        and given.is_contiguous()
+        and kept.is_contiguous()
+    ):
+        return not _memcmp(given.data_ptr(), kept.data_ptr(), given.nbytes)
+    return torch.equal(given, kept)
+
+
+def is_plain_memory(tensor: Tensor) -> bool:
+    return type(tensor) is Tensor and tensor.is_cpu and not (tensor.is_neg() or is_transformed())
+
+
+def as_graph(value: Any, size: Size, equal: Equal = same_values, dense: bool = False) -> Graph:
     """The edges of an `edge_index` or of an `adj_t`, without weights.
 
     `dense` says that the layout will be a matrix, so that even a graph of few edges is large.
@@ -75,7 +96,7 @@ def reweighted(graph: Graph, weight: Tensor) -> Graph:
     if is_learned(weight):
         return graph._with_weight(weight)
     last = graph._cache.get("reweighted")
-    if last is None or not _same(weight, last._weight, torch.equal):
+    if last is None or not _same(weight, last._weight, same_values):
         last = graph._cache["reweighted"] = graph._with_weight(weight)
     return last
 

@@ -87,3 +87,14 @@ def test_an_edit_to_an_adj_t_is_seen():
         after = layer(x, adj_t)
         assert not torch.allclose(before, after)
         torch.testing.assert_close(after, layer(x, adj_t.to_sparse_coo()))
+
+
+@pytest.mark.parametrize("count", [20, 40_000])
+@pytest.mark.parametrize("form", [torch.clone, torch.Tensor.int, lambda e: e.T.contiguous().T])
+def test_an_edit_through_numpy_reaches_the_next_call_however_it_is_compared(form, count):
+    layer, x = GCNConv(3, 3, normalize=False), torch.randn(900, 3)
+    edges = form(torch.randint(899, (2, count)))
+    for _ in range(2):
+        assert not layer(x, edges)[899].any()
+    edges.numpy()[1, -1] = 899
+    assert layer(x, edges)[899].all()

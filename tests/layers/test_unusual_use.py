@@ -10,7 +10,7 @@ from torch_geometric import EdgeIndex
 
 import gnn_impls
 from gnn_impls import GATConv, GCNConv, Graph
-from gnn_impls.backends.fused_cpu.equal import equal
+from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch
 
 NODES = 300  # enough for `auto` to prefer a fused kernel
 both_layers = pytest.mark.parametrize("kind", ["GCNConv", "GATConv"])
@@ -36,7 +36,7 @@ def test_a_long_pyg_edge_index_can_be_passed_again(kind):
 def test_a_kernel_refuses_a_tensor_without_memory():
     edges = inputs()[1]
     with pytest.raises(ValueError, match="EdgeIndex"):
-        equal(EdgeIndex(edges), edges)
+        launch(Work(0), (None, EdgeIndex(edges)))
 
 
 @both_layers

@@ -9,11 +9,10 @@ from gnn_impls.aggregations import Aggregation
 from gnn_impls.aggregations.request import Links, Request
 from gnn_impls.backends.shared import registry
 from gnn_impls.backends.shared.layouts import Prepared, prepare
-from gnn_impls.compat.torch import is_transformed
 from gnn_impls.graph import Graph, adj_t
-from gnn_impls.graph.recent import as_graph, reweighted
+from gnn_impls.graph.recent import as_graph, is_plain_memory, reweighted, same_values
 
-THREADED_COMPARISON = 2**16  # indices from which comparing them on one thread would show
+FINGERPRINTED = 2**16  # so many indices are hashed on all threads faster than one compares them
 
 
 def aggregate(links: Links, request: Request, aggregation: Aggregation) -> tuple[Tensor, str]:
@@ -30,7 +29,7 @@ def graph_of(links: Links, request: Request) -> Graph:
     graph, weight = links.value, links.weight
     if not isinstance(graph, Graph):
         name = request.backend
-        equal = _equal_on_all_threads if name in ("auto", "fused_cpu") else torch.equal
+        equal = _equal_on_all_threads if name in ("auto", "fused_cpu") else same_values
         dense = name != "auto" and registry.get_backend(name).group in ("dense", "tutorial")
         if request.weighted and adj_t.is_adj_t(graph):
             weight = _weights_of(graph, request)
@@ -80,14 +79,12 @@ def _weights_of(matrix: object, request: Request) -> Tensor | None:
 
 def _equal_on_all_threads(given: Tensor, kept: Tensor) -> bool:
     if (
-        given.numel() > THREADED_COMPARISON
-        and given.is_cpu
-        and given.dtype == kept.dtype == torch.int64
-        and type(given) is Tensor
-        and not is_transformed()
+        given.numel() > FINGERPRINTED
+        and given.dtype in (torch.int64, torch.int32)
+        and is_plain_memory(given)
         and registry.why_unavailable("fused_cpu", given.device) is None
     ):
         from gnn_impls.backends.fused_cpu.equal import equal
 
         return equal(given, kept)
-    return torch.equal(given, kept)
+    return same_values(given, kept)
