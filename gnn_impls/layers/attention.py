@@ -13,7 +13,7 @@ from torch_geometric.utils import add_self_loops, remove_self_loops
 from gnn_impls.aggregations.attention import SoftmaxSum
 from gnn_impls.aggregations.pairs import Listed
 from gnn_impls.aggregations.request import Links, Request, cast
-from gnn_impls.compat.torch import member
+from gnn_impls.compat.torch import is_exporting, member
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.road import TwoRoads
@@ -33,7 +33,7 @@ class Attending(TwoRoads):
             inputs.check_no_repeats(links)
         is_dropped = self.training and self.dropout  # PyG returns the weights after dropout
         if wants_weights and (
-            is_matrix or torch.compiler.is_exporting() or (self._backend == "auto" and is_dropped)
+            is_matrix or is_exporting() or (self._backend == "auto" and is_dropped)
         ):
             raise inputs.Detour("the attention weights are asked for")
 

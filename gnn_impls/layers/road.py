@@ -160,7 +160,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         """Raise `Detour` if something records the call, and would miss what a back end does."""
         is_auto = self._backend == "auto"
         if torch.compiler.is_compiling():
-            if is_auto and (torch.compiler.is_exporting() or not compat.HAS_AUTOGRAD_IN_OPS):
+            if is_auto and (compat.is_exporting() or not compat.HAS_AUTOGRAD_IN_OPS):
                 raise Detour("the model is being exported, or this torch cannot compile a back end")
         elif torch.jit.is_tracing():
             # A Graph is a constant of the trace, so plain torch on its layout is traced rightly.
@@ -190,6 +190,8 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
     def _aggregate(self, links: Links, request: Request, aggregation: Aggregation) -> Tensor:
         if compat.is_plain_eager():
             out, name = dispatch.aggregate(links, request, aggregation)
+            if self.road == (name, ""):
+                return out
         elif _needs_an_op() and (isinstance(links.value, Graph) or _is_edge_index(links.value)):
             out, name = compiled.aggregate(links, request, aggregation), self._backend
         else:

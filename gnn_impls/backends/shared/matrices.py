@@ -27,10 +27,6 @@ class Blocks(NamedTuple):
     def __matmul__(self, x: Tensor) -> Tensor:
         return (self.matrices @ x.unflatten(0, self.matrices.shape[::2])).flatten(0, 1)
 
-    @property
-    def mT(self) -> "Blocks":
-        return Blocks(self.matrices.mT)
-
 
 class EqualRows(NamedTuple):
     """The matrix of a complete graph."""
