@@ -74,12 +74,13 @@ class Aggregation:
 
     @classmethod
     def prepare(cls, backend: Backend, graph: Graph, request: Request) -> Any:
-        """The back end's layout for `graph`."""
-        return getattr(backend, f"prepare_{cls.method}")(request.edges(graph), request.dtype)
+        """The back end's layout for `graph`. By default that is the edges."""
+        edges, prepare = request.edges(graph), getattr(backend, f"prepare_{cls.method}", None)
+        return edges if prepare is None else prepare(edges, request.dtype)
 
     def run(self, backend: Backend, layout: Any) -> Tensor:
         """Call the back end's method. There is no batch axis here."""
-        raise NotImplementedError
+        return getattr(backend, self.method)(layout, self)
 
     def formula(self, pairs: Pairs, keep: Tensor | None = None) -> Tensor:
         """The result in plain torch. `keep`, [E, H], scales the attention weights for dropout."""

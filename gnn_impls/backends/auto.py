@@ -24,7 +24,7 @@ _GUARDED_DENSE = GuardedDense()
 def choose(kind: type[Aggregation], edges: Edges, learned: bool = False) -> Backend:
     if edges.complete and kind.is_product:  # one row serves every node
         return get_backend("dense")
-    name = _fused(edges.device) or ("dense" if edges.complete else _plain(edges.device))
+    name = _fused(edges.device, kind.method) or _plain(kind.method, edges)
     if kind.is_product and edges.device.type == "cpu":
         pairs = edges.num_sources * edges.num_targets / edges.blocks
         if DENSE_COST_PER_PAIR * pairs < edges.count + SPARSE_COST_PER_CALL and not learned:
@@ -51,10 +51,10 @@ def is_small_for_a_gpu(num_edges: int, width: int) -> bool:
     return not repays_a_schedule(num_edges, width)
 
 
-def _fused(device: torch.device) -> str | None:
-    """The fused back end to use on `device`, if there is one."""
+def _fused(device: torch.device, method: str = "gcn") -> str | None:
+    """The fused back end to use on `device`, if there is one that has this aggregation."""
     name = {"cpu": "fused_cpu", "cuda": "fused_gpu"}.get(device.type)
-    if name is None:
+    if name is None or not get_backend(name).has(method):
         return None
     reason = why_unavailable(name, device)
     if reason is None and device.type == "cuda":
@@ -67,8 +67,9 @@ def _fused(device: torch.device) -> str | None:
     return None if reason else name
 
 
-def _plain(device: torch.device) -> str:
-    return "edge_list" if why_unavailable("csr", device) else "csr"
+def _plain(method: str, edges: Edges) -> str:
+    name = "dense" if edges.complete else "csr"
+    return "edge_list" if why_unavailable(name, edges.device, method) else name
 
 
 @functools.cache

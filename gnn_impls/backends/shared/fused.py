@@ -9,13 +9,14 @@ import functools
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import compress
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
-from gnn_impls.aggregations import Aggregation, Attention, PairAttention, WeightedSum
+from gnn_impls.aggregations import AGGREGATIONS, Aggregation, Attention, PairAttention, WeightedSum
 from gnn_impls.aggregations.pairs import Listed
 from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.compat.torch import has_memory
@@ -63,6 +64,16 @@ class Fused(Backend):
     package: ClassVar[str]
     fuses_linear: ClassVar[bool] = False
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Each module of kernels gives it the two methods of that aggregation."""
+        super().__init_subclass__(**options)
+        for method, kind in AGGREGATIONS.items() if "package" in vars(cls) else ():
+            if find_spec(f"{cls.package}.{kind.kernels}"):
+                if not cls.has(f"prepare_{method}"):
+                    setattr(cls, f"prepare_{method}", functools.partialmethod(cls._prepare, kind))
+                if not cls.has(method):
+                    setattr(cls, method, cls._run)
+
     def kernels(self, kind: type[Aggregation]) -> Kernels:
         return _module(f"{self.package}.{kind.kernels}")
 
@@ -91,9 +102,6 @@ class Fused(Backend):
         summed = WeightedSum(x=x, linear=weight, bias=bias, coefficients=layout.learned)
         return self._run(layout, summed)
 
-    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> FusedLayout:
-        return self._prepare(Attention, edges)
-
     def gat(self, layout: FusedLayout, h: Tensor, attention: Attention) -> Tensor:
         return self.gat_with_bias(layout, h, attention, None)
 
@@ -114,9 +122,6 @@ class Fused(Backend):
             return super().gat_with_linear(layout, x, weight, attention, bias)
         return self._run(layout, _given(attention, x, weight, bias))
 
-    def prepare_pair(self, edges: Edges, dtype: torch.dtype) -> FusedLayout:
-        return self._prepare(PairAttention, edges)
-
     def pair(self, layout: FusedLayout, h: Tensor, attention: PairAttention) -> Tensor:
         return self.pair_with_bias(layout, h, attention, None)
 
@@ -125,7 +130,7 @@ class Fused(Backend):
     ) -> Tensor:
         return self._run(layout, _given(attention, h, None, bias))
 
-    def _prepare(self, kind: type[Aggregation], edges: Edges) -> FusedLayout:
+    def _prepare(self, kind: type[Aggregation], edges: Edges, dtype: torch.dtype) -> FusedLayout:
         kernels = self.kernels(kind)
         return FusedLayout(kernels, kernels.prepare(edges), edges)
 

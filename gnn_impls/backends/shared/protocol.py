@@ -120,7 +120,7 @@ class Backend:
     @classmethod
     def has(cls, method: str) -> bool:
         """Whether this back end has the aggregation that `method` runs."""
-        return getattr(cls, method) is not getattr(Backend, method)
+        return getattr(cls, method, None) is not getattr(Backend, method, None)
 
     def refusal(self, method: str, device: torch.device) -> str | None:
         """Why the aggregation that `method` runs cannot do so on `device`, or None."""

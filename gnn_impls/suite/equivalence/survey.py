@@ -24,6 +24,7 @@ class Finding:
     largest_errors: dict[str, float] = field(default_factory=dict)  # by what it is compared with
     smallest_failure: Outcome | None = None
     skipped: dict[str, str] = field(default_factory=dict)  # each case that it refused, and why
+    is_partial: bool = False  # it refused a case of an aggregation that it has
 
 
 def survey(
@@ -42,7 +43,7 @@ def survey(
             if backend == "fused_gpu" and finding.smallest_failure:
                 proof.forget(torch.device(device))
             elif backend == "fused_gpu" and not (
-                finding.reason or finding.skipped or models or cases
+                finding.reason or finding.is_partial or models or cases
             ):
                 proof.record_pass(torch.device(device))
             findings.append(finding)
@@ -72,6 +73,7 @@ def _examine(
         outcome = Outcome(trial, "", 0.0, reason) if reason else attempt(trial, backend, device)
         if outcome.refusal:
             finding.skipped[trial.case.name] = outcome.refusal
+            finding.is_partial |= not reason
             continue
         errors = finding.largest_errors
         errors[trial.against] = max(errors.get(trial.against, 0.0), outcome.error)

@@ -52,11 +52,13 @@ def test_auto_waits_for_the_check_and_says_so_once(cache, monkeypatch, recwarn):
     full = Edges(torch.ones(4, 4).nonzero().T, 4, CUDA)  # where a CPU would take `dense`
 
     def chosen():
-        return {auto.choose(kind, full).name for kind in AGGREGATIONS.values()}
+        return {method: auto.choose(kind, full).name for method, kind in AGGREGATIONS.items()}
 
-    assert chosen() == {"csr"}
+    before, in_triton = chosen(), ("gcn", "gat", "pair")
+    assert {before[method] for method in in_triton} == {"csr"}
+    assert "fused_gpu" not in before.values()
     proof.record_pass(CUDA)
-    assert chosen() == {"fused_gpu"}
+    assert chosen() == before | dict.fromkeys(in_triton, "fused_gpu")
     assert sum("gnn-bench check --device cuda" in str(each.message) for each in recwarn) == 1
 
 
