@@ -10,14 +10,16 @@ from typing import Any
 from gnn_impls.catalog import MODELS
 from gnn_impls.cli import common
 
-HELP = "compare every back end's outputs and gradients with the reference, PyG and known answers"
+HELP = "compare the outputs and gradients of every back end, or of your layer, with the reference"
 EXAMPLES = """\
 examples:
   gnn-bench check
   gnn-bench check --plugin my_kernel.py --backend my_kernel
+  gnn-bench check --layer 'my_gat.py:MyGAT(16, 8)'
   gnn-bench check --device cuda        a pass lets auto pick fused_gpu on this card"""
 
 _SHOWN_EDGES = 40
+_WIDTHS = 16, 8  # of a layer that is given as a bare class
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,10 +28,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_device(parser)
     common.add_choice(parser, "--case", "only these cases, as a failure names them")
     common.add_plugin(parser)
+    common.add_layer(parser)
     common.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    return _check_layers(args) if args.layer else _check_backends(args)
+
+
+def _check_layers(args: argparse.Namespace) -> int:
+    for flag in ("backend", "plugin", "case", "device"):
+        if getattr(args, flag):
+            raise ValueError(f"--{flag} does not apply to --layer: check back ends in a run apart")
+
+    from gnn_impls.suite.contenders.own import load_layers
+    from gnn_impls.suite.own_layer import check
+
+    model = ",".join(args.model) if args.model else None
+    layers = load_layers(args.layer, _WIDTHS)
+    verdicts = {name: check(layer, model, args.graph_as) for name, layer in layers.items()}
+    entries = [
+        {
+            "layer": name,
+            **{key: getattr(each, key) for key in ("passed", "mistakes", "except_on", "line")},
+            "text": str(each),
+        }
+        for name, each in verdicts.items()
+    ]
+    common.emit(args, {"layers": entries}, "\n\n".join(map(str, verdicts.values())))
+    return 0 if all(verdicts.values()) else 1
+
+
+def _check_backends(args: argparse.Namespace) -> int:
     from gnn_impls.suite.contenders.plugins import load_plugins
     from gnn_impls.suite.equivalence.survey import survey
 

@@ -29,6 +29,20 @@ def add_plugin(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_layer(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--layer",
+        action="append",
+        metavar="FILE:NAME",
+        help="your own GCN or GAT: a module in that file, a class, or a call such as MyGAT(16, 8)",
+    )
+    parser.add_argument(
+        "--graph-as",
+        choices=["dense", "coo", "edge_index"],
+        help="the form of graph that --layer takes (default: found by trying)",
+    )
+
+
 def add_choice(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
     """A flag that takes several names: repeated, or with commas or spaces between them."""
     parser.add_argument(flag, action=_Names, nargs="+", metavar="NAME", help=help)

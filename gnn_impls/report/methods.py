@@ -18,6 +18,7 @@ GROUPS = {
     "auto": Group("auto", "this project's default choice"),
     "peer": Group("PyG", "PyG's own code"),
     "plugin": Group("plug-in", "a plug-in"),
+    "layer": Group("your layer", "your own layer"),
     "floor": Group("floor", "only reads the neighbours' rows"),
 }
 

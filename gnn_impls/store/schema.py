@@ -2,6 +2,9 @@
 
 from math import nan
 
+# The shares of a whole model's time, and what prose calls each part.
+PARTS = {"graph_share": "graph layers", "linear_share": "linear maps", "dropout_share": "dropout"}
+
 COLUMNS: dict[str, str | float | int | bool] = {
     **dict.fromkeys(["machine", "task", "sweeps", "graph", "family"], ""),
     **dict.fromkeys(["nodes", "edges", "density"], nan),
@@ -17,6 +20,8 @@ COLUMNS: dict[str, str | float | int | bool] = {
     **dict.fromkeys(["chosen", "group", "variant"], ""),
     **dict.fromkeys(["ratio", "ratio_low", "ratio_high"], nan),
     "cpu_share": nan,
+    **dict.fromkeys(PARTS, nan),
+    **dict.fromkeys(["finding", "replacement"], ""),
 }
 
 # What the cells that compete with each other have in common.

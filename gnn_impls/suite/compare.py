@@ -1,8 +1,10 @@
 """Which back end for one graph?"""
 
 import math
+import sys
 import tempfile
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -11,20 +13,32 @@ from typing import Any
 import pandas as pd
 
 from gnn_impls.backends.shared import registry
+from gnn_impls.data.files import ReadOptions
 from gnn_impls.graph import Graph
+from gnn_impls.report.analysis.ranking import against_pyg
+from gnn_impls.report.text.own import own_entrants
 from gnn_impls.report.write import write_report
 from gnn_impls.store import table
+from gnn_impls.store.schema import WORKLOAD
 from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import Cell, Limits, Shape, shapes_with
 from gnn_impls.suite.contenders.plugins import load_plugins
-from gnn_impls.suite.plan.graphs import NamedGraph, negative_degree
+from gnn_impls.suite.copies import UNSENDABLE
+from gnn_impls.suite.plan.graphs import NamedGraph, negative_degree, resolve
 from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.plan.presets import Sweep
 from gnn_impls.suite.plan.selection import Selection, select
 from gnn_impls.suite.plan.subjects import Subject
+from gnn_impls.suite.race import Layers, RacedGraph, entrants_of, shapes_of
+from gnn_impls.suite.runner.host import Host
 from gnn_impls.suite.runner.run import run_plan
 
 CALL_SECONDS = 2.0
+# A notebook shows only the first and last ten columns.
+FIRST_COLUMNS = [
+    *("model", "mode", "backend", "seconds", "speedup"),
+    *("peak_bytes", "layout_bytes", "status", "reason"),
+]
 
 Names = Sequence[str] | None
 Paths = Sequence[str | Path] | str | Path
@@ -44,10 +58,13 @@ def compare(
     threads: int | None = None,
     max_seconds: float = CALL_SECONDS,
     plugins: Paths = (),
+    layers: Layers | None = None,
     out: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Check and time every back end and PyG on a `Graph`, a PyG `Data` or an `edge_index`.
+    """Check and time every back end and PyG on one graph.
 
+    That is a `Graph`, a PyG `Data`, an `edge_index`, a file's path or the name of a data set.
+    `layers` are your own, by name: they race at their own widths, and how they fared is printed.
     Returns a table with a row per model, mode and back end. With `out`, the stored results and
     the report stay in that folder. The other arguments are the flags of `gnn-bench compare`.
     """
@@ -55,7 +72,25 @@ def compare(
     counts = {"in_channels": in_channels, "out_channels": out_channels, "heads": heads}
     shapes, limits = shapes_with(counts, selection.models), limits_of(max_seconds)
     named = _named(graph)
-    return results_of(plan_for(named, shapes, selection, limits, plugins), named, out)
+    if layers is not None and layers != {}:
+        named, shapes = with_layers(named, layers, counts, selection)
+    results = results_of(plan_for(named, shapes, selection, limits, plugins), named, out)
+    say(own_entrants(results) if layers else ())
+    return results
+
+
+def with_layers(
+    named: NamedGraph, layers: Layers, counts: dict[str, int | None], selection: Selection
+) -> tuple[NamedGraph, tuple[Shape, ...]]:
+    """The graph with a user's layers, each checked, and the shapes to race at."""
+    entrants = entrants_of(layers)
+    shapes = shapes_of(entrants, counts, selection.models)
+    return RacedGraph(**vars(named), entrants=entrants), shapes
+
+
+def say(paragraphs: Iterable[str]) -> None:
+    for each in paragraphs:
+        print(textwrap.fill(each, 100, break_on_hyphens=False), flush=True)
 
 
 def selection_of(
@@ -83,31 +118,53 @@ def plan_for(
 ) -> Plan:
     if named.graph.num_nodes == 0:
         raise ValueError("the graph has no nodes, so there is nothing to time")
+    if isinstance(named, RacedGraph) and selection.backends:  # a layer races without being named
+        others = [name for name in selection.backends if name not in named.entrants]
+        selection = replace(selection, backends=others)
     plan = plan_of(Sweep("custom", (named.name,), shapes=shapes), selection, limits, plugins)
+    if isinstance(named, RacedGraph):
+        plan = replace(plan, cells=plan.cells + named.cells_beside(plan.cells))
     return replace(plan, always_timed=_leanest_peers(plan.cells, named))
 
 
 def plan_of(sweep: Sweep, selection: Selection, limits: Limits, plugins: Paths) -> Plan:
     """The cells of `sweep`, without the back ends that a worker's process would not find."""
-    paths = [plugins] if isinstance(plugins, str | Path) else plugins
-    files = tuple(str(Path(path).resolve()) for path in paths)
+    files = files_of(plugins)
     reachable = {*load_plugins(files), *registry.installed_names()}
     local = set(registry.backend_names()) - reachable
     if wanted := local.intersection(selection.backends or ()):
         raise ValueError(
-            f"the back end {min(wanted)!r} exists only in this process, and each cell runs in its "
+            f"the back end {min(wanted)!r} exists only in this process, and each is timed in its "
             "own: put it in a file, and pass that in `plugins`"
         )
     cells = [cell for cell in select([sweep], selection) if cell.backend not in local]
     return Plan(cells, limits, "compare", files)
 
 
+def files_of(plugins: Paths) -> tuple[str, ...]:
+    paths = [plugins] if isinstance(plugins, str | Path) else plugins
+    return tuple(str(Path(path).resolve()) for path in paths)
+
+
+def stored_run(
+    plan: Plan, subject: Subject, out: Path, overwrite: bool = False, host: Host | None = None
+) -> Path:
+    path = run_plan(plan, [subject], out, overwrite=overwrite, host=host)
+    if isinstance(subject, RacedGraph):
+        subject.annotate(path)
+    return path
+
+
 def results_of(plan: Plan, subject: Subject, out: str | Path | None) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
-        results, machines = table.load([run_plan(plan, [subject], Path(out or scratch))])
+        results, machines = table.load([stored_run(plan, subject, Path(out or scratch))])
     if out is not None:
         write_report(results, machines, Path(out))
-    return results
+    if len(unsent := results.reason[results.reason.str.contains(UNSENDABLE)]):
+        raise ValueError(unsent.iloc[0].removeprefix("ValueError: "))
+    keys = [*WORKLOAD, "backend"]
+    results = results.merge(against_pyg(results, results)[[*keys, "speedup"]], "left", keys)
+    return results[[*FIRST_COLUMNS, *results.columns.drop(FIRST_COLUMNS)]]
 
 
 def _leanest_peers(cells: list[Cell], named: NamedGraph) -> frozenset[Cell]:
@@ -122,7 +179,17 @@ def _leanest_peers(cells: list[Cell], named: NamedGraph) -> frozenset[Cell]:
     return frozenset({cell.workload: cell for cell in leanest_last}.values())
 
 
+def announced(text: str, options: ReadOptions) -> NamedGraph:
+    """The graph that a user named, after a line on how it was read."""
+    named = resolve(text, options)
+    sizes = f"{named.graph.num_nodes:,} nodes, {named.graph.num_edges:,} edges"
+    print(f"{named.name}: {sizes} ({named.description})", file=sys.stderr)
+    return named
+
+
 def _named(graph: Any) -> NamedGraph:
+    if isinstance(graph, str | Path):
+        return announced(str(graph), ReadOptions())
     if not isinstance(graph, Graph):
         edge_index = getattr(graph, "edge_index", graph)
         nodes, weight = getattr(graph, "num_nodes", None), getattr(graph, "edge_weight", None)

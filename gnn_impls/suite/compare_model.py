@@ -1,32 +1,40 @@
 """Which back end for a user's whole model?"""
 
-import hashlib
-import io
-import pickle
-import sys
-import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import pandas as pd
 import torch
 from torch import nn
 from torch_geometric.nn import MessagePassing
 
 from gnn_impls.graph import Graph
+from gnn_impls.layers.accelerated import accelerate
+from gnn_impls.layers.road import Road
+from gnn_impls.report import words
+from gnn_impls.report.text.own import whole_model
 from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import Cell, Limits, Shape, default_shape
-from gnn_impls.suite.compare import Names, Paths, limits_of, plan_of, results_of, selection_of
+from gnn_impls.suite.compare import (
+    Names,
+    Paths,
+    files_of,
+    limits_of,
+    plan_of,
+    results_of,
+    say,
+    selection_of,
+)
+from gnn_impls.suite.contenders.plugins import load_plugins
+from gnn_impls.suite.copies import Parcel, copied, held_by, undisturbed
 from gnn_impls.suite.jobs.model import Call, ModelJob, tensors_in
 from gnn_impls.suite.plan.predict import Prediction, predict
 from gnn_impls.suite.plan.presets import Sweep
 
 AS_IT_CAME = "pyg"
-_UNSENDABLE = "the model and its inputs cannot be sent to a worker's process"
+DEFAULT_BACKENDS = ("auto", "csr")
 
 
 def compare_model(
@@ -40,10 +48,11 @@ def compare_model(
     plugins: Paths = (),
     out: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Check and time `model(*inputs, **kwargs)` as it came, and accelerated on each back end.
+    """Check and time `model(*inputs, **kwargs)` as it came, and accelerated on `auto` and `csr`.
 
-    Returns the table of `compare`, in which the model as it came is the row `pyg`. It runs on the
-    model's own device and dtype, on copies, so the model and the random state stay as they are.
+    It prints which layers are served, what is gained and where the time goes. It returns the
+    table of `compare`, in which the model as it came is the row `pyg`. It runs on the model's own
+    device and dtype, on copies, so the model and the random state stay as they are.
     """
     if not isinstance(model, nn.Module):
         raise ValueError(f"model must be a torch.nn.Module, got a {type(model).__name__}")
@@ -55,42 +64,74 @@ def compare_model(
     typical = floats[0] if floats else torch.empty(0)
     dtype = str(typical.dtype).removeprefix("torch.")
     selection = selection_of(backends, None, modes, typical.device.type, threads, dtype)
-    if selection.backends:
-        selection = replace(selection, backends=[*selection.backends, AS_IT_CAME])
+    named = selection.backends or [*DEFAULT_BACKENDS, *load_plugins(files_of(plugins))]
+    selection = replace(selection, backends=[*named, AS_IT_CAME])
     sweep = Sweep(
         "custom", (sent.name,), task="model", shapes=(Shape(type(model).__name__, 0, 0, 0),)
     )
     plan = plan_of(sweep, selection, limits_of(max_seconds), plugins)
     # PyG's other paths need other inputs, which only the model's author can give.
     others = {cell.backend for cell in plan.cells if cell.group == "peer"} - {AS_IT_CAME}
-    if wanted := others.intersection(selection.backends or ()):
-        raise ValueError(f"{min(wanted)!r} does not apply to a whole model, which runs as it came")
-    cells = [cell for cell in plan.cells if cell.backend not in others]
-    originals = frozenset(cell for cell in cells if cell.backend == AS_IT_CAME)
-    results = results_of(replace(plan, cells=cells, always_timed=originals), sent, out)
-    if (unsent := results.reason[results.reason.str.contains(_UNSENDABLE)]).any():
-        raise ValueError(unsent.iloc[0].removeprefix("ValueError: "))
+    if others:
+        raise ValueError(f"{min(others)!r} does not apply to a whole model, which runs as it came")
+    originals = frozenset(cell for cell in plan.cells if cell.backend == AS_IT_CAME)
+    roads = _roads(call, typical.device)
+    if all(road.name == AS_IT_CAME for road in roads.values()):
+        sent = replace(sent, is_served=False)
+        say([f"No layer of {type(model).__name__} can be served, so it is timed only as it came."])
+    say(_served(roads))
+    results = results_of(replace(plan, always_timed=originals), sent, out)
+    say(whole_model(results))
     return results
+
+
+def _roads(call: Call, device: torch.device) -> dict[str, Road]:
+    """How each message-passing layer runs once it is accelerated, from one call of a copy."""
+    with undisturbed(device), torch.no_grad():
+        call = copied(call, [*held_by(call.model), *tensors_in([call.inputs, call.kwargs])])
+        accelerate(call.model.eval())
+        try:
+            call.outputs()
+        except Exception as error:  # the user's code may raise anything
+            raise ValueError(f"the model raised {type(error).__name__}: {error}") from error
+    unknown = Road(AS_IT_CAME, "no back end computes its messages, or it was not called")
+    return {
+        f"{name or 'model'} ({type(layer).__name__})": getattr(layer, "road", None) or unknown
+        for name, layer in call.model.named_modules()
+        if isinstance(layer, MessagePassing)
+    }
+
+
+def _served(roads: dict[str, Road]) -> list[str]:
+    """A sentence for each way in which layers are computed."""
+    sentences = []
+    for road in dict.fromkeys(roads.values()):
+        layers = words.listing(name for name, own in roads.items() if own == road)
+        if road.name == AS_IT_CAME:
+            sentences.append(f"PyG's own code runs {layers}, since {road.reason}.")
+        else:
+            sentences.append(f"{road.name} serves {layers}.")
+    return sentences
 
 
 @dataclass(frozen=True)
 class _SentModel:
-    """A model and its inputs, as bytes. Classes that no file holds travel with them."""
-
-    pickled: bytes
+    call: Parcel[Call]
     graph: Graph | None  # the largest `edge_index` among the inputs
     has_attention: bool
-    script: str  # the user's program, as a module's name
+    is_served: bool = True
     name: str = "inputs"
 
     @classmethod
     def of(cls, call: Call) -> "_SentModel":
         layers = [each for each in call.model.modules() if isinstance(each, MessagePassing)]
         if not layers:
-            raise ValueError(f"{type(call.model).__name__} holds no message-passing layer")
+            raise ValueError(
+                f"{type(call.model).__name__} holds no message-passing layer of PyG's. For a layer "
+                "in plain torch, use check(layer) and compare(graph, layers=...)"
+            )
         has_attention = any(hasattr(layer, "heads") for layer in layers)
-        script = Path(getattr(sys.modules["__main__"], "__file__", "__main__")).stem
-        return cls(_pickled(call), _largest_graph(call), has_attention, script)
+        return cls(Parcel(call, "the model and its inputs"), _largest_graph(call), has_attention)
 
     def facts(self) -> dict[str, Any]:
         sizes = {}
@@ -100,11 +141,13 @@ class _SentModel:
         return {"family": "model", **sizes}
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.pickled).hexdigest()
+        return self.call.fingerprint()
 
     def refusal(self, cell: Cell) -> str | None:
         if cell.backend == AS_IT_CAME:
             return None
+        if not self.is_served:
+            return "it can run none of the model's layers"
         return contenders.find(cell.backend).refusal(self._one_layer(cell))
 
     def predict(self, cell: Cell) -> Prediction | None:
@@ -114,42 +157,12 @@ class _SentModel:
         return predict(self._one_layer(cell), self.graph)
 
     def new_job(self, cell: Cell, shared: Path | None) -> ModelJob:
-        # PyG's Sequential imports the file that built it, which would run the program again.
-        sys.modules.setdefault(self.script, sys.modules["__main__"])
-        try:
-            call = pickle.loads(self.pickled)
-        except Exception as error:
-            raise ValueError(f"{_UNSENDABLE}: {error}") from error
+        call = self.call.opened()
         return ModelJob(cell, call, None if cell.backend == AS_IT_CAME else cell.backend)
 
     def _one_layer(self, cell: Cell) -> Cell:
         shape = default_shape("gat" if self.has_attention else "gcn")
         return replace(cell, task="layer", **asdict(shape))
-
-
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, obj: Any) -> Any:
-        if not isinstance(obj, torch.fx.GraphModule):
-            return super().reducer_override(obj)
-        # torch would trace it anew on loading, which breaks a model that `to_hetero` made.
-        plain = type(type(obj).__name__, (nn.Module,), {"forward": type(obj).forward})
-        return plain, (), {k: v for k, v in vars(obj).items() if not isinstance(v, torch.fx.Graph)}
-
-
-def _pickled(call: Call) -> bytes:
-    # PyG generates a layer's `propagate` into a temporary module, which no worker could import.
-    temporary = Path(tempfile.gettempdir())
-    with ExitStack() as registered:
-        for module in list(sys.modules.values()):
-            file = getattr(getattr(module, "__spec__", None), "origin", None)
-            if isinstance(file, str) and Path(file).parent == temporary:
-                cloudpickle.register_pickle_by_value(module)
-                registered.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
-            _Pickler(buffer := io.BytesIO()).dump(call)
-        except Exception as error:  # an object's own way of pickling may raise anything
-            raise ValueError(f"{_UNSENDABLE}: {error}") from error
-    return buffer.getvalue()
 
 
 def _largest_graph(call: Call) -> Graph | None:

@@ -10,6 +10,7 @@ import pytest
 TESTS = Path(__file__).parents[1]
 EXAMPLE = TESTS.parent / "examples" / "segment_backend.py"
 FAULTY = TESTS / "cli" / "faulty_backends.py"
+LAYERS = TESTS / "suite" / "own_layer" / "course_layers.py"
 STORED = TESTS / "report" / "format-1"
 PROGRAM = [sys.executable, "-c", "from gnn_impls.cli import main; raise SystemExit(main())"]
 TINY = "uniform-n16-e40"

@@ -2,7 +2,7 @@ import json
 import shlex
 import shutil
 
-from tests.cli.commands import EXAMPLE, FAULTY
+from tests.cli.commands import EXAMPLE, FAULTY, LAYERS
 
 CHECK = ["check", "--device", "cpu"]
 
@@ -39,3 +39,13 @@ def test_plugins_that_print_or_raise_leave_one_json_document(gnn_bench):
 def test_checking_nothing_is_no_success(refusal):
     message = refusal(*CHECK, "--plugin", FAULTY, "--backend", "chatty", "--model", "gat")
     assert "no GAT aggregation" in message
+
+
+def test_a_users_layers(gnn_bench, refusal):
+    status, out, _ = gnn_bench("check", "--layer", f"{LAYERS}:SpmmGCN", "--graph-as", "dense")
+    assert status == 0 and out.startswith("SpmmGCN is a correct GCN") and "a dense matrix" in out
+    status, out, _ = gnn_bench("check", "--layer", f"{LAYERS}:HalvesGAT(loops=False)", "--json")
+    (entry,) = json.loads(out)["layers"]
+    assert (status, entry["passed"]) == (1, False) and "-9e15" in entry["mistakes"][0]
+    assert "--backend does not apply" in refusal("check", "--layer", "a.py:A", "--backend", "csr")
+    assert "not a Python file" in refusal("check", "--layer", "missing.py:A")

@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -5,7 +6,7 @@ import torch
 from torch_geometric.data import Data
 
 import gnn_impls
-from tests.cli.commands import EXAMPLE, json_from_process, linux_only
+from tests.cli.commands import EXAMPLE, LAYERS, TINY, json_from_process, linux_only
 
 EDGES = torch.tensor([[0, 1, 2], [1, 2, 0]])
 
@@ -22,10 +23,40 @@ def test_a_signed_graph_and_the_example_plugin(gnn_bench, signed_csv, tmp_path):
     for line in gcn:
         assert "unavailable" in line and "node cy" in line and "--ignore-weights" in line
     assert all(line.endswith(("ok", "ok, noisy")) for line in gat)
+    assert "Your plug-in segment ran as GAT 64→2 heads of 8. In inference, it" in out
     assert "layer = GATConv(64, 8, heads=2" in out.splitlines()[-1]
     (folder,) = (tmp_path / "results" / "runs").iterdir()
     for name in ("results.csv", "report.md", "report.html"):
         assert "segment" in (folder / name).read_text()
+
+
+def test_layers_from_a_file_race_at_their_own_widths(gnn_bench, tmp_path):
+    layers = [f"--layer={LAYERS}:GuideGCN", f"--layer={LAYERS}:HalvesGAT(7, 3, 'transposed')"]
+    flags = ["--mode", "inference", "--device", "cpu", "--backend", "coo", "--json"]
+    status, out, _ = gnn_bench("compare", TINY, *layers, *flags, "--out", tmp_path / "o")
+    document = json.loads(out)
+    assert status == 1
+    assert {(c["backend"], c["in_channels"]): c["status"] for c in document["results"]} == {
+        **{("coo", 5): "ok", ("GuideGCN", 5): "ok"},
+        **{("coo", 7): "ok", ("HalvesGAT", 7): "mismatch"},
+    }
+    right, wrong = document["verdict"][:2]
+    assert right.startswith("Your layer GuideGCN ran as GCN 5→8")
+    assert "gave wrong numbers" in wrong and "softmax runs over the wrong axis" in wrong
+    assert document["advice"][1]["code"][:2] == [
+        "ours = gnn_impls.GATConv(7, 3, bias=False, backend='coo')",
+        "gnn_impls.check(layer).copy_weights(ours)",
+    ]
+    assert "Your layer GuideGCN" in (tmp_path / "o" / "report.html").read_text()
+
+
+def test_from_python_on_a_path(tmp_path, capsys):
+    (path := tmp_path / "edges.csv").write_text("a,b\nb,c\nc,d\n")
+    results = gnn_impls.compare(path, backends=["coo", "pyg"], models="gcn", modes="inference")
+    assert "edges.csv: 4 nodes, 3 edges" in capsys.readouterr().err
+    assert list(results.columns[:5]) == ["model", "mode", "backend", "seconds", "speedup"]
+    coo, pyg = results.itertuples()
+    assert (coo.speedup, pyg.speedup) == (pytest.approx(pyg.ratio / coo.ratio), 1)
 
 
 def test_from_python_on_a_data_object(tmp_path, monkeypatch, capsys):
@@ -58,7 +89,7 @@ def test_from_python_on_a_data_object(tmp_path, monkeypatch, capsys):
         (EDGES, {"max_seconds": "2"}, "max_seconds"),
         (EDGES, {"backends": "nope"}, "nope"),
         (EDGES.float(), {}, "edge_index"),
-        ("edges.csv", {}, "edge_index"),
+        ("edges.csv", {}, "no such file"),
         (Data(num_nodes=3), {}, "edge_index"),
         (Data(edge_index=EDGES[:, :0], num_nodes=0), {}, "no nodes"),
     ],

@@ -13,7 +13,7 @@ def test_a_back_end_that_is_wrong_in_one_mode_is_not_recommended():
     cells = [cell("mine", 1), cell("coo", 2), cell("dense", 4)]
     cells += [cell("mine", status="mismatch", mode="training"), cell("coo", 2, mode="training")]
     (answer,) = answers(table(*cells))
-    assert answer.sentences[-1].startswith("Use coo")
+    assert answer.sentences[-1].startswith("For GCN, use coo")
 
 
 def test_the_answer_on_one_graph():
@@ -21,11 +21,14 @@ def test_the_answer_on_one_graph():
     cells = [cell(*pair) for pair in seconds.items()]
     cells += [cell("dense", 1, peak_bytes=5 * 2**20), cell("mine", status="mismatch")]
     (answer,) = answers(table(*cells))
-    speed, memory, choice = answer.sentences
+    mine, speed, memory, choice = answer.sentences
     assert "for GCN, dense wins: it is 2× faster than coo" in speed
     assert "3× the memory of sparse for GCN" in memory
-    assert choice.startswith("Use fused_cpu, which wins 1 of 1 comparison")
-    assert choice.endswith("8× faster for GCN.")
+    assert mine.startswith("Your plug-in mine ran as GCN 64→64. In inference, it gave wrong")
+    assert choice == (
+        "For GCN, use fused_cpu: it is 2× as fast as the next, dense. Against PyG at its best, "
+        "fused_cpu is 8× faster."
+    )
     assert answer.notes == ["8 benchmarks: 7 timed, 1 mismatch (mine)."]
     methods = [row[0] for row in answer.rows[1:]]
     assert methods == ["article", "coo", "edge_list", "dense", "fused_cpu", "pyg", "mine"]
@@ -78,29 +81,94 @@ def test_a_full_run_is_answered_with_gcn_and_gat_on_the_largest_graph_that_all_r
     assert answer.rows[0][2:] == ["GCN time", "GCN memory", "GAT time", "GAT memory"]
     assert "training call of GCN 64→64 and GAT 64→8 heads of 8" in answer.caption
     assert "4,096 nodes" in answer.caption
-    assert len(answer.sentences) == 3
+    assert len(answer.sentences) == 4
 
 
 def test_a_users_model_is_answered_by_its_name():
-    choice, _ = sentences(cell("pyg", 3.0, **OWN_MODEL), cell("csr", 1.0, **OWN_MODEL))
-    assert choice.startswith("Use csr") and choice.endswith("3× faster for MyNet.")
+    shares = {"graph_share": 0.2, "linear_share": 0.7, "dropout_share": 0.0}
+    choice, _ = sentences(
+        cell("pyg", 3.0, peak_bytes=5 * 2**20, **shares, **OWN_MODEL),
+        cell("csr", 1.5, **OWN_MODEL),
+        cell("auto", 1.0, **OWN_MODEL),
+    )
+    assert choice == (
+        "In inference, accelerate(model, backend='auto') makes MyNet 3× faster (1 s against 3 s). "
+        "It saves 4 MiB (2 MiB against 6 MiB). As it came, it spends 20% on graph layers, 70% on "
+        "linear maps and 10% on other work."
+    )
+
+
+def test_each_model_gets_its_own_choice():
+    cells = [cell("csr", 1, mode=mode) for mode in ("inference", "training")]
+    cells += [cell("fused_cpu", 1.3, mode=mode) for mode in ("inference", "training")]
+    gcn, gat, _ = sentences(*cells, cell("csr", 12, **GAT), cell("fused_cpu", 1, **GAT))
+    assert gcn.startswith("For GCN, use csr: it is on average 1.30× as fast as the next")
+    assert gat.startswith("For GAT, use fused_cpu: it is 12× as fast as the next, csr")
+
+
+def test_modes_that_disagree_are_told_apart():
+    cells = [cell("csr", 1), cell("coo", 2)]
+    one, other, _ = sentences(
+        *cells, cell("csr", 3, mode="training"), cell("coo", 1, mode="training")
+    )
+    assert one.startswith("For GCN in inference, use csr")
+    assert other.startswith("For GCN in training, use coo")
+
+
+def test_a_choice_that_loses_on_the_graph_shown_says_so():
+    small = graph(64, 256)
+    cells = cell("csr", 2), cell("coo", 1), cell("csr", 1, **small), cell("coo", 9, **small)
+    assert "On the graph below, coo is 2× as fast as csr." in sentences(*cells)[0]
+
+
+def test_auto_counts_where_its_choice_was_not_timed():
+    auto = cell("auto", 1, chosen="fused_cpu")
+    assert sentences(auto, cell("coo", 2))[0].startswith("For GCN, use auto")
+    assert "use fused_cpu" in sentences(auto, cell("coo", 2), cell("fused_cpu", 1))[0]
+
+
+@pytest.mark.parametrize(
+    ("own", "text"),
+    [
+        (
+            {"seconds": 40, "peak_bytes": 19 * 2**20},
+            "it is 40× as slow as the best, csr (40 s against 1 s), and needs 10× the memory "
+            "(20 MiB against 2 MiB). Replace it with gnn_impls.GCNConv(64, 64, backend='csr').",
+        ),
+        (
+            {"status": "too_large", "reason": "9 GiB"},
+            "it is out of memory (9 GiB), while csr takes 1 s and 2 MiB. Replace it with "
+            "gnn_impls.GCNConv(64, 64, backend='csr').",
+        ),
+        (
+            {"seconds": 0.5, "finding": "It overflows."},
+            "it is 2× as fast as the best other method, csr (500 ms against 1 s), and needs 1.00× "
+            "the memory (2 MiB against 2 MiB). It overflows.",
+        ),
+    ],
+)
+def test_a_users_layer_leads(own, text):
+    columns = {"group": "layer", "replacement": "ours = gnn_impls.GCNConv(64, 64)\nout = ours(x)"}
+    lead, *_ = sentences(cell("csr", 1), cell("dense", 3), cell("mine", **columns, **own))
+    assert lead == f"Your layer mine ran as GCN 64→64. In inference, {text}"
 
 
 def test_a_tie_is_no_recommendation():
-    assert sentences(cell("csr", 1.0, **GAT), cell("coo", 1.01, **GAT))[0].startswith("No method")
+    choice, _ = sentences(cell("csr", 1.0, **GAT), cell("coo", 1.01, **GAT))
+    assert choice == "For GAT, no method wins clearly: csr and coo tie."
 
 
 def test_gains_and_losses_that_cancel_are_a_tie_with_pyg():
     cells = [cell("csr", 1), cell("pyg", 2)]
-    cells += [cell("csr", 2, mode="training"), cell("pyg", 1, mode="training")]
+    cells += [cell("csr", 2, **graph(99, 256)), cell("pyg", 1, **graph(99, 256))]
     cells += [cell("csr", 1, **graph(64, 256)), cell("coo", 2, **graph(64, 256))]
-    assert "it is on average tied for GCN" in " ".join(sentences(*cells))
+    assert "csr is on average tied" in " ".join(sentences(*cells))
 
 
 def test_a_mismatch_of_pyg_voids_its_ratio():
     cells = cell("fused_cpu", 1.0), cell("pyg", 9.0), cell("pyg_sparse", status="mismatch")
     text = " ".join(sentences(*cells))
-    assert "void" in text
+    assert "void" in text and "Only fused_cpu got a time" in text
     assert "×" not in text
 
 

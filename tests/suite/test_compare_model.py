@@ -1,7 +1,7 @@
-import pickle
 import subprocess
 import sys
 import threading
+import time
 import types
 
 import pytest
@@ -15,8 +15,9 @@ from gnn_impls.backends import BackendUnavailable
 from gnn_impls.backends.edge_list import EdgeList
 from gnn_impls.data.generators import uniform
 from gnn_impls.suite.cells import Cell
-from gnn_impls.suite.compare_model import _pickled
+from gnn_impls.suite.copies import Parcel
 from gnn_impls.suite.jobs.model import Call, ModelJob
+from gnn_impls.suite.jobs.parts import shares
 
 X, EDGES = torch.linspace(-1, 1, 120).view(30, 4), uniform(30, 90).edge_index
 BUYS = ("user", "buys", "item")
@@ -52,6 +53,8 @@ assert torch.equal(dice, torch.get_rng_state()) and type(model.convs[0]) is pyg.
 assert random.getstate() == own
 assert all(torch.equal(value, state[name]) for name, value in model.state_dict().items())
 assert table.ratio_low.notna().all() and table.error.max() < 1e-4, table.reason
+assert (table.speedup[table.backend == "pyg"] == 1).all() and table.speedup.notna().all()
+print("===")
 print(table[["model", "edges", "mode", "backend", "status"]].to_csv(index=False, header=False))
 """
 
@@ -61,11 +64,16 @@ def test_a_model_from_a_notebook_is_timed_and_left_as_it_was(tmp_path):
     done = subprocess.run(
         [sys.executable, "notebook.py"], cwd=tmp_path, capture_output=True, text=True, check=False
     )
-    assert done.stdout.split() == [
+    said, _, rows = " ".join(done.stdout.split()).partition("===")
+    assert rows.split() == [
         f"Net,90,{mode},{backend},ok"
         for mode in ("inference", "training")
         for backend in ("edge_list", "pyg")
     ], done.stderr
+    assert "serves convs.module_0 (GATConv)" in said.replace("mine (Mine) and ", "")
+    for mode in ("inference", "training"):
+        assert f"In {mode}, accelerate(model, backend='edge_list') makes Net" in said
+    assert said.count("As it came, it spends") == said.count("Accelerated, it spends") == 2
     assert "edge_list" in (tmp_path / "o" / "report.html").read_text()
 
 
@@ -85,6 +93,8 @@ def test_what_cannot_be_compared_is_refused_with_its_cause():
         compare_model(nn.Linear(4, 4), X)
     with pytest.raises(ValueError, match=r"must be a torch\.nn\.Module"):
         compare_model(print, X)
+    with pytest.raises(ValueError, match="the model raised"):
+        compare_model(model, X[:, :3], EDGES)
     model.lock = threading.Lock()
     with pytest.raises(ValueError, match=r"cannot be sent to a worker.*lock"):
         compare_model(model, X, EDGES)
@@ -92,7 +102,7 @@ def test_what_cannot_be_compared_is_refused_with_its_cause():
 
 def job_of(model, *inputs, backend="edge_list", mode="training"):
     cell = Cell("model", "inputs", "Net", mode, 0, 0, 0, "float32", 1, backend, "cpu")
-    job = ModelJob(cell, pickle.loads(_pickled(Call(model, inputs, {}))), backend)
+    job = ModelJob(cell, Parcel(Call(model, inputs, {}), "it").opened(), backend)
     job.prepare()
     return job
 
@@ -111,6 +121,67 @@ def test_a_lazy_model_on_a_data_object_passes_before_and_after_calls():
     assert job.check().error < 1e-5
     assert set(job.call()) == {"input 0", *(name for name, _ in OnData().named_parameters())}
     assert job.check().error < 1e-5
+
+
+def test_memory_counts_the_graph_that_calls_have_prepared():
+    x, edges = torch.randn(500, 4), uniform(500, 1000).edge_index
+    kept = {}
+    for backend in ("dense", "edge_list"):
+        job = job_of(pyg.GCN(4, 4, 2), x, edges, backend=backend)
+        job.call()
+        job.check()
+        kept[backend] = job.facts["layout_bytes"]
+    assert 1 <= kept["dense"] / (4 * 500**2) < 1.2
+    assert 16 * 1000 <= kept["edge_list"] < 100 * 1500
+
+
+def test_a_step_is_divided_among_its_parts():
+    class Wait(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, grad):
+            time.sleep(0.05)
+            return grad
+
+    class Waiting(pyg.SimpleConv):
+        def message(self, x_j):
+            return Wait.apply(x_j)
+
+    model = nn.ModuleList([nn.Linear(4, 3), Waiting(), nn.Dropout()])
+
+    def step(after):
+        after(model[2](model[1](model[0](X), EDGES))).sum().backward()
+
+    inside = shares(model, lambda: step(torch.relu), 1)
+    half = shares(model, lambda: step(Wait.apply), 1)
+    assert min(inside.values()) > 0 and sum(inside.values()) < 1
+    assert inside["graph_share"] == max(inside.values())
+    assert sum(half.values()) < 1 and half["graph_share"] < inside["graph_share"]
+
+
+class Unserved(pyg.MessagePassing):
+    def forward(self, x, edge_index):
+        return self.propagate(edge_index, x=x)
+
+    def message(self, x_j):
+        return x_j.sort(1).values
+
+
+def test_a_model_that_nothing_serves_is_told_before_any_timing(monkeypatch, capsys):
+    def stop(plan, subject, out):
+        assert {cell.backend for cell in plan.cells} == {"auto", "csr", "pyg"}
+        assert [cell.backend for cell in plan.cells if not subject.refusal(cell)] == ["pyg"]
+        raise InterruptedError
+
+    monkeypatch.setattr("gnn_impls.suite.compare_model.results_of", stop)
+    with pytest.raises(InterruptedError):
+        compare_model(Unserved(), X, EDGES, modes="inference")
+    said = capsys.readouterr().out
+    assert said.startswith("No layer of Unserved can be served")
+    assert "PyG's own code runs model (Unserved), since" in said
 
 
 def test_a_model_with_no_known_layer_is_unavailable():

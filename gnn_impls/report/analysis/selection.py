@@ -33,8 +33,11 @@ def plain_calls(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def contenders(table: pd.DataFrame) -> pd.DataFrame:
-    """The cells that can win. `auto` only repeats a back end, so it counts where none is timed."""
+    """The cells that can win. `auto` counts only where the back end that it chose has no time."""
+    chosen = table.assign(chosen=table.chosen.where(table.group == "auto", ""))
+    chosen = chosen.groupby(WORKLOAD).chosen.transform("max")
     ours = table.group.isin(BUILT_IN) & (table.status == "ok")
+    ours &= (chosen == table.backend) | (chosen == "")
     repeats = table.assign(ours=ours).groupby(WORKLOAD).ours.transform("any").astype(bool)
     return table[(table.group != "floor") & ~((table.group == "auto") & repeats)]
 

@@ -81,7 +81,7 @@ def styled() -> Iterator[None]:
 
 def colours_of(table: pd.DataFrame) -> Colours:
     """A colour for every back end in the table: its group's, or for a plug-in its own."""
-    plugins = sorted(set(only(table, "plugin").backend))
+    plugins = sorted(set(only(table, "plugin", "layer").backend))
     by_group = dict(zip(table.backend, table.group.map(_COLOURS), strict=True))
     return by_group | dict(zip(plugins, itertools.cycle(_PLUGIN_COLOURS)))
 

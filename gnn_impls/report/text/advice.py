@@ -7,8 +7,9 @@ import pandas as pd
 from gnn_impls.catalog import MODELS
 from gnn_impls.report import words
 from gnn_impls.report.analysis.ranking import against_pyg, winners
-from gnn_impls.report.analysis.selection import ordered, plain_calls
+from gnn_impls.report.analysis.selection import SHAPE, only, ordered, plain_calls
 from gnn_impls.report.methods import PEER_CODE
+from gnn_impls.report.text.own import replacement
 from gnn_impls.report.text.verdict import dense_or_sparse
 from gnn_impls.store.schema import WORKLOAD
 
@@ -50,10 +51,15 @@ def advice(table: pd.DataFrame) -> list[Entry]:
     ranked[_BYTES] = ranked[_BYTES].round().astype("Int64")
     ranked = ordered(ranked, "model", "mode")[_FIELDS].astype(object)
     entries = ranked.where(ranked.notna() & ranked.ne(""), None).to_dict("records")
-    return [{**entry, "code": _code(entry) if entry["winner"] else []} for entry in entries]
+    return [{**entry, "code": _code(entry, cells) if entry["winner"] else []} for entry in entries]
 
 
-def _code(entry: Entry) -> list[str]:
+def _code(entry: Entry, cells: pd.DataFrame) -> list[str]:
+    if entry["group"] == "layer":
+        return []
+    for _, cell in only(cells, "layer").iterrows():
+        if all(cell[key] == entry[key] for key in SHAPE) and cell.replacement:
+            return replacement(cell, "auto" if entry["group"] == "peer" else entry["winner"])
     is_peer, backend = entry["group"] == "peer", f"backend={entry['winner']!r}"
     if entry["task"] == "model":
         if is_peer:

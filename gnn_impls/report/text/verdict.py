@@ -23,11 +23,14 @@ from gnn_impls.report.analysis.selection import (
     in_sweeps,
     only,
     ordered,
+    plain_calls,
     preferring,
     showcase,
     timed,
 )
 from gnn_impls.report.methods import GROUPS, description
+from gnn_impls.report.text.own import own_entrants, whole_model
+from gnn_impls.store.schema import TIE_MARGIN, WORKLOAD
 
 _LIMITS = ("too_large", "too_slow")
 
@@ -57,10 +60,12 @@ def _answer(cells: pd.DataFrame) -> Answer:
     main = headline(cells)
     shown = showcase(main)
     same_mode = main[main["mode"] == shown["mode"].iloc[0]]
-    sentences = [
+    on_graph = plain_calls(cells[cells.graph.isin(shown.graph) & cells.threads.isin(shown.threads)])
+    sentences = whole_model(cells) or [
+        *own_entrants(on_graph),
         _by_density(same_mode) or _on_one_graph(shown),
         _dense_memory(shown, main),
-        _recommendation(main),
+        *_recommendations(main, shown),
     ]
     setup = words.setup(cells.iloc[0])
     return Answer(
@@ -153,27 +158,51 @@ def _limits(too_large: pd.DataFrame, cells: pd.DataFrame) -> str:
     return _per_model(too_large, smallest)
 
 
-def _recommendation(cells: pd.DataFrame) -> str:
+def _recommendations(cells: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
     """A back end that gave wrong numbers in any workload is not recommended for the others."""
-    cells = cells[
-        ~cells.backend.isin(cells.backend[cells.status == "mismatch"]) | (cells.group == "peer")
-    ]
-    contests = winners(cells).dropna(subset="margin")
-    if contests.empty:
+    wrong = cells[cells.status == "mismatch"]
+    void = cells[WORKLOAD].apply(tuple, axis=1).isin(only(wrong, "peer")[WORKLOAD].itertuples(False))
+    cells = cells[~void.where(cells.group == "peer", cells.backend.isin(wrong.backend))]
+    if winners(cells).margin.isna().all():
         names = timed(contenders(cells)).backend.unique()
-        return f"Only {words.listing(names)} got a time." if len(names) else "Nothing got a time."
-    wins = contests[~contests.tie].winner.value_counts()
-    tied = contests[contests.tie]
-    ties = pd.concat([tied.winner, tied.tied_with.explode()]).value_counts()
-    total = words.counted(len(contests), "comparison")
-    if wins.empty:
-        best = ties.index[0]
-        outcome = f"No method wins clearly, and {best} ties for the lead in {ties[best]} of {total}"
+        return [f"Only {words.listing(names)} got a time." if len(names) else "Nothing got a time."]
+    found = []
+    for name, own in _by_model(cells[cells.model.isin(timed(cells).model)]):
+        modes = dict(iter(timed(contenders(own)).groupby("mode")))
+        if len({_ranked(each)[0] for each in modes.values()}) == 1:
+            found.append(f"For {name}, {_choice(own, shown)}")
+        else:
+            found += [
+                f"For {name} in {mode}, {_choice(own[own['mode'] == mode], shown)}"
+                for mode in modes
+            ]
+    return found
+
+
+def _ranked(cells: pd.DataFrame) -> list[str]:
+    """The methods by their mean distance from the fastest. Where one has no time, it comes last."""
+    ratios = timed(contenders(cells)).pivot_table("ratio", WORKLOAD, "backend")
+    ratios = ratios.T.fillna(2 * ratios.max(axis=1)).T
+    return list(ratios.apply(geometric_mean).sort_values(kind="stable").index)
+
+
+def _choice(cells: pd.DataFrame, shown: pd.DataFrame) -> str:
+    best, *others = _ranked(cells)
+    own = cells[cells.backend == best]
+    pairs = against(own, cells[cells.backend.isin(others[:1])]).dropna(subset="speedup")
+    if pairs.empty:
+        return f"only {best} got a time."
+    lead, average = geometric_mean(pairs.speedup), "on average " * (len(pairs) > 1)
+    if lead < TIE_MARGIN or pairs.tie.all():
+        text = f"no method wins clearly: {best} and {others[0]} tie."
     else:
-        best = (wins + ties.reindex(wins.index, fill_value=0)).idxmax()
-        outcome = f"Use {best}, which wins {wins[best]} of {total}"
-        outcome += f" and ties {ties[best]}" if best in ties else ""
-    return f"{outcome}{_gain_over_pyg(best, preferring(in_sweeps(cells, 'race'), cells))}."
+        text = f"use {best}: it is {average}{words.ratio(lead)} as fast as the next, {others[0]}."
+    here = cells.merge(shown[WORKLOAD].drop_duplicates())
+    for pair in against(here[here.backend == best], contenders(here)).itertuples():
+        if pair.speedup < 1 and not pair.tie:
+            gain = words.ratio(1 / pair.speedup)
+            text += f" On the graph below, {pair.rival_backend} is {gain} as fast as {best}."
+    return text + _gain_over_pyg(best, preferring(in_sweeps(cells, "race"), cells))
 
 
 def _gain_over_pyg(backend: str, cells: pd.DataFrame) -> str:
@@ -181,11 +210,8 @@ def _gain_over_pyg(backend: str, cells: pd.DataFrame) -> str:
     pairs = against_pyg(own, cells).dropna(subset="speedup")
     if pairs.empty:
         return ""
-    gains = _per_model(
-        pairs, lambda own: words.relation(geometric_mean(own.speedup), own.tie.all())
-    )
-    average = "on average " * (len(pairs) > pairs.model.nunique())
-    return f": against PyG at its best, it is {average}{gains}"
+    gain = words.relation(geometric_mean(pairs.speedup), pairs.tie.all())
+    return f" Against PyG at its best, {backend} is {'on average ' * (len(pairs) > 1)}{gain}."
 
 
 def _caption(shown: pd.DataFrame) -> str:

@@ -4,8 +4,8 @@ import ast
 import hashlib
 import importlib.util
 import sys
-from collections.abc import Iterable
-from contextlib import redirect_stdout
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from importlib.machinery import EXTENSION_SUFFIXES
 from itertools import product
 from pathlib import Path
@@ -49,19 +49,32 @@ def _imported_names(path: Path) -> set[str]:
     return set(filter(str.isidentifier, (name.partition(".")[0] for name in names)))
 
 
-def _load(path: Path) -> list[str]:
+def run_file(path: Path, title: str) -> ModuleType:
+    """Import a user's file. An error calls it by that `title`."""
     name = f"gnn_impls_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     spec = importlib.util.spec_from_file_location(name, path)
     if not path.is_file() or spec is None or spec.loader is None:
-        raise ValueError(f"the plug-in {path} is not a Python file")
+        raise ValueError(f"{title} {path} is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.parent))  # for the modules that stand beside it
+    with _blamed(f"{title} {path}"):
+        spec.loader.exec_module(module)
+    return module
+
+
+@contextmanager
+def _blamed(culprit: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
-            spec.loader.exec_module(module)
-            names = [register_backend(cls).name for cls in _named_backends(module)]
+            yield
     except (Exception, SystemExit) as error:
-        raise ValueError(f"the plug-in {path} raised {type(error).__name__}: {error}") from error
+        raise ValueError(f"{culprit} raised {type(error).__name__}: {error}") from error
+
+
+def _load(path: Path) -> list[str]:
+    module = run_file(path, "the plug-in")
+    with _blamed(f"the plug-in {path}"):
+        names = [register_backend(cls).name for cls in _named_backends(module)]
     if not names:
         raise ValueError(f"the plug-in {path} defines no gnn_impls.Backend subclass with a `name`")
     return names

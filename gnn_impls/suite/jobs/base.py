@@ -27,7 +27,7 @@ class Job:
         self.cell, self.device = cell, torch.device(cell.device)
         self.dtype: torch.dtype = getattr(torch, cell.dtype)
         self.graph = graph.to(self.device)
-        self.contender, self.shared = contenders.find(cell.backend), shared
+        self.contender, self.shared = contenders.of(cell), shared
         self.training = cell.mode == "training"
         self.facts: dict[str, Any] = {}  # for the cell's record
 

@@ -1,6 +1,7 @@
 """A user's whole model on their own inputs, checked against the model as it came."""
 
 import copy
+import gc
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -10,15 +11,17 @@ from torch import Tensor, nn
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.graph import Graph
 from gnn_impls.layers.accelerated import accelerate
-from gnn_impls.layers.road import TwoRoads
+from gnn_impls.layers.road import Road, TwoRoads
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import TOLERANCE, Check, Seal, Tensors, worst, worst_of
-from gnn_impls.suite.jobs.base import Job
+from gnn_impls.suite.jobs.base import Job, tensor_bytes
+from gnn_impls.suite.jobs.parts import shares
 
 # A gradient that is further off than this is wrong, whatever float64 says.
 KINK_ERROR = 0.1
 # Each check scales the weights by this, so that an answer kept from an earlier call is wrong.
 RESCALE = 0.9
+PROFILE_SECONDS = 0.2
 
 
 class Call(NamedTuple):
@@ -80,6 +83,7 @@ class ModelJob(Job):
         dense = [each for each in given if each.layout == torch.strided]
         self.seal = Seal({f"input {i}": each for i, each in enumerate(dense)})
         self.upstream: list[Tensor] = []
+        self.older: list[Tensor] | None = _live_tensors()
 
     def call(self) -> object:
         with torch.set_grad_enabled(self.training):
@@ -92,6 +96,7 @@ class ModelJob(Job):
 
     def check(self) -> Check:
         """With dropout off, since each back end draws its own masks."""
+        self._note_facts()
         with torch.no_grad():
             for parameter in self.timed.model.parameters():
                 parameter.mul_(RESCALE)
@@ -104,6 +109,21 @@ class ModelJob(Job):
             timed = wide._replace(model=self._on_backend(copy.deepcopy(wide.model)))
             gradients = self._compare(timed, wide)[1]
         return worst_of(outputs, gradients, self.seal.broken())
+
+    def _note_facts(self) -> None:
+        """At the first check what its calls have kept, and once it is timed where the time goes."""
+        if self.older is not None:
+            known = {id(each) for each in self.older}
+            new = [each for each in _live_tensors() if id(each) not in known]
+            old = [each for each in self.older + self.upstream if each.layout == torch.strided]
+            self.facts["layout_bytes"] = tensor_bytes(new + old) - tensor_bytes(old)
+            self.older = None
+            roads = (getattr(each, "road", None) for each in self.timed.model.modules())
+            if names := sorted({road.name for road in roads if isinstance(road, Road)}):
+                self.note_choice(", ".join(names))
+        elif self.device.type == "cpu":  # on a card, the profiler would time only the launches
+            repeats = min(max(int(PROFILE_SECONDS / self.seconds(self.call)), 1), 10)
+            self.facts |= shares(self.timed.model, self.call, repeats)
 
     def _on_backend(self, model: nn.Module) -> nn.Module:
         if self.backend is None:
@@ -146,6 +166,12 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
         yield from tensors_in(list(value.values()))
     elif hasattr(value, "stores"):
         yield from tensors_in(value.stores)
+
+
+def _live_tensors() -> list[Tensor]:
+    """Wherever they are kept: a prepared graph may be in a `Graph`, in a layer or in a cache."""
+    gc.collect()
+    return [each for each in gc.get_objects() if type(each) in (Tensor, nn.Parameter)]
 
 
 def _noise_like(outputs: list[Tensor]) -> list[Tensor]:

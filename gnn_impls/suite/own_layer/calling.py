@@ -1,8 +1,6 @@
 """Run copies of a user's layer, and find out by trying what it wants to be called with."""
 
-import copy
 import itertools
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -10,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from gnn_impls.suite.copies import copied, held_by
 from gnn_impls.suite.equivalence.errors import Tensors
 from gnn_impls.suite.own_layer import trials
 from gnn_impls.suite.own_layer.trials import Trial
@@ -86,7 +85,7 @@ class Probe:
         return trials.plain(self.nodes, self.width)
 
     def new_copy(self, gain: float = 1.0) -> nn.Module:
-        module = copied(self.layer).to(self.dtype).requires_grad_().eval()
+        module = copied(self.layer, held_by(self.layer)).to(self.dtype).requires_grad_().eval()
         fill(module, self.values * gain)
         return module
 
@@ -142,24 +141,6 @@ def gradients(out: Tensor, x: Tensor, module: nn.Module, upstream: Tensor | None
         wanted = list(leaves.values())
         grads = [*torch.autograd.grad(out, wanted, upstream.to(out), materialize_grads=True)]
     return {f"gradient of {name}": grad for name, grad in zip(leaves, grads, strict=True)}
-
-
-def copied(layer: nn.Module) -> nn.Module:
-    """Also of a layer that keeps its last attention, which `deepcopy` alone refuses."""
-    kept = {
-        id(each): each.detach().clone()
-        for each in held_by(layer)
-        if isinstance(each, Tensor) and not each.is_leaf
-    }
-    return copy.deepcopy(layer, kept)
-
-
-def held_by(layer: nn.Module) -> Iterator[object]:
-    """The attributes of its modules, and what their lists and dictionaries hold."""
-    for module in layer.modules():
-        for value in vars(module).values():
-            value = [*value.values()] if isinstance(value, dict) else value
-            yield from value if isinstance(value, list | tuple) else [value]
 
 
 def flattened(layer: nn.Module) -> Tensor:

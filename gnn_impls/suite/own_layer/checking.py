@@ -1,21 +1,16 @@
 """`check`: hold a user's layer against the reference, and say what is wrong with it."""
 
-import io
-import random
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gnn_impls.layers.attention import Attending
+from gnn_impls.suite.copies import copied, held_by, undisturbed
 from gnn_impls.suite.equivalence.errors import TOLERANCE, Check, Tensors, error, worst
 from gnn_impls.suite.own_layer import trials
-from gnn_impls.suite.own_layer.calling import FORMS, Probe, Result, Search, copied, held_by, search
+from gnn_impls.suite.own_layer.calling import FORMS, Probe, Result, Search, search
 from gnn_impls.suite.own_layer.equations import ENDINGS
 from gnn_impls.suite.own_layer.fitting import Fit, fit
 from gnn_impls.suite.own_layer.mistakes import Mistake
@@ -53,9 +48,10 @@ def check(layer: nn.Module, model: str | None = None, graph_as: str | None = Non
         raise ValueError(f"graph_as must be 'dense', 'coo' or 'edge_index', got {graph_as!r}")
     if obstacle := _obstacle(layer):
         return Verdict(layer, unreadable=obstacle)
-    with _undisturbed(next(layer.parameters()).device):
+    device = next(layer.parameters()).device
+    with undisturbed(device), torch.autocast(device.type, enabled=False):
         try:
-            specimen = copied(layer)
+            specimen = copied(layer, held_by(layer))
         except Exception as raised:  # an object's own way of copying may raise anything
             return Verdict(
                 layer, unreadable=f"It is checked on a copy, but copying raised {raised}"
@@ -76,26 +72,6 @@ def _obstacle(layer: nn.Module) -> str:
     if any(map(nn.parameter.is_lazy, layer.parameters())):
         return "Its parameters have no shapes yet. Call it once, and then check it."
     return "" if [*layer.parameters()] else "It has no parameters, and a GCN or GAT has a weight."
-
-
-@contextmanager
-def _undisturbed(device: torch.device) -> Iterator[None]:
-    """Keep every random state, and hide what the layer prints in its hundreds of calls."""
-    states = random.getstate(), np.random.get_state()
-    cards = [] if device.type == "cpu" else [device]
-    try:
-        with (
-            torch.random.fork_rng(cards, device_type=device.type if cards else "cuda"),
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast(device.type, enabled=False),
-            warnings.catch_warnings(action="ignore"),
-            redirect_stdout(io.StringIO()),
-        ):
-            yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
 
 
 def _judge(verdict: Verdict, found: Search, model: str | None) -> Verdict:

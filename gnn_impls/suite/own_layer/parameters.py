@@ -30,6 +30,11 @@ class Binding(NamedTuple):
     places: Tensors  # by the name of our parameter
     spare: tuple[str, ...]  # the layer's parameters that have no role
 
+    @property
+    def width(self) -> int:
+        """Of the output."""
+        return self.channels * (self.heads if self.concat else 1)
+
     def tensors(self, values: Tensor) -> Tensors:
         found = {name: values[places] for name, places in self.places.items()}
         if "bias" in found:

@@ -98,6 +98,12 @@ class Verdict:
         self.reading.load(ours, flattened(self.layer))
         return ours
 
+    def summary(self) -> str:
+        """The outcome and the mistakes, without the conventions."""
+        if self.reading is None:
+            return f"{type(self.layer).__name__} could not be checked. {self.unreadable}"
+        return " ".join([self._headline(self.reading), *self.mistakes])
+
     def __bool__(self) -> bool:
         return self.passed
 
@@ -105,12 +111,10 @@ class Verdict:
         return "\n".join(map(_wrapped, "\n\n".join(self._paragraphs()).split("\n")))
 
     def _paragraphs(self) -> Iterator[str]:
-        name, reading = type(self.layer).__name__, self.reading
-        if reading is None:
-            yield f"{name} could not be checked. {self.unreadable}"
+        if (reading := self.reading) is None:
+            yield self.summary()
             return
-        model = reading.binding.model.upper()
-        yield self._headline(name, model + " without normalisation" * _is_plain_sum(reading))
+        yield self._headline(reading)
         if self.mistakes:
             yield _bullets(self.mistakes)
         if self.difference:
@@ -125,7 +129,9 @@ class Verdict:
             same = "the same numbers" if self.passed else "the right numbers"
             yield f"Our layer gives {same}:\n{textwrap.indent(replacement(reading), '    ')}"
 
-    def _headline(self, name: str, model: str) -> str:
+    def _headline(self, reading: Reading) -> str:
+        name = type(self.layer).__name__
+        model = reading.binding.model.upper() + " without normalisation" * _is_plain_sum(reading)
         if self.passed:
             dtype = str(self.dtype).removeprefix("torch.")
             return (
@@ -137,7 +143,7 @@ class Verdict:
         return f"{name} is not a correct {model}."
 
 
-def replacement(reading: Reading) -> str:
+def replacement(reading: Reading, verdict: str = "verdict") -> str:
     """The lines that stand in for `out = layer(x, graph)`."""
     calling, equation = reading.calling, reading.equation
     if calling.form == "edge_index":
@@ -151,7 +157,7 @@ def replacement(reading: Reading) -> str:
     if equation.ending:
         axis = ", -1" * equation.ending.endswith("softmax")
         call = f"torch.nn.functional.{equation.ending}({call}{axis})"
-    return f"ours = verdict.copy_weights({reading.line()})\ngraph = {graph}\nout = {call}"
+    return f"ours = {reading.line()}\n{verdict}.copy_weights(ours)\ngraph = {graph}\nout = {call}"
 
 
 def _is_plain_sum(reading: Reading) -> bool:

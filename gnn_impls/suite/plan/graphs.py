@@ -41,7 +41,7 @@ class NamedGraph:
     def refusal(self, cell: Cell) -> str | None:
         if self.no_gcn and MODELS[cell.model].weighted:
             return self.no_gcn
-        return contenders.find(cell.backend).refusal(cell)
+        return contenders.of(cell).refusal(cell)
 
     def predict(self, cell: Cell) -> Prediction | None:
         return predict(cell, self.graph)

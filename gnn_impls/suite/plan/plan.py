@@ -29,7 +29,9 @@ class Plan:
         limits = self.limits
         if cell in self.always_timed:
             limits = replace(limits, call_seconds=max(limits.call_seconds, PATIENT_SECONDS))
-        if contenders.find(cell.backend).compiles and not limits.timeout:
+        elif cell.group == "layer":  # how slow a user's layer is, is the question
+            limits = replace(limits, call_seconds=max(limits.call_seconds, Limits.call_seconds))
+        if contenders.of(cell).compiles and not limits.timeout:
             limits = replace(limits, timeout=limits.step_seconds + COMPILE_SECONDS)
         return limits
 

@@ -88,7 +88,7 @@ def test_a_right_layer_passes_and_the_printed_lines_replace_it(build, form, line
     names |= {"adj": graph, "edge_index": graph}
     code = replacement(verdict.reading)
     assert all(each in str(verdict) for each in code.splitlines())
-    exec(code.replace("\ngraph", ".eval()\nours.backend = 'csr'\ngraph"), names)
+    exec(code.replace("\nverdict", ".eval()\nverdict"), names)
     found = (calling.rows(out, 20, 1) for out in (names["out"], layer(x, graph)))
     assert_close(*found, atol=1e-4, rtol=1e-4)
 
