@@ -161,7 +161,9 @@ def _limits(too_large: pd.DataFrame, cells: pd.DataFrame) -> str:
 def _recommendations(cells: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
     """A back end that gave wrong numbers in any workload is not recommended for the others."""
     wrong = cells[cells.status == "mismatch"]
-    void = cells[WORKLOAD].apply(tuple, axis=1).isin(only(wrong, "peer")[WORKLOAD].itertuples(False))
+    void = (
+        cells[WORKLOAD].apply(tuple, axis=1).isin(only(wrong, "peer")[WORKLOAD].itertuples(False))
+    )
     cells = cells[~void.where(cells.group == "peer", cells.backend.isin(wrong.backend))]
     if winners(cells).margin.isna().all():
         names = timed(contenders(cells)).backend.unique()

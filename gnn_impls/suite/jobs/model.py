@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.graph import Graph
+from gnn_impls.graph.cache import tensor_bytes
 from gnn_impls.layers.accelerated import accelerate
 from gnn_impls.layers.road import Road, TwoRoads
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import TOLERANCE, Check, Seal, Tensors, worst, worst_of
-from gnn_impls.suite.jobs.base import Job, tensor_bytes
+from gnn_impls.suite.jobs.base import Job
 from gnn_impls.suite.jobs.parts import shares
 
 # A gradient that is further off than this is wrong, whatever float64 says.

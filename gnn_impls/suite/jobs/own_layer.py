@@ -6,10 +6,11 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_remaining_self_loops, coalesce
 
 from gnn_impls.graph import Graph
+from gnn_impls.graph.cache import tensor_bytes
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import Check, Seal, worst, worst_of
 from gnn_impls.suite.equivalence.tensors import results
-from gnn_impls.suite.jobs.base import Job, tensor_bytes
+from gnn_impls.suite.jobs.base import Job
 from gnn_impls.suite.own_layer.calling import drawn, fill
 from gnn_impls.suite.own_layer.reading import Reading
 
