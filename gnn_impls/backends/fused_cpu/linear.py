@@ -6,7 +6,6 @@ As a stage of a launch, it multiplies each block of rows while that is still in 
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
@@ -138,7 +137,8 @@ class _Affine(torch.autograd.Function):
 
 def _product(a: Any, b: Tensor, bias: Tensor | None, out: Any, lanes: int) -> Stage:
     inner, width = b.shape
-    b = F.pad(b, (0, -width % lanes)) if width % lanes else b
+    if width % lanes:
+        b = torch.constant_pad_nd(b, (0, -width % lanes))
     row, column = b.stride()
     panels = b.as_strided((b.shape[1] // lanes, inner, lanes), (lanes * column, row, column))
     return kernels.product, a, panels.contiguous(), None if bias is None else bias.contiguous(), out

@@ -13,6 +13,7 @@ from gnn_impls.backends.fused_cpu.jit.rows import tile_size
 from gnn_impls.backends.fused_cpu.jit.runtime import (
     Stage,
     empty,
+    fixed,
     handed_on,
     launch,
     readable,
@@ -52,6 +53,7 @@ class Matrix:
         """`is_per_edge` says that `factor` has a value for each position of the schedule."""
         self.schedule, self._scale = schedule, scale
         self._factor, self._is_per_edge = factor, is_per_edge
+        self._argument = fixed(schedule.spans, schedule.neighbours, factor, is_per_edge, scale)
         self._may_block = may_block and schedule.rows == schedule.nodes
         self._blocks: dict[int, list[Matrix]] = {}
 
@@ -102,9 +104,8 @@ class Matrix:
         return product
 
     def _stage(self, x: Tensor, bias: Tensor | None, out: Any, may_miss: bool = True) -> Stage:
-        edges = self.schedule.spans, self.schedule.neighbours, self._factor, self._is_per_edge
         misses_cache = int(may_miss and x.nbytes > CPU.cache_bytes)
-        return kernels.weighted_sum, *edges, self._scale, x, bias, out, misses_cache
+        return kernels.weighted_sum, self._argument, x, bias, out, misses_cache
 
     def _times_in_blocks(self, x: Tensor, bias: Tensor | None, out: Tensor, size: int) -> None:
         if size not in self._blocks:

@@ -13,6 +13,7 @@ import sys
 from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import torch
@@ -59,11 +60,14 @@ class Work(NamedTuple):
 
 
 class Special(NamedTuple):
-    """An argument from `results`, `scratch` or `handed_on`."""
+    """An argument from `fixed`, `results`, `scratch` or `handed_on`."""
 
     kind: tuple[Any, ...]
     slots: tuple[int, ...]
-    memory: Tensor
+    memory: object  # keeps the addresses valid
+
+
+_NO_TENSORS = {int, float, bool, tuple, type(None), FunctionType, Special}  # faster than isinstance
 
 
 def divide(rows: int, values: int, most: int = MAX_CHUNKS, bounds: Tensor | None = None) -> Work:
@@ -72,6 +76,12 @@ def divide(rows: int, values: int, most: int = MAX_CHUNKS, bounds: Tensor | None
         return Work(rows)
     chunks = 1 << max(min(values // CHUNK_WORK, most, MAX_CHUNKS).bit_length() - 1, 0)
     return Work(rows, chunks, min(chunks, torch.get_num_threads()), bounds)
+
+
+def fixed(*arguments: Any) -> Special:
+    """A tuple of arguments that many launches share, described once."""
+    slots: list[int] = []
+    return Special(("tuple", _kinds(arguments, slots)), tuple(slots), arguments)
 
 
 def results(tensor: Tensor | None) -> Tensor | Special | None:
@@ -122,16 +132,16 @@ def _kinds(arguments: Sequence[Any], frame: list[int]) -> tuple[Any, ...]:
     kinds: list[Any] = []
     for each in arguments:
         kind = type(each)
-        if kind is int:
+        if kind is Tensor or (kind not in _NO_TENSORS and isinstance(each, Tensor)):
+            frame.append(each.data_ptr() or _no_address(each))
+            strides = None if each.is_contiguous() else each.stride()
+            kinds.append(("rows", each.dtype, each.shape[1:], strides))
+        elif kind is int:
             frame.append(each)
             kinds.append(("i64",))
         elif kind is Special:
             frame += each.slots
             kinds.append(each.kind)
-        elif kind is Tensor or isinstance(each, Tensor):
-            frame.append(each.data_ptr() or _no_address(each))
-            strides = None if each.is_contiguous() else each.stride()
-            kinds.append(("rows", each.dtype, each.shape[1:], strides))
         elif kind is float:
             frame.append(int.from_bytes(_float_bits(each), sys.byteorder, signed=True))
             kinds.append(("double",))

@@ -18,10 +18,10 @@ from gnn_impls.backends.fused_cpu.kernels.schedule import span_of
 
 
 def weighted_sum(
-    chunk: int, begin: int, end: int, spans: Any, neighbours: Any,
-    factor: Any, is_per_edge: bool, scale: Any, x: Any, bias: Any, out: Any, misses_cache: int,
+    chunk: int, begin: int, end: int, matrix: Any, x: Any, bias: Any, out: Any, misses_cache: int
 ) -> None:
     """`factor`, `scale` and `bias` may be None."""
+    spans, neighbours, factor, is_per_edge, scale = matrix
     for row in range(begin, end):
         node, first, last, _ = span_of(spans, row)
         for tile in tiles(x):
