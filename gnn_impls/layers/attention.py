@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import torch
+import torch_geometric
 from torch import Tensor
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
@@ -17,6 +18,8 @@ from gnn_impls.compat.torch import is_exporting, member
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.road import TwoRoads
+
+_ANY_BOOL_ASKS = torch_geometric.__version__.startswith(("2.6.", "2.7."))
 
 
 class Attending(TwoRoads):
@@ -32,7 +35,7 @@ class Attending(TwoRoads):
         if is_matrix:
             inputs.check_no_repeats(links)
         is_dropped = self.training and self.dropout  # PyG returns the weights after dropout
-        if wants_weights and (
+        if _asks(wants_weights) and (
             is_matrix or is_exporting() or (self._backend == "auto" and is_dropped)
         ):
             raise inputs.Detour("the attention weights are asked for")
@@ -42,7 +45,9 @@ class Attending(TwoRoads):
     ) -> Any:
         """The heads' output [..., T, H, C], and if wanted, the edges with their attention."""
         out = self._aggregate(links, request, attention)
-        return _with_attention(out, links, request, attention) if wants_weights else (out, None)
+        if not _asks(wants_weights):
+            return out, None
+        return _with_attention(out, links, request, attention)
 
     def _message_width(self, x: Tensor) -> int:
         return self.heads * self.out_channels
@@ -92,6 +97,13 @@ def check_shape(in_channels: Any, out_channels: Any, heads: Any, dropout: float)
             raise ValueError(f"{name} must be a positive integer, got {count!r}")
     check_dropout(dropout)
     return int(in_channels) if isinstance(in_channels, Integral) else in_channels
+
+
+def _asks(return_attention_weights: Any) -> bool:
+    """Before 2.8, PyG returns the weights for False too, and not for 1."""
+    if _ANY_BOOL_ASKS:
+        return isinstance(return_attention_weights, bool)
+    return bool(return_attention_weights)
 
 
 def _with_attention(out: Tensor, links: Links, request: Request, attention: Any) -> Any:

@@ -133,6 +133,8 @@ class GCNConv(TwoRoads, pyg.GCNConv):
             dtype = torch.promote_types(dtype, edge_weight.dtype)  # as PyG's product does
             if accumulation_dtype(dtype) != request.dtype:
                 request, weight = request._replace(dtype=dtype), None
+        if weight is not None and not weight.requires_grad and inputs.learns_weights(links):
+            weight = None  # fused, their gradient would read x, of which PyG keeps nothing here
         bias = member(self, "bias")
         if weight is None or member(lin, "bias") is not None:
             features, weight = project(lin, features), None

@@ -111,6 +111,14 @@ def read_weights(links: Links, weight: Any, dtype: torch.dtype) -> Links:
     return Links(links.value, links.sources, links.targets, weight)
 
 
+def learns_weights(links: Links) -> bool:
+    """Whether this call must give a gradient to the weights of a `Graph` or an `edge_index`."""
+    weight = links.weight
+    if weight is None and isinstance(links.value, Graph):
+        weight = links.value._weight
+    return weight is not None and weight.requires_grad and torch.is_grad_enabled()
+
+
 def read_parameter(name: str, value: Any, shape: Any, x: Tensor, dtype: torch.dtype) -> Any:
     """A parameter that the user may have replaced, in `dtype`."""
     if value is None:

@@ -52,6 +52,8 @@ class WeightedRows(Summing):
         )
         if not adj_t.is_adj_t(edge_index):
             links = inputs.read_weights(links, weight, x_source.dtype)
+        if inputs.learns_weights(links):  # their gradient reads x, which the caller may change
+            x_source = x_source.clone()
         return inputs.with_leading_axes(self._summed(links, cast(x_source, dtype)), x)
 
     def _sum_on_pyg(self, x: Any, edge_index: Any, size: Any, arguments: Any) -> Tensor:

@@ -234,6 +234,22 @@ def test_a_residual_may_be_added_in_place(make, nodes):
 
 
 @SIZES
+@pytest.mark.parametrize("make", [pyg.LGConv, lambda: pyg.GCNConv(8, 8).requires_grad_(False)])
+def test_a_residual_may_be_added_in_place_while_edge_weights_are_learned(make, nodes):
+    conv, (x, edges) = make(), inputs(nodes)
+    weight = torch.rand(edges.shape[1]).add(0.5).requires_grad_()
+
+    def gradient(conv):
+        h = x.clone()
+        h += conv(h, edges, weight)
+        return torch.autograd.grad(h.sin().sum(), weight)
+
+    fast = accelerate(copy.deepcopy(conv))
+    assert_close(gradient(fast), gradient(conv), rtol=1e-4, atol=1e-4)
+    assert fast.road.name != "pyg"
+
+
+@SIZES
 def test_a_fixed_sum_saves_no_features(nodes):
     (x, edges), saved = inputs(nodes), []
     with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
