@@ -1,0 +1,119 @@
+"""Random layers, options, graphs and programs must give plain PyG's numbers.
+
+DIFFERENTIAL_SECONDS=600 goes on to further seeds for so long. DIFFERENTIAL_SEED=N starts at N, and
+alone it repeats that one case.
+"""
+
+import itertools
+import math
+import os
+import time
+import traceback
+from collections import Counter
+
+import pytest
+import torch
+from torch_geometric.typing import SparseTensor
+
+from gnn_impls.backends import BackendUnavailable
+from gnn_impls.layers.accelerated import WEIGHTED_ROWS
+from gnn_impls.suite.equivalence.errors import TOLERANCE, error
+from tests.layers.differential.cases import QUICK_SEEDS, draw
+from tests.layers.differential.programs import PROGRAMS
+from tests.layers.differential.stage import Stage
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def seeds():
+    start, seconds = os.getenv("DIFFERENTIAL_SEED"), os.getenv("DIFFERENTIAL_SECONDS")
+    if seconds:
+        end = time.monotonic() + float(seconds)
+        return itertools.takewhile(
+            lambda _: time.monotonic() < end, itertools.count(int(start or 0))
+        )
+    return [int(start)] if start else range(QUICK_SEEDS)
+
+
+def flattened(value, name="result"):
+    """Each dense tensor inside `value`, under a name that says where it stood and in what form."""
+    if isinstance(value, SparseTensor):
+        value = {"SparseTensor": value.coo()}
+    elif torch.is_tensor(value) and value.layout != torch.strided:
+        value = {str(value.layout): value.detach().to_dense()}
+    if isinstance(value, list | tuple):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        return {} if value is None else {name: value.detach().as_subclass(torch.Tensor)}
+    parts = (flattened(each, f"{name}, {key}") for key, each in value.items())
+    return {key: tensor for part in parts for key, tensor in part.items()}
+
+
+def outcome(case, is_ours, dtype):
+    stage = Stage(case, is_ours, dtype)
+    found = flattened(PROGRAMS[case.program](stage))
+    return found, getattr(stage.layer, "road", None)
+
+
+def distance(name, actual, expected):
+    """NaN and infinity count as one, since the order of a sum decides between them.
+
+    A gradient may be finite where PyG's is not: PyG multiplies by zeros that we never form.
+    """
+    if actual.shape != expected.shape:
+        return math.inf
+    is_finite = expected.isfinite()
+    if "gradient" not in name and not torch.equal(actual.isfinite(), is_finite):
+        return math.inf
+    return error(actual[is_finite], expected[is_finite])
+
+
+def difference(case, ours, theirs):
+    if ours.keys() != theirs.keys():
+        return f"only one side has {sorted(ours.keys() ^ theirs.keys())}"
+    for name, expected in theirs.items():
+        if expected.is_floating_point() and ours[name].dtype != expected.dtype:
+            return f"{name} is {ours[name].dtype}, not {expected.dtype}"
+        allowed, found = TOLERANCE[case.dtype], distance(name, ours[name], expected)
+        if allowed < found < math.inf and case.dtype == torch.float32:
+            # A long sum can cancel. We may then be as far from the exact result as PyG is.
+            exact = outcome(case, False, torch.float64)[0][name].where(
+                expected.isfinite(), math.nan
+            )
+            allowed += 2 * distance(name, expected, exact)
+            found = distance(name, ours[name], exact)
+        if found > allowed:
+            return f"{name} differs by {found:.2g}"
+    return None
+
+
+def examine(case):
+    """How the case was computed or why it was left out, and then its fault, if it has one."""
+    try:
+        theirs, _ = outcome(case, False, case.dtype)
+    except Exception:
+        return "PyG refuses", None
+    try:
+        ours, road = outcome(case, True, case.dtype)
+    except Exception as failure:
+        if isinstance(failure, BackendUnavailable) and case.backend != "auto":
+            return "a named back end refuses", None
+        return "raised", "".join(traceback.format_exception(failure, limit=-3))
+    return road.name if road else "left alone", difference(case, ours, theirs)
+
+
+def test_random_programs_give_pygs_numbers():
+    roads, faults = Counter(), []
+    for seed in seeds():
+        case = draw(seed, WEIGHTED_ROWS)
+        road, fault = examine(case)
+        roads[road] += 1
+        if fault:
+            faults.append(f"DIFFERENTIAL_SEED={seed}, on {road}: {fault}\n{case}")
+    print(f"{roads.total()} cases, {len(faults)} faults: {dict(roads)}")
+    if faults:
+        pytest.fail("\n\n".join(faults), pytrace=False)
+    if roads.total() >= QUICK_SEEDS:  # PyG against itself, or against nothing, would prove nothing
+        assert roads["fused_cpu"] > roads.total() / 4
+        assert roads["pyg"] and roads["csr"]
+        assert roads["PyG refuses"] < roads.total() / 4
