@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import re
 import sys
 import threading
 from collections.abc import Callable
@@ -10,6 +9,8 @@ from pathlib import Path
 
 import psutil
 import torch
+
+from gnn_impls import container
 
 _PROCESS = Path("/proc/self")
 
@@ -41,30 +42,7 @@ def available_bytes(device: torch.device | str = "cpu") -> int:
     device = torch.device(device)
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
-    return min([psutil.virtual_memory().available, *cgroup_headroom()])
-
-
-def cgroup_headroom(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> list[int]:
-    """The room under the memory limit of each control group that this process is in."""
-    rooms = []
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controllers, path = line.split(":", 2)
-        if controllers == "":
-            top, files = root, ("memory.max", "memory.current", "inactive_file")
-        elif controllers == "memory":  # cgroup version 1
-            top = root / "memory"
-            files = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
-        else:
-            continue
-        group = Path(path.lstrip("/"))
-        for folder in (top / part for part in (group, *group.parents)):
-            if (folder / files[0]).exists() and (limit := _text(folder / files[0])).isdigit():
-                cache = re.search(rf"^{files[2]} (\d+)", _text(folder / "memory.stat"), re.M)
-                used = int(_text(folder / files[1])) - (int(cache[1]) if cache else 0)
-                rooms.append(max(int(limit) - used, 0))
-    return rooms
+    return min([psutil.virtual_memory().available, *container.memory_headroom()])
 
 
 def _text(path: Path) -> str:

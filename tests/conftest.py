@@ -7,6 +7,7 @@ if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
 from gnn_impls.backends.shared import registry
+from gnn_impls.store import schema
 
 # CI names the back ends that it installed, so that a skip cannot pass for a success.
 REQUIRED = os.environ.get("GNN_IMPLS_REQUIRE", "").split()
@@ -42,3 +43,10 @@ def _isolated():
     yield
     for name in set(registry._loaded) - before:
         del registry._loaded[name]
+
+
+@pytest.fixture(autouse=True)
+def _any_load(request, monkeypatch):
+    """Tests share their cores, and a busy machine would leave their timings without a winner."""
+    if not request.node.get_closest_marker("minds_the_load"):
+        monkeypatch.setattr(schema, "ENOUGH_CPU", 0)

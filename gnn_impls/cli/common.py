@@ -53,7 +53,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    add_choice(parser, "--device", "cpu, cuda or mps (default: all that are present)")
+    add_choice(parser, "--device", "cpu, cuda or mps (default: cpu, and cuda if present)")
 
 
 class _Names(argparse.Action):

@@ -31,6 +31,22 @@ def publish(paths: list[Path], out: Path) -> tuple[pd.DataFrame, dict[str, Any]]
     }
 
 
+def show_early(path: Path) -> None:
+    """Print the table of what a run has stored so far."""
+    from tqdm.auto import tqdm
+
+    from gnn_impls.report.analysis.ranking import busy_warning
+    from gnn_impls.report.text.verdict import answers
+    from gnn_impls.store import table
+
+    results = table.load([path])[0]
+    parts = [wrapped(busy_warning(results))]
+    for answer in answers(results):
+        parts += [common.aligned(answer.rows), wrapped(answer.caption, "The run goes on.")]
+    with tqdm.external_write_mode():
+        print(*filter(None, parts), sep="\n\n", end="\n\n", flush=True)
+
+
 def failures(results: pd.DataFrame) -> list[str]:
     return [
         f"{cell.status}: {cell.backend} on {cell.graph}, {cell.model} {cell.mode}: {cell.reason}"
@@ -38,9 +54,15 @@ def failures(results: pd.DataFrame) -> list[str]:
     ]
 
 
-def summary(results: pd.DataFrame, document: dict[str, Any]) -> str:
+def summary(results: pd.DataFrame, document: dict[str, Any], sources: str = "") -> str:
     """What `run` and `report` print."""
-    parts = [*_answers(results), "\n".join(failures(results)), f"Report: {document['report']}"]
+    from gnn_impls.report import words
+
+    parts = [*_answers(results), "\n".join(failures(results))]
+    parts += [
+        wrapped(*map(words.run, document["machines"])),
+        f"{sources}Report: {document['report']}",
+    ]
     return "\n\n".join(filter(None, parts))
 
 
@@ -49,10 +71,12 @@ def comparison(results: pd.DataFrame, document: dict[str, Any]) -> str:
 
     It adds the advice to `document`.
     """
+    from gnn_impls.report.analysis.ranking import busy_warning
     from gnn_impls.report.text.advice import advice, paragraphs
 
     document["advice"] = advice(results)
-    parts = [_cells(results), f"Report: {document['report']}", *_answers(results)]
+    parts = [wrapped(busy_warning(results)), _cells(results), f"Report: {document['report']}"]
+    parts += _answers(results)
     for heading, sentences, code in paragraphs(document["advice"]):
         parts.append(wrapped(f"{heading}.", *sentences))
         parts.append("\n".join(f"    {line}" for line in code))
@@ -83,7 +107,9 @@ def _cells(results: Any) -> str:
     for cell in results.sort_values([*setup, "seconds"], kind="stable").itertuples():
         sizes = [words.size(cell.peak_bytes), words.size(cell.layout_bytes)]
         status = (
-            f"{cell.status}: {cell.reason}" if cell.reason else "ok, noisy" if cell.noisy else "ok"
+            f"{cell.status}: {cell.reason}"
+            if cell.reason
+            else ", ".join(["ok", *words.flaws(cell)])
         )
         where = [str(getattr(cell, name)) for name in setup]
         rows.append([*where, cell.backend, words.duration(cell.seconds), *sizes, status])

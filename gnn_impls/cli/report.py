@@ -32,5 +32,7 @@ def run(args: argparse.Namespace) -> int:
     if (out / "results.csv").exists() and not (is_own or args.overwrite):
         raise ValueError(f"{out} holds another report: pick another --out, or pass --overwrite")
     results, document = output.publish(paths, out)
-    common.emit(args, document, output.summary(results, document))
+    document["stored"] = [str(path.with_suffix(".json")) for path in paths]
+    sources = "".join(f"From {path}\n" for path in document["stored"])
+    common.emit(args, document, output.summary(results, document, sources))
     return 0

@@ -2,15 +2,18 @@
 
 import argparse
 import shlex
+from functools import partial
+from pathlib import Path
 
 from gnn_impls.cli import benchmarking, common, output, reading, sweeping
+from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.runner.host import Host
 
 HELP = "check and time the back ends over a preset or on given graphs, and write a report"
 EXAMPLES = """\
 examples:
   gnn-bench run                                  size, density and a map of both
-  gnn-bench run --preset smoke --out out         one tiny graph, about a minute
+  gnn-bench run --preset smoke --out out         one tiny graph, in seconds
   gnn-bench run --graph cora --model gat --backend coo fused_cpu pyg
   gnn-bench run --resume --out out               go on after an interruption"""
 
@@ -47,6 +50,7 @@ def _run(args: argparse.Namespace, host: Host) -> int:
             overwrite=args.overwrite,
             arguments=_settings(args),
             host=host,
+            on_workload=None if args.json else partial(_show_first_graph, plan.cells),
         )
     except KeyboardInterrupt:
         again = shlex.join(["gnn-bench", "run", "--resume", "--out", str(out)])
@@ -54,6 +58,14 @@ def _run(args: argparse.Namespace, host: Host) -> int:
     results, document = output.publish([path], out)
     common.emit(args, document, output.summary(results, document))
     return 1 if output.failures(results) else 0
+
+
+def _show_first_graph(cells: list[Cell], path: Path, latest: Cell) -> None:
+    """Once the first graph is done, print its table, so that a long run has an early answer."""
+    workloads = dict.fromkeys(cell.workload for cell in cells)
+    first = [workload for workload in workloads if workload.graph == cells[0].graph]
+    if latest.workload == first[-1] and len(first) < len(workloads):
+        output.show_early(path)
 
 
 def _settings(args: argparse.Namespace) -> dict[str, object]:

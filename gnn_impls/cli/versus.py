@@ -11,7 +11,7 @@ from statistics import geometric_mean, median
 from typing import TYPE_CHECKING, Any
 
 from gnn_impls.cli import benchmarking, common, output, reading, sweeping
-from gnn_impls.store import schema
+from gnn_impls.store.schema import is_starved
 
 if TYPE_CHECKING:
     from gnn_impls.suite.runner.messages import Outcome
@@ -85,7 +85,7 @@ def _warning(changes: list[Change]) -> str:
     from gnn_impls.report import words
 
     shares = [change.cpu_share for change in changes if change.cpu_share is not None]
-    if not (starved := [share for share in shares if share < schema.ENOUGH_CPU]):
+    if not (starved := [share for share in shares if is_starved(share)]):
         return ""
     return output.wrapped(
         words.busy(starved, len(shares)), "A change that this could explain stays undecided."

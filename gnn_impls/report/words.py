@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gnn_impls.catalog import MODELS
-from gnn_impls.store.schema import TIE_MARGIN
+from gnn_impls.store.schema import TIE_MARGIN, is_starved
 
 MISSING = "–"
 
@@ -90,6 +90,12 @@ def time_or_status(cell: Any) -> str:
     return duration(cell.seconds) if cell.status == "ok" else status(cell.status)
 
 
+def flaws(cell: Any) -> list[str]:
+    """Why its time is less sure than others."""
+    starved = [f"had {percent(cell.cpu_share)} of the CPU"] * is_starved(cell.cpu_share)
+    return ["noisy"] * bool(cell.noisy) + starved
+
+
 def listing(items: Iterable[str]) -> str:
     *most, last = items
     return f"{', '.join(most)} and {last}" if most else last
@@ -121,6 +127,15 @@ def busy(cpu_shares: Sequence[float], total: int) -> str:
     return (
         f"The machine was busy: {count(len(cpu_shares))} of {counted(total, 'timing')} had on "
         f"average only {percent(sum(cpu_shares) / len(cpu_shares))} of the CPU."
+    )
+
+
+def run(machine: dict[str, Any]) -> str:
+    """Which run a report shows."""
+    code = f"commit {machine['commit'][:8]}" if machine["commit"] else "code that is in no commit"
+    return (
+        f"This is the {machine['preset']} run that began at {machine['started']} on "
+        f"{machine['machine']}, with {code} and torch {machine['versions'].get('torch', MISSING)}."
     )
 
 

@@ -39,6 +39,9 @@ TIE_MARGIN = 1.05
 # A cell that had less than this share of the CPU was timed on a busy machine.
 ENOUGH_CPU = 0.8
 
+# The parameters of the benchmarks `timings.*`, under which 0.1.0 stored its runs.
+FIRST_PARAM_NAMES = ("graph", "model", "mode", "backend", "device")
+
 # Format 1 stored no groups. A name that is not here was a plug-in.
 FORMAT_1_GROUPS = {
     "article": "tutorial",
@@ -52,11 +55,13 @@ FORMAT_1_GROUPS = {
 }
 
 
+def is_starved(cpu_share: float) -> bool:
+    return bool(cpu_share < ENOUGH_CPU)  # false for NaN, where the system does not tell
+
+
 def least_time(cpu_share: float, threads: int) -> float:
     """The least share of its measured time that a cell would have taken on an idle machine.
 
     At worst, its threads waited for a core one after another, and each wait held up all.
     """
-    if not cpu_share < ENOUGH_CPU:  # NaN where the system does not tell
-        return 1
-    return max(1 - threads * (1 - cpu_share), 0.01)
+    return max(1 - threads * (1 - cpu_share), 0.01) if is_starved(cpu_share) else 1

@@ -52,12 +52,21 @@ def load(paths: Sequence[Path]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
         raise ValueError(
             f"these runs hold different graphs under the name {clashes[0]!r}: report them apart"
         )
-    table = table.drop_duplicates([*WORKLOAD, "backend"], keep="last")
+    table = _without_repeats(table)
     if table.empty:
         raise ValueError(f"{paths[0]} holds no finished cell")
     table = _with_unpaired_ratios(table.reset_index("run").reset_index(drop=True))
     table = table.astype({name: int for name in ("nodes", "edges") if table[name].notna().all()})
     return table, machines
+
+
+def _without_repeats(table: pd.DataFrame) -> pd.DataFrame:
+    """Each cell's last row, with the sweeps of all its rows. Plain asv times it once for each."""
+    cell = [*WORKLOAD, "backend"]
+    if table.duplicated(cell).any():
+        tags = table.groupby(cell).sweeps.transform(" ".join)
+        table = table.assign(sweeps=[" ".join(dict.fromkeys(each.split())) for each in tags])
+    return table.drop_duplicates(cell, keep="last")
 
 
 def _with_unpaired_ratios(table: pd.DataFrame) -> pd.DataFrame:

@@ -6,12 +6,9 @@ from numbers import Integral
 from typing import Any
 
 from gnn_impls.catalog import DEFAULT_MODELS, MODELS, find_model
-from gnn_impls.store.records import cell_key
 
 MODES = ("inference", "training")
 DTYPES = ("float32", "float64", "float16", "bfloat16")
-PARAM_NAMES = ("graph", "model", "mode", "backend", "device")
-BENCHMARK_VERSION = "1"  # raise it when a change makes old and new times incomparable
 
 # The most channels that a layer may take in, or give out over all its heads.
 MAX_CHANNELS = 65_536
@@ -73,27 +70,6 @@ class Cell:
     def workload(self) -> "Cell":
         """What the cells that compete with this one have in common."""
         return replace(self, backend="")
-
-    @property
-    def benchmark(self) -> str:
-        return f"timings.{self.task.title().replace('_', '')}.time_call"
-
-    @property
-    def params(self) -> tuple[str, ...]:
-        """asv runs the product of its parameters, so rarely varied ones ride on the graph's."""
-        label = f"{self.graph} threads={self.threads}"
-        shape = Shape(self.model, self.in_channels, self.out_channels, self.heads)
-        if self.task != "model" and shape != default_shape(self.model):
-            label += f" {self.in_channels}->{self.heads}x{self.out_channels}"
-        if self.dtype != "float32":
-            label += f" {self.dtype}"
-        if self.variant:
-            label += f" {self.variant}"
-        return label, self.model, self.mode, self.backend, self.device
-
-    @property
-    def key(self) -> str:
-        return cell_key(self.benchmark, [repr(value) for value in self.params])
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import errno
+import math
 import os
 import signal
 import subprocess
@@ -15,7 +16,9 @@ from asv.results import Results
 from gnn_impls.store import table
 from gnn_impls.store.records import Record, record_paths
 from gnn_impls.suite.cells import Cell
-from gnn_impls.suite.plan import graphs, subjects
+from gnn_impls.suite.plan import bisection, graphs, subjects
+from gnn_impls.suite.plan.axes import filled
+from gnn_impls.suite.plan.presets import SWEEPS, Sweep
 from gnn_impls.suite.runner.worker import failure
 from tests.cli.commands import FAULTY, PROGRAM, TINY, contents, json_from_process, linux_only
 
@@ -78,10 +81,21 @@ class TestFaultyBackends:
 
     def test_asv_stores_every_sample(self, faulty_run):
         (path,) = record_paths(faulty_run[2])
-        results, name = Results.load(str(path.with_suffix(".json"))), "timings.Layer.time_call"
+        results, name = Results.load(str(path.with_suffix(".json"))), "sweeps.Custom.time_call"
         samples = results.get_result_samples(name, results.get_result_params(name))
         rounds = [c["rounds"] for c in Record.read(path).cells.values() if c["status"] == "ok"]
         assert [len(each) for each in samples if each] == list(map(len, rounds))
+
+    def test_asv_has_a_failure_where_a_cell_failed_and_a_skip_where_it_did_not_run(
+        self, faulty_run
+    ):
+        (path,) = record_paths(faulty_run[2])
+        results = Results.load(str(path.with_suffix(".json")))
+        for name in results.get_all_result_keys():
+            params = results.get_result_params(name)
+            values = dict(zip(params[0], results.get_result_value(name, params), strict=True))
+            assert [values[repr(each)] for each in ("raises", "hangs", "cached")] == [None] * 3
+            assert math.isnan(values["'huge'"]) and values["'edge_list'"] >= 0
 
     def test_the_exit_status_is_1(self, faulty_run):
         assert faulty_run[0] == 1
@@ -168,6 +182,27 @@ def test_a_run_survives_ctrl_c_a_second_run_and_kill_9(tmp_path, tmp_path_factor
     assert status == 0
     assert [(c["mode"], c["status"]) for c in cells] == [("inference", "ok"), ("training", "ok")]
     assert cells[0]["seconds"] == kept.seconds  # not timed again
+
+
+def test_a_sweep_answers_early_and_stores_no_failure_for_what_it_left_out(gnn_bench, monkeypatch):
+    for tag in ("crossover", "density"):
+        monkeypatch.setitem(SWEEPS, tag, [Sweep(tag, (filled(16, 0.05), filled(16, 0.25)))])
+    # Whatever the times, one step of bisection asks for one of the two methods at 11%.
+    steps = [lambda timed: [], lambda timed: [bisection.at_density(timed[0], 0.11)]]
+    monkeypatch.setattr(bisection, "next_probes", lambda timed, ratio_of: steps.pop()(timed))
+    flags = ["--sweep", "crossover", "density", *ONE_CELL[3:], "dense", "--out", "o"]
+    status, out, _ = gnn_bench("run", *flags)
+    early, _, late = " ".join(out.split()).partition("The run goes on.")
+    assert status == 0 and "12 edges" in early and "dense" in early and "5 timed" in late
+
+    results = Results.load(str(record_paths(Path("o"))[0].with_suffix(".json")))
+    values = {
+        name: results.get_result_value(name, results.get_result_params(name))
+        for name in ("sweeps.Density.time_call", "sweeps.Crossover.time_call")
+    }
+    assert results.get_result_params("sweeps.Crossover.time_call")[1] == ["0.05", "0.11", "0.25"]
+    coarse, fine = values.values()
+    assert math.isnan(fine.pop(4)) and fine.pop(1) > 0 and fine == coarse
 
 
 FLAKY = """

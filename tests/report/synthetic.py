@@ -50,7 +50,7 @@ def cell(backend, seconds=NAN, spread=0.02, interval=0.01, **changes):
         **{"samples": 10, "noisy": False, "prepare_seconds": seconds},
         **dict.fromkeys(["peak_bytes", "layout_bytes"], 2**20 if status == "ok" else NAN),
         **{"predicted_bytes": NAN, "predicted_seconds": NAN, "chosen": ""},
-        **{"group": GROUPS.get(backend, "plugin"), "variant": ""},
+        **{"group": GROUPS.get(backend, "plugin"), "variant": "", "cpu_share": 1.0},
         "interval": interval,
         **changes,
     }

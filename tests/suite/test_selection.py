@@ -1,7 +1,5 @@
 import ast
-import re
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -9,7 +7,8 @@ import pytest
 from gnn_impls import Backend, register_backend
 from gnn_impls.backends.shared import registry
 from gnn_impls.catalog import MODELS
-from gnn_impls.suite.cells import default_shape
+from gnn_impls.suite.cells import Shape, default_shape
+from gnn_impls.suite.plan.axes import benchmark_name, key_of, slots, tag_of
 from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep, sweeps_named
 from gnn_impls.suite.plan.selection import Selection, select
 
@@ -75,43 +74,56 @@ def test_quick_stays_with_gcn_and_gat_and_full_has_every_model():
         assert {cell.model for cell in full if tag in cell.sweeps.split()} == set(MODELS)
 
 
-def test_the_crossover_sweep_places_one_within_a_factor_of_1_3():
-    assert len(SWEEPS["crossover"]) >= 3
-    for part in SWEEPS["crossover"]:
-        edges = [int(name.rpartition("e")[2]) for name in part.graphs]
-        assert max(more / fewer for fewer, more in pairwise(edges)) <= 1.3**2
+def test_what_is_unusual_joins_the_name_of_the_model():
+    size = SWEEPS["size"][0]
+    odd = replace(size, variant="edge8", shapes=(Shape("gat", 7, 3, 2),))
+    filters = {"backends": ["coo"], "models": ["gat"], "modes": ["training"], "threads": [1]}
+    plain, unusual = on_cpu(size, **filters)[0], on_cpu(odd, dtype="float64", **filters)[0]
+    assert key_of(plain) == "sweeps.Size.time_call('coo', 2048, 'gat', 'training', 'cpu', 1)"
+    assert key_of(unusual) == key_of(plain).replace("'gat'", "'gat 7->2x3 edge8 float64'")
 
 
-def test_a_variant_joins_a_stored_name_only_when_it_is_set():
-    plain, variant = on_cpu(
-        OPEN,
-        replace(OPEN, variant="edge8"),
-        backends=["coo"],
-        models=["gat"],
-        modes=["training"],
-        threads=[1],
-    )
-    assert plain.key == "timings.Layer.time_call('a threads=1', 'gat', 'training', 'coo', 'cpu')"
-    assert variant.key == plain.key.replace("threads=1", "threads=1 edge8")
+def test_bench_has_a_class_for_each_tag():
+    source = ast.parse((Path(__file__).parents[2] / "bench" / "sweeps.py").read_text())
+    classes = [node for node in source.body if isinstance(node, ast.ClassDef) and node.keywords]
+    names = {c.keywords[0].value.value: f"sweeps.{c.name}.time_call" for c in classes}
+    assert names == {sweep.tag: benchmark_name(sweep.tag) for sweep in sweeps_named(SWEEPS)}
+    assert list(map(tag_of, names.values())) == list(names)
 
 
-def test_bench_names_every_sweep_under_its_task():
-    source = ast.parse((Path(__file__).parents[2] / "bench" / "timings.py").read_text())
-    classes = [node for node in source.body if isinstance(node, ast.ClassDef)]
-    words = {c.keywords[0].value.value: re.findall(r"\w+", ast.get_docstring(c)) for c in classes}
-    assert [name for name, parts in SWEEPS.items() if name not in words[parts[0].task]] == []
+@pytest.mark.parametrize("name", ["width", "race"])
+def test_odd_widths_and_a_single_head_are_timed(name):
+    cells = on_cpu(*SWEEPS[name], backends=["fused_cpu"])
+    assert {7, 47} <= {cell.out_channels for cell in cells if cell.model == "gcn"}
+    assert {100, 300} <= {cell.in_channels for cell in cells}
+    assert ("gat", 1, 40) in {(cell.model, cell.heads, cell.out_channels) for cell in cells}
+
+
+@pytest.mark.parametrize(
+    ("asked", "chosen"),
+    [(None, {"cpu", "cuda"}), (["mps"], {"mps"}), (["cuda:0", "cuda"], {"cuda"})],
+)
+def test_mps_must_be_asked_for_and_a_tensors_device_is_understood(monkeypatch, asked, chosen):
+    monkeypatch.setattr(registry, "devices", lambda: ["cpu", "cuda", "mps"])
+    assert {cell.device for cell in select([OPEN], Selection(devices=asked))} == chosen
+
+
+def test_a_second_card_is_not_mistaken_for_the_first(monkeypatch):
+    monkeypatch.setattr(registry, "devices", lambda: ["cpu", "cuda"])
+    with pytest.raises(ValueError, match="CUDA_VISIBLE_DEVICES=1"):
+        Selection(devices=["cuda:1"])
 
 
 def test_threads_double_up_to_all(monkeypatch):
     monkeypatch.setattr("torch.get_num_threads", lambda: 6)
+    monkeypatch.setattr("gnn_impls.container.usable_cores", lambda: 8)
     cells = on_cpu(Sweep("threads", ("a",), vary_threads=True))
     assert {cell.threads for cell in cells} == {1, 2, 4, 6}
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_every_cell_has_its_own_stored_name(preset):
-    cells = on_cpu(*sweeps_named(PRESETS[preset]))
-    assert len({cell.key for cell in cells}) == len(cells)
+def test_every_cell_has_its_own_places_in_asv():
+    places = [slot for cell in on_cpu(*sweeps_named(SWEEPS)) for slot in slots(cell)]
+    assert len(set(places)) == len(places)
 
 
 @pytest.mark.parametrize("field", ["backends", "models", "modes", "devices"])

@@ -28,7 +28,7 @@ def take_turn(monkeypatch, estimate):
     machine = Machine()
     monkeypatch.setattr(worker, "time", SimpleNamespace(perf_counter=lambda: machine.now))
     monkeypatch.setattr(worker.isolation, "move_to", lambda core: None)
-    player = Worker(Assignment(SimpleNamespace(benchmark="made_up"), limits=None))
+    player = Worker(Assignment(cell=None, limits=None))
     player.job = player.process = machine
     player._set_timer(estimate)
     return player.take_turn(0, 0).samples[0], machine.calls

@@ -18,6 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from PIL import Image
 
+from gnn_impls.catalog import MODELS
 from gnn_impls.report import words
 from gnn_impls.report.analysis.selection import SHAPE, only, ordered
 from gnn_impls.store.schema import WORKLOAD
@@ -106,6 +107,8 @@ def panels(
         axes = figure.add_subplot(rows, columns, place)
         first = group.iloc[0]
         name = words.layer(first) if set(SHAPE) <= set(fixed) else words.model(first.model)
+        if "heads" in fixed and "out_channels" in varying and cells.heads.nunique() > 1:
+            name += f", {words.counted(first.heads, 'head')}" * bool(MODELS[first.model].heads)
         extras = [
             f"threads: {words.count(first[key])}" if key == "threads" else shortened(first[key], 24)
             for key in ("graph", "dtype", "threads")

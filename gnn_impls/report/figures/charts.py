@@ -36,7 +36,7 @@ _DENSITY = Sweep("density", words.percent, lambda c: c.density)
 _THREADS = Sweep("threads", words.count, lambda c: c.threads, ("threads",))
 _FEATURES = ("in_channels", "out_channels", "heads")
 _HEADS = Sweep("heads", words.count, lambda c: c.heads, _FEATURES)
-_WIDTH = Sweep("output features", words.count, lambda c: c.heads * c.out_channels, _FEATURES)
+_WIDTH = Sweep("output features", words.count, lambda c: c.heads * c.out_channels, _FEATURES[:2])
 
 _BEST = "Each line is the best method of its kind."
 _BYTES = "Memory is a call's peak plus the prepared graph. Less than 4 KiB is drawn as 4 KiB."
@@ -77,6 +77,7 @@ CHARTS = [
     ),
     _time_chart("small", "on small graphs", _SIZE),
     _time_chart("width", "against width", _WIDTH),
+    _time_chart("wide", "against width, on a million edges", _WIDTH),
     _time_chart("heads", "against heads", _HEADS),
     _time_chart("threads", "against threads", _THREADS),
 ]

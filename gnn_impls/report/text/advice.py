@@ -19,7 +19,7 @@ _BYTES = ["peak_bytes", "layout_bytes", "pyg_bytes"]
 _FIELDS = [
     *("task", "graph", "variant", "model", "mode", "in_channels", "out_channels", "heads"),
     *("dtype", "device", "threads", "dense_or_sparse"),
-    *("winner", "group", "runner_up", "tie", "tied_with", "margin", "seconds"),
+    *("winner", "group", "runner_up", "tie", "tied_with", "margin", "busy", "seconds"),
     *("pyg_path", "pyg_ratio", "pyg_tie", *_BYTES),
 ]
 _RENAMED = {
@@ -44,7 +44,7 @@ def advice(table: pd.DataFrame) -> list[Entry]:
     path. `pyg_bytes` is the memory of PyG's leanest, and `code` the lines that use the winner.
     """
     cells = plain_calls(table)
-    pairs = against_pyg(cells, cells).rename(columns=_RENAMED)
+    pairs = against_pyg(cells, cells).drop(columns="busy").rename(columns=_RENAMED)
     ranked = winners(cells).merge(pairs, on=[*WORKLOAD, "winner"], how="left")
     workloads = cells.groupby(WORKLOAD, sort=False)
     ranked["dense_or_sparse"] = [dense_or_sparse(own) for _, own in workloads]
@@ -94,7 +94,7 @@ def paragraphs(entries: list[Entry]) -> list[Paragraph]:
 
 def _sentences(entry: pd.Series) -> list[str]:
     if entry.winner is None:
-        return ["No back end was timed."]
+        return ["The machine was too busy to tell." if entry.busy else "No back end was timed."]
     time = words.duration(entry.seconds)
     if entry.tie:
         outcome = f"{words.listing([entry.winner, *entry.tied_with])} tie at {time}."

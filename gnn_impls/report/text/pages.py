@@ -56,6 +56,7 @@ def pages(
 ) -> tuple[str, str]:
     """The text of report.md and of report.html."""
     content = {
+        "runs": list(map(words.run, machines)),
         "answers": answers(table),
         "advice": paragraphs(advice(table)) if table.graph.nunique() == 1 else [],
         "unpaired": (table.ratio.notna() & table.ratio_low.isna()).any(),
@@ -94,7 +95,7 @@ def _markdown_text(value: object) -> str:
 def _all_cells(table: pd.DataFrame) -> dict[str, Any]:
     """Each cell's fields as (text, number to sort by), and the values to filter by."""
     notes = (
-        [cell.reason, cell.chosen and f"chose {cell.chosen}", "noisy" if cell.noisy else ""]
+        [cell.reason, cell.chosen and f"chose {cell.chosen}", *words.flaws(cell)]
         for cell in table.itertuples()
     )
     cells = table.assign(
@@ -131,6 +132,8 @@ def _machines(table: pd.DataFrame, machines: list[dict[str, Any]]) -> dict[str, 
         for name, value in {
             "CPU": f"{run['cpu']}, {words.counted(run['cores'], 'core')}",
             "Memory": words.size(run["ram_bytes"]),
+            "Usable": "usable_cores" in run
+            and f"{words.counted(run['usable_cores'], 'core')}, {words.size(run['usable_bytes'])}",
             "GPU": run["gpu"] and f"{run['gpu']}, TF32 {'on' if run['tf32'] else 'off'}",
             "GPU bandwidth": bandwidth and f"{words.number(bandwidth / 1e9)} GB/s",
             "Threads": ", ".join(map(words.count, sorted(set(cells.threads.dropna())))),

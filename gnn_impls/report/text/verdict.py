@@ -10,9 +10,11 @@ from gnn_impls.report.analysis.crossover import dense_against, time_crossover
 from gnn_impls.report.analysis.ranking import (
     against,
     against_pyg,
+    busy_warning,
     fastest,
     geometric_mean,
     memory,
+    outside,
     winners,
 )
 from gnn_impls.report.analysis.selection import (
@@ -67,6 +69,7 @@ def _answer(cells: pd.DataFrame) -> Answer:
         _dense_memory(shown, main),
         *_recommendations(main, shown),
     ]
+    sentences = [busy_warning(cells), *sentences]
     setup = words.setup(cells.iloc[0])
     return Answer(
         setup, [*filter(None, sentences)], _caption(shown), _rows(shown), [*_notes(cells)]
@@ -125,6 +128,8 @@ def dense_or_sparse(workload: pd.DataFrame) -> str:
     if status != "ok":
         return ""
     pair = against(dense, sparse).iloc[0]
+    if pair.busy:
+        return ""
     if pair.tie:
         return f"dense ties with the best sparse method, {pair.rival_backend}"
     if pair.speedup > 1:
@@ -165,7 +170,11 @@ def _recommendations(cells: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
         cells[WORKLOAD].apply(tuple, axis=1).isin(only(wrong, "peer")[WORKLOAD].itertuples(False))
     )
     cells = cells[~void.where(cells.group == "peer", cells.backend.isin(wrong.backend))]
-    if winners(cells).margin.isna().all():
+    contests = winners(cells)
+    cells = outside(contests[contests.busy], cells)
+    if contests.busy.any() and contests.margin.isna().all():
+        return ["Run it again on an idle machine to find the fastest method."]
+    if contests.margin.isna().all():
         names = timed(contenders(cells)).backend.unique()
         return [f"Only {words.listing(names)} got a time." if len(names) else "Nothing got a time."]
     found = []

@@ -11,7 +11,7 @@ from gnn_impls.backends.fused_gpu import proof
 from gnn_impls.backends.shared import registry
 from gnn_impls.catalog import MODELS
 from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
-from gnn_impls.suite.plan.selection import check_names
+from gnn_impls.suite.plan.selection import check_names, chosen_devices
 
 Names = Sequence[str] | None
 
@@ -33,11 +33,11 @@ def survey(
     """None selects everything."""
     check_names("back end", backends, [*registry.backend_names(), "auto"])
     check_names("model", models, MODELS)
-    check_names("device on this machine", devices, registry.devices())
+    devices = chosen_devices(devices)
     if unknown := set(cases or ()) - {trial.case.name for trial in trials()}:
         raise ValueError(f"there is no case {min(unknown)!r}")
     findings = []
-    for device in devices or registry.devices():
+    for device in devices:
         for backend in backends or registry.backend_names():
             finding = _examine(backend, device, models or list(MODELS), cases, progress)
             if backend == "fused_gpu" and finding.smallest_failure:

@@ -20,11 +20,6 @@ class Plan:
     plugins: tuple[str, ...] = ()
     always_timed: frozenset[Cell] = frozenset()  # however far past the limit a call goes
 
-    def params(self, task: str) -> list[list[str]]:
-        """The values of each asv parameter in the cells of `task`."""
-        columns = zip(*(cell.params for cell in self.cells if cell.task == task), strict=True)
-        return [list(dict.fromkeys(column)) for column in columns]
-
     def limits_of(self, cell: Cell) -> Limits:
         limits = self.limits
         if cell in self.always_timed:

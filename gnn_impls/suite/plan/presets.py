@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from gnn_impls.catalog import DEFAULT_MODELS, MODELS
 from gnn_impls.suite.cells import MODES, Limits, Shape, default_shape
+from gnn_impls.suite.plan import axes
 
 Names = tuple[str, ...]
 
@@ -18,7 +19,7 @@ def _layers(*models: str) -> tuple[Shape, ...]:
 
 @dataclass(frozen=True)
 class Sweep:
-    tag: str  # the report draws the cells of one tag together
+    tag: str  # names its class in bench/, and the report draws its cells together
     graphs: Names
     groups: Names | None = None  # of contenders; None means all
     task: str = "layer"
@@ -39,7 +40,7 @@ def _sized(*nodes: int, family: str = "uniform", degree: int = MEAN_DEGREE) -> N
 
 
 def _filled(nodes: int, *densities: float) -> Names:
-    return tuple(f"uniform-n{nodes}-e{round(share * nodes * (nodes - 1))}" for share in densities)
+    return tuple(axes.filled(nodes, density) for density in densities)
 
 
 def _both_families(nodes: int, degree: int) -> Names:
@@ -52,6 +53,10 @@ def _wide(*widths: int) -> tuple[Shape, ...]:
         for width in widths
         for shape in (Shape("gcn", width, width), Shape("gat", width, width // 8, 8))
     )
+
+
+def _one_head(*widths: int) -> tuple[Shape, ...]:
+    return tuple(Shape(model, width, width) for width in widths for model in DEFAULT_MODELS)
 
 
 def _only(sweep: Sweep, *shapes: Shape) -> Sweep:
@@ -68,16 +73,14 @@ _RACERS = ("csr", "fused", "plugin", "peer")
 _KERNELS = ("fused", "floor")
 _FURTHER_LAYERS = _layers(*(model for model in MODELS if model not in DEFAULT_MODELS))
 
-_BASE_NODES = 16_384
+_BASE_NODES = max(axes.NODES)
 _BASE = _sized(_BASE_NODES)
 _MILLION_EDGES = _both_families(100_000, 10)
-_DENSITIES = (0.01, 0.05, 0.25, 1)
-# Neighbours are at most 1.6 times apart, so a crossover between two is placed within 1.3.
-_FINE_DENSITIES = (0.01, 0.015, 0.022, 0.033, 0.05, 0.075, 0.11, 0.17, 0.25, 0.4, 0.63, 1)
 
-_DENSITY = Sweep("density", _filled(512, *_DENSITIES))
+_DENSITY = Sweep("density", _filled(512, *axes.DENSITIES))
 _RACE = Sweep("race", ("cora", "minesweeper", "tolokers", *_MILLION_EDGES), _RACERS, compiles=True)
 _FOUR_HEADS = Shape("gat", 64, 16, 4)
+_ODD_LAYERS = (Shape("gcn", 100, 47), Shape("gcn", 300, 7), Shape("gat", 100, 40))
 _GPU_RACE = replace(_RACE, groups=("sparse", *_RACERS), shapes=_layers(*DEFAULT_MODELS, "gatv2"))
 _BATCHES = Sweep("batches", ("mutag",), ("dense", *_SCALABLE), "batches")
 _EPOCHS = Sweep(
@@ -93,46 +96,50 @@ _EPOCHS = Sweep(
 # Each name that `--sweep` takes, with its parts.
 SWEEPS: dict[str, list[Sweep]] = {
     "smoke": [Sweep("custom", _sized(64))],
-    "size": [Sweep("size", _sized(32, 256, 2048, _BASE_NODES))],
+    # A run prints a table after its first graph, so that is the largest that every method can take.
+    "size": [Sweep("size", _sized(*sorted(axes.NODES, key=lambda nodes: nodes != 2048)))],
     "density": [_DENSITY],
     "map": [
         Sweep(
             "map",
-            (*_filled(128, *_DENSITIES), *_filled(2048, *_DENSITIES[:-1])),
+            (
+                *_filled(128, axes.REAL_DENSITY, *axes.DENSITIES),
+                *_filled(512, axes.REAL_DENSITY),
+                *_filled(2048, axes.REAL_DENSITY, *axes.DENSITIES[:-1]),
+            ),
             _DENSE_OR_SPARSE,
             modes=("inference",),
         ),
         # Shows where a dense matrix no longer fits.
-        Sweep("map", _sized(131_072), ("dense",), modes=("inference",)),
+        Sweep("map", _sized(axes.LARGE_NODES[0]), ("dense",), modes=("inference",)),
     ],
     "crossover": [
-        Sweep("crossover", _filled(nodes, *densities), _DENSE_OR_SPARSE, modes=modes)
-        for nodes, densities, modes in [
-            (128, _FINE_DENSITIES, MODES),
-            (512, _FINE_DENSITIES, MODES),
-            (2048, _FINE_DENSITIES, ("inference",)),
-        ]
+        Sweep("crossover", _filled(nodes, *axes.DENSITIES), _DENSE_OR_SPARSE, modes=modes)
+        for nodes, modes in [(128, MODES), (512, MODES), (2048, ("inference",))]
     ],
     "density_models": [_only(_DENSITY, *_FURTHER_LAYERS)],
     "small": [
         _only(
-            Sweep("small", _sized(32, 64, 128, 256, 512), ("dense", "auto", *_RACERS)),
+            Sweep("small", _sized(*axes.SMALL_NODES), ("dense", "auto", *_RACERS)),
             *_layers("gcn"),
         )
     ],
-    "medium": [Sweep("size", _sized(131_072))],
-    "large": [Sweep("size", _sized(131_072, 1_000_000))],
+    "medium": [Sweep("size", _sized(axes.LARGE_NODES[0]))],
+    "large": [Sweep("size", _sized(*axes.LARGE_NODES))],
     "family": [
         Sweep(
             "family", (*_both_families(_BASE_NODES, MEAN_DEGREE), f"grid-n{_BASE_NODES}"), _SCALABLE
         )
     ],
-    "width": [_only(Sweep("width", _BASE, _SCALABLE), *_wide(16, 64, 256))],
-    "wide": [_only(Sweep("width", _MILLION_EDGES[:1], _RACERS), *_wide(64, 128, 256, 512))],
+    "width": [
+        _only(Sweep("width", _BASE, _SCALABLE), *_wide(*axes.WIDTHS)),
+        _only(Sweep("width", _BASE, _RACERS), *_one_head(*axes.WIDTHS, *axes.ODD_WIDTHS)),
+    ],
+    "wide": [_only(Sweep("wide", _MILLION_EDGES[:1], _RACERS), *_wide(*axes.LARGE_WIDTHS))],
     "heads": [
         _only(
             Sweep("heads", _BASE, _SCALABLE),
-            *(Shape("gat", 64, 64 // heads, heads) for heads in (1, 4, 8, 16)),
+            *(Shape("gat", 64, 64 // heads, heads) for heads in axes.HEADS),
         )
     ],
     "threads": [Sweep("threads", _BASE, _SCALABLE, vary_threads=True)],
@@ -143,6 +150,7 @@ SWEEPS: dict[str, list[Sweep]] = {
         _RACE,
         replace(_RACE, graphs=("cora",), groups=("dense", "sparse")),
         _only(Sweep("race", ("minesweeper", "tolokers"), ("dense",)), *_layers("gcn")),
+        _only(replace(_RACE, graphs=("tolokers",)), *_ODD_LAYERS),
     ],
     "race_5m": [
         replace(_RACE, graphs=_sized(250_000, degree=20), shapes=(*_RACE.shapes, _FOUR_HEADS))
@@ -151,7 +159,7 @@ SWEEPS: dict[str, list[Sweep]] = {
     "race_models": [_only(_RACE, *_FURTHER_LAYERS)],
     "race_tolokers": [_only(replace(_RACE, graphs=("tolokers",)), *_FURTHER_LAYERS)],
     "scaling": [
-        Sweep("scaling", _sized(100_000, 250_000, 500_000, 1_000_000, degree=10), ("fused",))
+        Sweep("scaling", _sized(*(edges // 10 for edges in axes.EDGES), degree=10), ("fused",))
     ],
     "kernels": [
         Sweep(

@@ -7,6 +7,7 @@ from itertools import product
 
 import torch
 
+from gnn_impls import container
 from gnn_impls.backends.shared import registry
 from gnn_impls.catalog import MODELS
 from gnn_impls.suite import contenders
@@ -31,7 +32,7 @@ class Selection:
         check_names("model", self.models, MODELS)
         check_names("mode", self.modes, MODES)
         check_names("dtype", [self.dtype], DTYPES)
-        check_names("device on this machine", self.devices, registry.devices())
+        chosen_devices(self.devices)
         for count in self.threads or ():
             checked_count("threads", count, MAX_THREADS_PER_CORE * (os.cpu_count() or 1))
 
@@ -40,6 +41,21 @@ def check_names(kind: str, names: Sequence[str] | None, known: Collection[str]) 
     for name in names or ():
         if name not in known:
             raise ValueError(f"{name!r} is not a known {kind}: choose {', '.join(known)}")
+
+
+def chosen_devices(names: Sequence[str] | None) -> list[str]:
+    """By default the CPU and a card. Nothing has been tried on mps, so it must be asked for."""
+    present = registry.devices()
+    if not names:
+        return [name for name in present if name != "mps"]
+    devices = list(dict.fromkeys(name.removesuffix(":0") for name in names))
+    for kind, _, index in (name.partition(":") for name in devices):
+        if kind == "cuda" and index.isdecimal() and kind in present:
+            raise ValueError(
+                f"only the first card is used, so for cuda:{index} set CUDA_VISIBLE_DEVICES={index}"
+            )
+    check_names("device on this machine", devices, present)
+    return devices
 
 
 def select(sweeps: Sequence[Sweep], selection: Selection) -> list[Cell]:
@@ -56,7 +72,7 @@ def select(sweeps: Sequence[Sweep], selection: Selection) -> list[Cell]:
 
 def _cells(sweep: Sweep, selection: Selection) -> Iterator[Cell]:
     modes = [mode for mode in sweep.modes if mode in (selection.modes or MODES)]
-    for device in selection.devices or registry.devices():
+    for device in chosen_devices(selection.devices):
         groups = _groups(sweep, selection, device)
         counts = selection.threads or _thread_counts(sweep, device)
         for graph, shape, mode, threads, name in product(
@@ -85,7 +101,7 @@ def _shapes(sweep: Sweep, selection: Selection) -> list[Shape]:
 
 
 def _thread_counts(sweep: Sweep, device: str) -> list[int]:
-    most = torch.get_num_threads()
+    most = min(torch.get_num_threads(), container.usable_cores())
     doubling = [2**power for power in range(most.bit_length()) if 2**power < most]
     return [*doubling, most] if sweep.vary_threads and device == "cpu" else [most]
 

@@ -15,6 +15,7 @@ import torch
 from asv.machine import Machine
 
 import gnn_impls
+from gnn_impls import container, memory
 from gnn_impls.suite.contenders.plugins import source_files
 
 PACKAGE = Path(gnn_impls.__file__).parent
@@ -33,6 +34,8 @@ def describe(preset: str, tf32: bool, commit: str | None) -> dict[str, Any]:
         "cpu": f"{cpu} ({vectors})",
         "cores": cores,
         "ram_bytes": psutil.virtual_memory().total,
+        "usable_cores": container.usable_cores(),
+        "usable_bytes": memory.available_bytes(),
         "os": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
         "gpu": gpu,

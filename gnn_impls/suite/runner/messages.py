@@ -11,6 +11,7 @@ from typing import Any
 from gnn_impls.suite.cells import Cell, Limits
 
 PROTOCOL = 1
+LEAST_TRACKED_PEAK = 2**20
 
 Message = dict[str, Any]
 
@@ -56,6 +57,11 @@ class Outcome:
     def read(cls, message: Message) -> "Outcome":
         samples = {int(round_): seconds for round_, seconds in message["samples"].items()}
         return replace(cls(**_known(cls, message)), samples=samples)
+
+    @property
+    def tracked_bytes(self) -> int:
+        """For asv, which would take the probe's noise in a smaller peak for a regression."""
+        return max(self.peak_bytes, LEAST_TRACKED_PEAK) + self.facts.get("layout_bytes", 0)
 
     def row(self) -> dict[str, Any]:
         """What the run's record keeps. The samples go to asv's file, in the order of `rounds`."""

@@ -1,13 +1,15 @@
 """Run a plan into a folder, a workload at a time, so that finished cells are always on disk."""
 
 import hashlib
+import math
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -16,8 +18,9 @@ from tqdm.auto import tqdm
 from gnn_impls.store import table
 from gnn_impls.store.records import SUFFIX, Record, record_paths
 from gnn_impls.suite.cells import Cell
-from gnn_impls.suite.plan import graphs, subjects
-from gnn_impls.suite.plan.plan import Plan
+from gnn_impls.suite.plan import bisection, graphs, subjects
+from gnn_impls.suite.plan.axes import key_of
+from gnn_impls.suite.plan.plan import Plan, by_graph
 from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.runner import machine
 from gnn_impls.suite.runner.asv_environment import environment_name
@@ -37,11 +40,13 @@ def run_plan(
     overwrite: bool = False,
     arguments: dict[str, Any] | None = None,
     host: Host | None = None,
+    on_workload: Callable[[Path, Cell], None] | None = None,
 ) -> Path:
     """Time every cell, and return the path of the run's record.
 
     `given` holds the subjects that are not built-in graphs. `arguments` is kept for `--resume`.
     A caller that has yet to import torch saves time by starting the `host` before it does.
+    `on_workload` gets the record's path and the last cell of each workload, once that is stored.
     """
     digest = machine.source_digest(plan.plugins)
     commit = None if plan.plugins else machine.clean_commit()
@@ -51,7 +56,7 @@ def run_plan(
         "package versions": here["versions"],
         "machine": here["machine"],
         "limits": asdict(plan.limits),
-        "cells": hashlib.sha256("".join(cell.key for cell in plan.cells).encode()).hexdigest(),
+        "cells": hashlib.sha256("".join(map(key_of, plan.cells)).encode()).hexdigest(),
         "graphs": [subject.fingerprint() for subject in given],
     }
     record = Record(here, settings | {"arguments": arguments})
@@ -64,7 +69,7 @@ def run_plan(
         revision = record.settings["revision"]
         path = out / "asv" / here["machine"] / f"{revision[0][:8]}-{environment_name()}{SUFFIX}"
         record.write(path)  # so that a run stopped in its first workload can be resumed too
-        results = AsvResults(plan, here, revision, Path(scratch, "asv"))
+        results = AsvResults(here, revision, Path(scratch, "asv"))
         if record.cells:
             results.load(out / "asv")
         with host or Host() as host:
@@ -73,6 +78,8 @@ def run_plan(
                 results.add(outcomes)
                 results.save(out / "asv")
                 record.write(path)  # last, since it is what marks these cells as done
+                if on_workload:
+                    on_workload(path, list(outcomes)[-1])
     return path
 
 
@@ -80,47 +87,58 @@ def _timed(
     plan: Plan, record: Record, given: Sequence[Subject], host: Host, scratch: Path
 ) -> Iterator[tuple[dict[str, Any], dict[Cell, Outcome]]]:
     """The facts of the graph and the outcomes of the cells, for each workload that is left."""
-    by_graph: dict[str, list[list[Cell]]] = {}
-    for cells in _unfinished(plan, record):
-        by_graph.setdefault(cells[0].graph, []).append(cells)
     at_hand, file = {subject.name: subject for subject in given}, scratch / "subject.pt"
-    total = len(plan.cells)
-    done = total - sum(len(cells) for workloads in by_graph.values() for cells in workloads)
-    with tqdm(total=total, initial=done, unit="cell", file=sys.stderr, smoothing=0.02) as bar:
-        for name, workloads in by_graph.items():
-            bar.set_description(name)
-            try:
-                subject = at_hand.get(name) or graphs.built_in(name)
-            except ValueError as error:  # a data set that cannot be fetched
-                missing = Outcome("unavailable", str(error))
+    with tqdm(total=0, unit="cell", file=sys.stderr, smoothing=0.02) as bar:
+        for stage in _stages(plan, record):
+            bar.total += len(unfinished := _unfinished(stage, record))
+            for name, workloads in by_graph(unfinished).items():
+                bar.set_description(name)
+                try:
+                    subject = at_hand.get(name) or graphs.built_in(name)
+                except ValueError as error:  # a data set that cannot be fetched
+                    missing = Outcome("unavailable", str(error))
+                    for cells in workloads:
+                        yield {"family": "dataset"}, dict.fromkeys(cells, missing)
+                        bar.update(len(cells))
+                    continue
+                subjects.save(subject, file)
                 for cells in workloads:
-                    yield {"family": "dataset"}, dict.fromkeys(cells, missing)
-                    bar.update(len(cells))
-                continue
-            subjects.save(subject, file)
-            for cells in workloads:
-                bar.set_description(f"{name} {cells[0].model} {cells[0].mode}")
-                with tempfile.TemporaryDirectory(dir=scratch) as shared:
-                    assignments = [
-                        Assignment(cell, plan.limits_of(cell), plan.plugins, Path(shared))
-                        for cell in cells
-                    ]
-                    outcomes = Contest(host, assignments, file).run(bar.update)
-                yield subject.facts(), {cell: outcomes[cell.backend] for cell in cells}
+                    bar.set_description(f"{name} {cells[0].model} {cells[0].mode}")
+                    with tempfile.TemporaryDirectory(dir=scratch) as shared:
+                        assignments = [
+                            Assignment(cell, plan.limits_of(cell), plan.plugins, Path(shared))
+                            for cell in cells
+                        ]
+                        outcomes = Contest(host, assignments, file).run(bar.update)
+                    yield subject.facts(), {cell: outcomes[cell.backend] for cell in cells}
 
 
-def _unfinished(plan: Plan, record: Record) -> list[list[Cell]]:
+def _stages(plan: Plan, record: Record) -> Iterator[list[Cell]]:
+    """The plan's cells, and then each step of bisection, which reads the results so far."""
+
+    def ratio_of(cell: Cell) -> float:
+        return record.cells[key_of(cell)].get("ratio", math.inf)
+
+    stage, timed = plan.cells, []
+    while stage:
+        yield stage
+        timed += stage
+        stage = bisection.next_probes(timed, ratio_of)
+
+
+def _unfinished(cells: list[Cell], record: Record) -> list[Cell]:
     """A workload with a failed cell is timed again whole, since its cells must take turns."""
-    workloads: dict[Cell, list[Cell]] = {}
-    for cell in plan.cells:
-        workloads.setdefault(cell.workload, []).append(cell)
     final = {key for key, row in record.cells.items() if row["status"] not in ("failed", "timeout")}
-    return [cells for cells in workloads.values() if any(cell.key not in final for cell in cells)]
+    workloads = {cell.workload for cell in cells if key_of(cell) not in final}
+    return [cell for cell in cells if cell.workload in workloads]
 
 
 def _rows(facts: dict[str, Any], outcomes: dict[Cell, Outcome]) -> dict[str, dict[str, Any]]:
-    rows = {cell.key: asdict(cell) | facts | outcome.row() for cell, outcome in outcomes.items()}
-    timed = {cell.key: each.samples for cell, each in outcomes.items() if each.status == "ok"}
+    rows = {key_of(cell): asdict(cell) | facts | each.row() for cell, each in outcomes.items()}
+    timed = {key_of(cell): each.samples for cell, each in outcomes.items() if each.status == "ok"}
+    medians = {key: median(samples.values()) for key, samples in timed.items()}
+    for key, seconds in medians.items():  # this stays for a cell with too few rounds to pair
+        rows[key]["ratio"] = seconds / min(medians.values())
     for key, ratio in over_fastest(timed).items():
         rows[key] |= {"ratio": ratio.value, "ratio_low": ratio.low, "ratio_high": ratio.high}
     return rows

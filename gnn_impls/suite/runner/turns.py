@@ -27,9 +27,13 @@ OPEN_SECONDS = 1.0
 EQUAL = 1.025
 EQUAL_ROUNDS = 32
 # The time for the turns of the other cells, of which each in the workload gets an equal share.
-SETTLED_SECONDS = 4.0
+SETTLED_SECONDS = 2.0
 # Within its share, a cell gets at least this many rounds, since its own quartiles need them too.
 MIN_ROUNDS = 16
+# A cell whose interval lies above this has lost, whatever may have spoilt a round.
+LOST = 3
+# A cell whose calls take this long, and this many times as long as another's, gets one round.
+HOPELESS_SECONDS, HOPELESS = 0.25, 10
 # The groups whose cells may be started once more, from the quickest.
 QUICK_TO_START = ("fused", "auto", "csr", "sparse")
 
@@ -107,6 +111,7 @@ class Contest:
                     name
                     for name, ratio in ratios.items()
                     if needs_more(ratio, done, look * median(turn_seconds[name]), cells)
+                    and not self._repeats_the_fastest(name, ratios, done)
                 }
                 if not playing:
                     return
@@ -118,6 +123,20 @@ class Contest:
                     start = time.perf_counter()
                     self._do(name, "take_turn", round_=round_, core=core)
                     turn_seconds[name].append(time.perf_counter() - start)
+                playing -= self._hopeless()
+
+    def _hopeless(self) -> set[str]:
+        """By each cell's quickest call, before or in its turns, so no interruption can mislead."""
+        outcomes = {name: self._workers[name].outcome for name in self._live}
+        best = {name: min([o.rough_seconds, *o.samples.values()]) for name, o in outcomes.items()}
+        limit = max(HOPELESS_SECONDS, HOPELESS * min(best.values(), default=0))
+        return {name for name, seconds in best.items() if seconds > limit}
+
+    def _repeats_the_fastest(self, name: str, ratios: dict[str, Ratio], rounds: int) -> bool:
+        """`auto` and the back end that it chose are one method, so their tie needs no deciding."""
+        pair = {name, _fastest(ratios)}
+        chosen = self._workers["auto"].outcome.facts.get("chosen") if "auto" in pair else None
+        return pair == {"auto", chosen} and rounds >= MIN_ROUNDS
 
     def _ratios(self) -> dict[str, Ratio]:
         return over_fastest({name: self._workers[name].outcome.samples for name in self._live})
@@ -126,7 +145,7 @@ class Contest:
 def needs_more(ratio: Ratio, rounds: int, seconds_to_next_look: float, cells: int) -> bool:
     """Whether a cell goes on after `rounds`. The seconds count from its first turn."""
     reach = ratio.high / ratio.value
-    if rounds == LOOKS[0] and reach > SPOILT:
+    if rounds == LOOKS[0] and reach > SPOILT and ratio.low < LOST:
         return True
     if ratio.low < TIE_MARGIN < ratio.high:
         if reach > WIDE:

@@ -168,7 +168,7 @@ class Worker:
         number = self.outcome.calls_per_sample = max(int(SAMPLE_SECONDS / call_seconds), 1)
         self.lead_in_seconds = 0 if call_seconds > LONG_CALL_SECONDS else LEAD_IN_SECONDS
         one_sample = SimpleNamespace(number=number, repeat=1, warmup_time=0, timer=self._clock)
-        self.timer = TimeBenchmark(self.cell.benchmark, self.job.timed_call, [one_sample])
+        self.timer = TimeBenchmark("time_call", self.job.timed_call, [one_sample])
 
     def _clock(self) -> float:
         """What asv reads before and after a sample. The first reading makes the untimed calls.

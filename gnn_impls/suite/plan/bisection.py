@@ -1,0 +1,60 @@
+"""Choose further densities to time, which close in on those at which dense overtakes."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from gnn_impls.suite.cells import Cell
+from gnn_impls.suite.plan.axes import FINE_DENSITIES, density_of, filled, nodes_of
+
+TAGS = {"density", "map", "crossover"}
+WAYS = ("sparse", "csr", "fused")  # each has its own crossover
+
+RatioOf = Callable[[Cell], float]  # a time over its workload's fastest; infinite if it has none
+Series = dict[float, list[Cell]]  # workloads that differ only in their density, by that
+
+
+def next_probes(timed: Iterable[Cell], ratio_of: RatioOf) -> list[Cell]:
+    """A workload in the middle of each span that holds a crossover and can still be halved."""
+    return [cell for series in _series(timed) for cell in _probes(series, ratio_of)]
+
+
+def at_density(cell: Cell, density: float) -> Cell:
+    return replace(cell, graph=filled(nodes_of(cell), density), sweeps="crossover")
+
+
+def _series(cells: Iterable[Cell]) -> Iterable[Series]:
+    found: dict[tuple[int, Cell], Series] = {}
+    for cell in cells:
+        if not TAGS.isdisjoint(cell.sweeps.split()):
+            series = found.setdefault((nodes_of(cell), replace(cell.workload, graph="")), {})
+            series.setdefault(density_of(cell), []).append(cell)
+    return found.values()
+
+
+def _probes(series: Series, ratio_of: RatioOf) -> Iterator[Cell]:
+    spans = {way: _span(series, way, ratio_of) for way in WAYS}
+    middles = set()
+    for low, high in spans.values():
+        between = [each for each in FINE_DENSITIES if low < each < high and each not in series]
+        if between and 0 < low < high < math.inf:
+            middles.add(between[len(between) // 2])
+    for density in sorted(middles):
+        # A way that dense has already overtaken would only cost time.
+        groups = {"dense", "plugin", *(way for way in WAYS if density < spans[way][1])}
+        for cell in series[min(series)]:
+            if cell.group in groups:
+                yield at_density(cell, density)
+
+
+def _span(series: Series, way: str, ratio_of: RatioOf) -> tuple[float, float]:
+    """The highest density at which dense is behind `way`, and the next at which it is not."""
+    behind, ahead = [0.0], [math.inf]
+    for density, cells in series.items():
+        dense, rival = (
+            min((ratio_of(cell) for cell in cells if cell.group == group), default=math.inf)
+            for group in ("dense", way)
+        )
+        if max(dense, rival) < math.inf:
+            (behind if rival < dense else ahead).append(density)
+    return max(behind), min(density for density in ahead if density > max(behind))

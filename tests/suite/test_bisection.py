@@ -1,0 +1,49 @@
+import pytest
+
+from gnn_impls.suite.plan.axes import density_of
+from gnn_impls.suite.plan.bisection import next_probes
+from gnn_impls.suite.plan.presets import SWEEPS
+from gnn_impls.suite.plan.selection import Selection, select
+
+
+def bisected(crossovers, backends=None):
+    """The cells timed, if dense takes 1 and each way takes as long at its crossover."""
+
+    def ratio_of(cell):
+        return density_of(cell) / crossovers[cell.group] if cell.group in crossovers else 1
+
+    timed = select(SWEEPS["density"], Selection(backends, ["gcn"], ["training"], ["cpu"]))
+    while probes := next_probes(timed, ratio_of):
+        timed += probes
+    return timed
+
+
+def densities(cells, group):
+    return sorted({density_of(cell) for cell in cells if cell.group == group})
+
+
+@pytest.mark.parametrize("crossover", [0.012, 0.03, 0.09, 0.2, 0.3, 0.9])
+def test_each_crossover_is_placed_within_a_factor_of_1_3_in_two_steps(crossover):
+    crossovers = {"sparse": crossover, "csr": 0.5, "fused": 9}
+    cells = bisected(crossovers)
+    for way in ("sparse", "csr"):
+        below = max(each for each in densities(cells, way) if each < crossovers[way])
+        above = min(each for each in densities(cells, way) if each > crossovers[way])
+        assert above / below <= 1.3**2
+    assert len(densities(cells, "dense")) <= 4 + 2 * 2
+    assert len(set(cells)) == len(cells)
+
+
+def test_a_way_that_dense_has_overtaken_is_not_timed_again():
+    cells = bisected({"sparse": 0.03, "csr": 0.5, "fused": 9})
+    probes = [cell for cell in cells if cell.sweeps == "crossover"]
+    assert max(densities(probes, "sparse")) < 0.05 < max(densities(probes, "csr"))
+    assert {cell.group for cell in probes} == {"dense", "sparse", "csr", "fused"}
+
+
+@pytest.mark.parametrize(
+    ("crossover", "backends"), [(0.001, None), (5, None), (0.1, ["coo", "csr"])]
+)
+def test_without_a_crossover_nothing_is_added(crossover, backends):
+    cells = bisected(dict.fromkeys(["sparse", "csr", "fused"], crossover), backends)
+    assert {cell.sweeps for cell in cells} == {"density"}
