@@ -138,6 +138,7 @@ def full_run():
     )
     add("family", [graph(16384, 65024, f"{f}-n16384") for f in ("grid", "power_law")], BACKENDS)
     add("width", base, BACKENDS, [{"in_channels": w, "out_channels": w} for w in (16, 128, 256)])
+    add("wide", large[:1], ["csr"], [{"in_channels": w, "out_channels": w} for w in (128, 256)])
     add("heads", base, BACKENDS, [GAT | {"heads": h, "out_channels": 64 // h} for h in (1, 2, 4)])
     add("scaling", [graph(n, 20 * n) for n in (50000, 150000, 500000)], ["fused_cpu"])
     for threads in (1, 2):

@@ -1,6 +1,6 @@
 import pytest
 
-from gnn_impls.suite.plan.axes import density_of
+from gnn_impls.suite.plan.axes import DENSITIES, density_of
 from gnn_impls.suite.plan.bisection import next_probes
 from gnn_impls.suite.plan.presets import SWEEPS
 from gnn_impls.suite.plan.selection import Selection, select
@@ -30,7 +30,7 @@ def test_each_crossover_is_placed_within_a_factor_of_1_3_in_two_steps(crossover)
         below = max(each for each in densities(cells, way) if each < crossovers[way])
         above = min(each for each in densities(cells, way) if each > crossovers[way])
         assert above / below <= 1.3**2
-    assert len(densities(cells, "dense")) <= 4 + 2 * 2
+    assert len(densities(cells, "dense")) <= len(DENSITIES) + 2 * 2
     assert len(set(cells)) == len(cells)
 
 
@@ -42,7 +42,7 @@ def test_a_way_that_dense_has_overtaken_is_not_timed_again():
 
 
 @pytest.mark.parametrize(
-    ("crossover", "backends"), [(0.001, None), (5, None), (0.1, ["coo", "csr"])]
+    ("crossover", "backends"), [(0.0001, None), (5, None), (0.1, ["coo", "csr"])]
 )
 def test_without_a_crossover_nothing_is_added(crossover, backends):
     cells = bisected(dict.fromkeys(["sparse", "csr", "fused"], crossover), backends)

@@ -12,8 +12,7 @@ NODES = (32, 256, 2048, 16_384)
 SMALL_NODES = (32, 64, 128, 256, 512)
 LARGE_NODES = (131_072, 1_000_000)
 EDGES = (1_000_000, 2_500_000, 5_000_000, 10_000_000)
-DENSITIES = (0.01, 0.05, 0.25, 1)
-REAL_DENSITY = 0.001  # about Cora's
+DENSITIES = (0.001, 0.01, 0.05, 0.25, 1)  # the first is about Cora's
 # Where bisection may look. Neighbours are at most 1.6 times apart.
 FINE_DENSITIES = (
     *(0.001, 0.0015, 0.0022, 0.0033, 0.005, 0.0075),

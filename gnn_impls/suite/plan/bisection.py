@@ -8,7 +8,7 @@ from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan.axes import FINE_DENSITIES, density_of, filled, nodes_of
 
 TAGS = {"density", "map", "crossover"}
-WAYS = ("sparse", "csr", "fused")  # each has its own crossover
+RIVALS = ("sparse", "csr", "fused")  # each back end of these groups has its own crossover
 
 RatioOf = Callable[[Cell], float]  # a time over its workload's fastest; infinite if it has none
 Series = dict[float, list[Cell]]  # workloads that differ only in their density, by that
@@ -33,28 +33,27 @@ def _series(cells: Iterable[Cell]) -> Iterable[Series]:
 
 
 def _probes(series: Series, ratio_of: RatioOf) -> Iterator[Cell]:
-    spans = {way: _span(series, way, ratio_of) for way in WAYS}
+    entrants = series[min(series)]
+    spans = {c.backend: _span(series, c.backend, ratio_of) for c in entrants if c.group in RIVALS}
     middles = set()
     for low, high in spans.values():
         between = [each for each in FINE_DENSITIES if low < each < high and each not in series]
         if between and 0 < low < high < math.inf:
             middles.add(between[len(between) // 2])
     for density in sorted(middles):
-        # A way that dense has already overtaken would only cost time.
-        groups = {"dense", "plugin", *(way for way in WAYS if density < spans[way][1])}
-        for cell in series[min(series)]:
-            if cell.group in groups:
+        # A rival that dense has already overtaken would only cost time.
+        left = {name for name, (_, high) in spans.items() if density < high}
+        for cell in entrants:
+            if cell.backend in left or cell.group in ("dense", "plugin"):
                 yield at_density(cell, density)
 
 
-def _span(series: Series, way: str, ratio_of: RatioOf) -> tuple[float, float]:
-    """The highest density at which dense is behind `way`, and the next at which it is not."""
+def _span(series: Series, rival: str, ratio_of: RatioOf) -> tuple[float, float]:
+    """The highest density at which dense is behind `rival`, and the next at which it is not."""
     behind, ahead = [0.0], [math.inf]
     for density, cells in series.items():
-        dense, rival = (
-            min((ratio_of(cell) for cell in cells if cell.group == group), default=math.inf)
-            for group in ("dense", way)
-        )
-        if max(dense, rival) < math.inf:
-            (behind if rival < dense else ahead).append(density)
+        ratios = {cell.backend: ratio_of(cell) for cell in cells}
+        dense, other = (ratios.get(name, math.inf) for name in ("dense", rival))
+        if max(dense, other) < math.inf:
+            (behind if other < dense else ahead).append(density)
     return max(behind), min(density for density in ahead if density > max(behind))

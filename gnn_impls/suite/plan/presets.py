@@ -102,11 +102,7 @@ SWEEPS: dict[str, list[Sweep]] = {
     "map": [
         Sweep(
             "map",
-            (
-                *_filled(128, axes.REAL_DENSITY, *axes.DENSITIES),
-                *_filled(512, axes.REAL_DENSITY),
-                *_filled(2048, axes.REAL_DENSITY, *axes.DENSITIES[:-1]),
-            ),
+            (*_filled(128, *axes.DENSITIES), *_filled(2048, *axes.DENSITIES[:-1])),
             _DENSE_OR_SPARSE,
             modes=("inference",),
         ),

@@ -36,7 +36,7 @@ class SharedEnvironment(Environment):
         for name, version in wanted.items():
             package = name.removeprefix("pip+")
             found = next(iter(metadata.distributions(name=package)), None)
-            _check_installed(package, version, found and found.version)
+            _check_installed(package, version, found.version if found else None)
         # asv's constructor reads this before it sets it.
         self._requirements = wanted | requirements()
         super().__init__(conf, python, self._requirements, variables)
