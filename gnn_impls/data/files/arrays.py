@@ -25,6 +25,10 @@ class Arrays(NamedTuple):
     shapes: dict[str, tuple[int, ...]]
     load: Callable[[str], np.ndarray]
 
+    def real(self, name: str) -> np.ndarray:
+        check_real((array := self.load(name)).dtype, name)
+        return array
+
 
 def array_edges(arrays: Arrays, options: ReadOptions) -> Edges:
     known = [name for name in _FORMATS_BY_NAME if name in arrays.shapes][:1]
@@ -33,14 +37,14 @@ def array_edges(arrays: Arrays, options: ReadOptions) -> Edges:
     shape = arrays.shapes[name]
     layout = _layout(name, shape, options)
     if layout == "matrix":
-        return matrix_edges(_load_real(arrays, name), f"{arrays.kind}, {name}", options)
+        return matrix_edges(arrays.real(name), f"{arrays.kind}, {name}", options)
 
     options.refuse_columns("an edge_index", has_attributes=True)
     count = shape[layout == "edge_index"]
     check_counts(edges=count)
     nodes, nodes_from = _count_nodes(arrays)
     weight_from = _weights_name(arrays, count, options)
-    weight = _load_real(arrays, weight_from).ravel() if weight_from else None
+    weight = arrays.real(weight_from).ravel() if weight_from else None
     ignored = [repr(each) for each in arrays.shapes if each not in (name, nodes_from, weight_from)]
     each = "column" if layout == "edge_index" else "row"
     notes = [
@@ -48,8 +52,7 @@ def array_edges(arrays: Arrays, options: ReadOptions) -> Edges:
         f"nodes: {nodes_from or 'up to the largest index'}",
         *weight_notes(weight_from, ignored),
     ]
-    ids = _load_real(arrays, name)
-    ids = ids if layout == "edge_index" else ids.T
+    ids = arrays.real(name) if layout == "edge_index" else arrays.real(name).T
     if count and not options.undirected and (ids[0] < ids[1]).all():
         notes.append("every edge runs to a higher node, as if each were stored once")
     return index_edges(ids, nodes, weight, notes, bool(options.bipartite))
@@ -99,7 +102,7 @@ def _layout(name: str, shape: tuple[int, ...], options: ReadOptions) -> str:
 def _count_nodes(arrays: Arrays) -> tuple[int | None, str | None]:
     """The number of nodes if the file gives it, and the array that does."""
     if arrays.shapes.get("num_nodes") in ((), (1,)):
-        name, count = "num_nodes", _load_real(arrays, "num_nodes").item()
+        name, count = "num_nodes", arrays.real("num_nodes").item()
         if count < 0 or count % 1 != 0:
             raise ValueError(f"num_nodes is {count}, which is not a count")
     elif names := [name for name in _ROW_PER_NODE if arrays.shapes.get(name)]:
@@ -122,9 +125,3 @@ def _weights_name(arrays: Arrays, count: int, options: ReadOptions) -> str | Non
             "edges; see --weight and --ignore-weights"
         )
     return name
-
-
-def _load_real(arrays: Arrays, name: str) -> np.ndarray:
-    array = arrays.load(name)
-    check_real(array.dtype, name)
-    return array

@@ -101,8 +101,7 @@ def _ends_under_a_header(layout: Layout, spare: list[int], missing: int) -> list
 
 def _check_first_columns(layout: Layout, chosen: dict[str, int]) -> None:
     """With no header, the ends are the first two columns only if little else could be."""
-    spare = _free(layout, chosen)
-    if len(spare) + len(chosen.keys() - {"weight"}) <= 2:
+    if len(spare := _free(layout, chosen)) + len(chosen.keys() - {"weight"}) <= 2:
         return
     if chosen.get("weight") != 2 and any(_has_numbers(layout, i) for i in spare if i > 2):
         doubt = f"cannot tell which of {layout.width:,} columns are nodes"

@@ -13,7 +13,7 @@ _LEADING = re.compile(rb"(?:[ \t]*(?:%s)?\n)*+" % _COMMENT)
 _WHOLE_LINE = re.compile(b"\n" + COMMENT_LINE.pattern)
 _AFTER_NUMBERS = re.compile(rb"(\n\d++[ \t,;]++\d[-+\d.eE \t,;]*+)(?<=[ \t])#.*")
 _KONECT = re.compile(rb"\s*% *(sym|asym|bip)[ \t]+(\w+)[ \t]*\n")
-_KONECT_COUNTS = re.compile(rb"%[ \t]*(?P<edges>\d+)[ \t]+(?P<nodes>\d+[ \t]+\d+)[ \t]*\n")
+_KONECT_COUNTS = re.compile(rb"%[ \t]*(?P<edges>\d+)[ \t]+(?P<nodes>\d+(?:[ \t]+\d+)?)[ \t]*\n")
 _SNAP_COUNTS = re.compile(rb"# Nodes: (?P<nodes>\d+),? Edges: (?P<edges>\d+)")
 
 
@@ -50,7 +50,6 @@ def check_hidden_rows(text: bytes, names: Iterable[str]) -> None:
     for mark in {name[0] for name in names} & {"#", "%"}:
         if comment := re.search(rb"^[ \t]*%s[^\s#%%]" % mark.encode(), text, re.M):
             raise ValueError(
-                f"line {line_at(text, comment.start())} may be a comment or an edge, since some "
-                f"nodes start with {mark}; put such names in quotes, and a space after a comment's"
-                f" {mark}"
+                f"line {line_at(text, comment.start())} may be a comment or an edge; put names "
+                f"that start with {mark} in quotes, and a space after a comment's {mark}"
             )

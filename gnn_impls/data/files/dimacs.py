@@ -41,9 +41,7 @@ def read_dimacs(text: bytes, options: ReadOptions) -> Edges:
             f"{odd[1][:60].decode(errors='replace')!r} is cut, or is not like {like!r}"
         )
     columns = range(bool(letter), len(cells))
-    rows = np.empty((0, 2))
-    if first:
-        rows = np.loadtxt(io.BytesIO(body), usecols=columns, ndmin=2)
+    rows = np.loadtxt(io.BytesIO(body), usecols=columns, ndmin=2) if first else np.empty((0, 2))
     if len(rows) != promised:
         raise ValueError(
             f"line {start}: the header promises {promised:,} edges, but the file has {len(rows):,}"

@@ -21,10 +21,9 @@ def doubt_first_row(table: Table, index: np.ndarray, labels: np.ndarray) -> None
     if is_new and (is_unlike or not any(map(is_number, row.cells))):
         raise ValueError(f"{row} {HEADER_OR_EDGE}")
     cells = [cell for cell in row.cells if cell]
-    if not rest or not all(map(str.isdecimal, cells)):
+    if not rest or len(cells) < 2 or not all(map(str.isdecimal, cells)):
         return
-    numbers = [int(cell) for cell in cells]
-    nodes, edges = numbers[0], numbers[-1]
+    nodes, *_, edges = numbers = [int(cell) for cell in cells]
     if numbers in ([nodes, edges], [nodes, nodes, edges]) and edges == below.shape[1] > 1:
         others = labels[np.unique(below)]
         if len(others) <= nodes and (isinstance(others[0], str) or max(others) <= nodes):

@@ -12,6 +12,7 @@ from .doubts import doubt_columns, doubt_first_row, doubt_one_kind
 from .edges import ONE_SET, Edges, Sides, weight_notes
 from .layout import Layout, find_layout
 from .limits import MAX_LINE_BYTES
+from .names import hinted_names
 from .node_ids import number_nodes, own_nodes
 from .options import ReadOptions
 from .rows import SAY_THE_LAYOUT, SEPARATORS, read_rows
@@ -44,7 +45,9 @@ def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
             doubt_first_row(table, index, labels)
         doubt_columns(table, frame, index, labels, options)
     if options.bipartite is None:
-        doubt_one_kind([layout.name(columns.source), layout.name(columns.target)], index, labels)
+        ends = [layout.name(columns.source), layout.name(columns.target)]
+        above = " ".join(layout.titles[-1].cells) if layout.titles else comments.leading.decode()
+        doubt_one_kind(ends if layout.header else hinted_names(above), index, labels)
     weight = None if columns.weight is None else _weights(table, frame[columns.weight])
     _check_complete(table, frame, comments)
 
@@ -84,7 +87,7 @@ def _check_names(table: Table, index: np.ndarray, labels: np.ndarray, text: byte
     needs = f"a source and a target, and the file's separator is {SEPARATORS[layout.separator]}"
     for bad, cause in [
         (labels == "", f"is cut: it needs {needs}. {SAY_THE_LAYOUT}"),
-        (np.array(["\n" in label for label in labels]), "opens a quote that it does not close"),
+        (np.array(["\n" in label for label in labels]), "has a line break, or an open quote"),
         (pd.Index(labels).isin(SPREADSHEET_ERRORS), "has a spreadsheet's error for a node"),
     ]:
         if bad.any():

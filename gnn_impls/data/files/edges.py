@@ -44,8 +44,7 @@ def weight_notes(weight: str | bool | None, ignored: Sequence[str] = ()) -> list
 
 def run_both_ways(edges: Edges) -> Edges:
     """Reverse each edge that the file declares undirected, unless it is a loop."""
-    is_loop = edges.index[0] == edges.index[1]
-    return _with_reverses(edges, np.flatnonzero(edges.undirected & ~is_loop))
+    return _with_reverses(edges, np.flatnonzero(edges.undirected & np.not_equal(*edges.index)))
 
 
 def add_missing_reverses(edges: Edges) -> Edges:

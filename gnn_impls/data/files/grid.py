@@ -78,6 +78,7 @@ def _find_grid(text: bytes, options: ReadOptions) -> _Grid:
     has_header = _is_header(rows, width, height, separator)
     has_header = height > 2 and (has_header if options.header is None else options.header)
     above, sample = list(filter(None, rows[0].cells)) * has_header, rows[has_header:]
+    above = above if len(above) > 1 else []  # a count
     size, corners = height - has_header, [row.cell(0) for row in sample]
     if size == 2 and options.format != "matrix" and (options.format or width > 2 + has_header):
         margin = list(map(role_of, corners)) == ["source", "target"]

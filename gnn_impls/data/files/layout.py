@@ -36,13 +36,12 @@ def find_layout(
         raise ValueError("the file has no edges, only comments or empty rows")
     separator = max(samples, key=lambda mark: _fitness(samples[mark], mark, options))
     rows = samples[separator]
-    start, has_names = _find_start(rows, separator, options)
-    titles, sample = rows[: start - has_names], rows[start:]
+    start, header = _find_start(rows, separator, options)
+    titles, sample = [row for row in rows[:start] if row is not header], rows[start:]
     if not sample:
         raise ValueError(f"the file has no edges below its header, {rows[-1]}")
 
     width = max(2, _usual_width(sample))
-    header = rows[start - 1] if has_names else None
     if header is None and options.header is not False:
         header = commented_header(comments, separator, width, options)
     if header:
@@ -58,7 +57,7 @@ def _fitness(rows: list[Row], separator: str, options: ReadOptions) -> tuple[boo
     return (
         _named_header(rows, separator, options) is not None,
         numeric if 2 * numeric >= len(rows) else 0,
-        2 * sum(len(row.cells) > 1 for row in rows) >= len(rows),
+        2 * sum(len(row.cells) > 1 for row in rows) >= len(rows) or separator == " ",
     )
 
 
@@ -91,26 +90,31 @@ def _usual_width(rows: list[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def _find_start(rows: list[Row], separator: str, options: ReadOptions) -> tuple[int, bool]:
-    """The position of the first edge, and whether the row above it names the columns."""
+def _find_start(rows: list[Row], separator: str, options: ReadOptions) -> tuple[int, Row | None]:
+    """The position of the first edge, and the row above it that names the columns."""
     named = None if options.header is False else _named_header(rows, separator, options)
     if named is not None:
         header = rows[named]
         above = [row for row in rows[:named] if len(row.cells) == len(header.cells)]
         if options.header is None and any(_mentions(row, rows[named + 1 :]) for row in above):
             raise ValueError(f"{header} {HEADER_OR_EDGE}")
-        return named + 1, True
+        return named + 1, header
 
     start = count_titles(rows)
     if options.header is False:
-        return start, False
-    skipped = _count_header_rows(rows[start:], options) or int(bool(options.header))
-    last, below = rows[start + skipped - 1], rows[start + skipped :] or rows
-    # A count or a sentence is skipped too, but has no name for each column.
-    extra = len(last.cells) - _usual_width(below)
-    # Rows may end in a separator, and a header's last columns may be empty.
-    fits = extra == 0 or (separator != " " and not any(below[0].cells[len(last.cells) :]))
-    return start + skipped, skipped > 0 and fits and not last.is_numeric
+        return start, None
+    end = start + (_count_header_rows(rows[start:], options) or bool(options.header))
+    below = rows[end:] or rows
+    names: dict[int, Row] = {}  # by their number of words
+    for row in rows[start:end]:  # A count, a sentence or a row of units is skipped too.
+        # Rows may end in a separator, and a header's last columns may be empty.
+        fits = separator != " " and not any(below[0].cells[len(row.cells) :])
+        words = sum(not is_number(cell) for cell in row.cells if cell)
+        if (fits or len(row.cells) == _usual_width(below)) and (words or not row.cells[0]):
+            if words in names and names[words].line == row.line - 1:
+                raise ValueError(f"{row} and the line above both look like a header; delete one")
+            names[words] = row
+    return end, names[max(names)] if names else None
 
 
 def count_titles(rows: list[Row]) -> int:
@@ -127,14 +131,17 @@ def _count_header_rows(rows: list[Row], options: ReadOptions) -> int:
     first, below = rows[0], rows[1:]
     if first.cells[:3] == ["", "0", "1"]:  # pandas' index and unnamed columns
         return 1
+    if below and options.header is None and is_number(first.cells[0]) and not any(first.cells[1:]):
+        raise ValueError(f"{first} is cut, or is a count; pass --header to skip it")
     text = _above_numbers(rows)
     if text and text != rows and all(row.is_numeric for row in rows[len(text) :]):
         is_edge = [
-            any(map(is_number, row.cells[:2])) or _mentions(row, text[i + 1 :])
+            any(map(is_number, row.cells[: None if i else 2])) or _mentions(row, text[i + 1 :])
             for i, row in enumerate(text)
         ]
         if any(is_edge) and options.header is None:
-            raise ValueError(f"{text[is_edge.index(True)]} {HEADER_OR_EDGE}")
+            odd = "is unlike the numbers below; delete it, or pass --header if it is an edge"
+            raise ValueError(f"{text[is_edge.index(True)]} {HEADER_OR_EDGE if is_edge[0] else odd}")
         return max((i + 1 for i in range(len(text)) if not is_edge[i]), default=0)
     if not below or any(map(is_number, first.cells)) or _mentions(first, below):
         return 0

@@ -1,7 +1,10 @@
 """MATLAB's .mat files, up to version 7."""
 
 import io
+import pickle
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -17,6 +20,10 @@ from .options import ReadOptions
 _NO_NUMBERS = ("cell", "struct", "object", "char", "function", "opaque", "unknown")
 _EDGES = ("edges", "edge_index")
 _HEADER_BYTES, _PACKED = 128, 15
+# SciPy's reader crashes on some damaged files, so it gets a process of its own.
+_LOAD = """import io, pickle, sys, scipy.io
+file = scipy.io.loadmat(io.BytesIO(sys.stdin.buffer.read()), variable_names=sys.argv[1:])
+pickle.dump(file[sys.argv[1]], sys.stdout.buffer)"""
 
 
 def read_matlab(data: bytes, options: ReadOptions) -> Edges:
@@ -37,9 +44,12 @@ def read_matlab(data: bytes, options: ReadOptions) -> Edges:
     name = options.choose_part("variable", list(shapes), likely)
     check_counts(nodes=min(shapes[name]))
     with parsing("MATLAB data"):
-        value = scipy.io.loadmat(io.BytesIO(data), variable_names=[name], spmatrix=False)[name]
+        command = [sys.executable, "-P", "-c", _LOAD, name]
+        if (load := subprocess.run(command, input=data, capture_output=True)).returncode:
+            raise ValueError(f"the variable {name!r} is damaged")
+        value = pickle.loads(load.stdout)  # Our own process wrote it, and it holds only arrays.
         value = value["A"].item() if value.dtype.names else value
-    check_real(value.dtype, name)
+        check_real(value.dtype, name)
     kind = f"MATLAB variable {name!r} (--part)"
     rows, columns = value.shape
     is_list = options.format or name in _EDGES or (rows != columns and (columns <= 3 or rows == 2))
@@ -56,13 +66,12 @@ def read_matlab(data: bytes, options: ReadOptions) -> Edges:
 
 def _check_unpacked_size(data: bytes) -> None:
     """Each variable is packed by itself, and SciPy would unpack any amount."""
-    tag = struct.Struct("<II" if data[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" else ">II")
-    start, size = _HEADER_BYTES, 0
-    while start < len(data):
-        kind, length = tag.unpack_from(data, start)
-        start, end, stream = start + tag.size, start + tag.size + length, zlib.decompressobj()
+    end, size = _HEADER_BYTES, 0
+    while end < len(data):
+        kind, length = struct.unpack_from("<II" if data[126:128] == b"IM" else ">II", data, end)
+        start, end, stream = end + 8, end + 8 + length, zlib.decompressobj()
+        if end > len(data):
+            raise ValueError("the file is cut")
         for block in range(start, end, 2**12) if kind == _PACKED else ():
             size += len(stream.decompress(data[block : min(block + 2**12, end)]))
             check_size(size, len(data))
-        if (start := end) > len(data):
-            raise ValueError("the file is cut")

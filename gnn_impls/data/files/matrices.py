@@ -98,13 +98,11 @@ def matrix_edges(
             raise ValueError("indptr must be a non-decreasing sequence")
     entries = stored.tocoo()
     weight = entries.data if entries.dtype != bool and not options.ignore_weights else None
-    left, right = (
-        np.array(names, object) if names else range(first, first + n) for n in matrix.shape
-    )
+    left, right = (range(first, first + size) for size in matrix.shape)
+    labels = (np.array(names, object),) * 2 if names else (left, right)
     notes = [kind, "source: row, target: column", *weight_notes(weight is not None and "value")]
-    return Edges(
-        np.stack(entries.coords), weight, Sides(left, right) if options.bipartite else left, notes
-    )
+    nodes = Sides(*labels) if options.bipartite else labels[0]
+    return Edges(np.stack(entries.coords), weight, nodes, notes)
 
 
 def nonzero_entries(rows: Iterable[np.ndarray], columns: int) -> scipy.sparse.csr_array:

@@ -46,15 +46,12 @@ def read_metis(text: bytes, options: ReadOptions) -> Edges:
     labels = range(1, nodes + 1)
     values = np.concatenate(rows)
     source = np.repeat(np.arange(len(rows) - 1), [len(row) // step for row in rows[1:]])
-    try:
-        target = node_positions(values[::step], labels)
-    except ValueError as error:
-        raise ValueError(f"{error}; {_OR_ELSE}") from error
-    if 2 * promised not in (found, found + np.count_nonzero(source == target)):
+    if 2 * promised not in (found, found + np.count_nonzero(source + 1 == values[::step])):
         raise ValueError(
             f"line {start}: the header promises {promised:,} edges, each listed at both ends, "
             f"but the file lists {found:,} neighbours; {_OR_ELSE}"
         )
+    target = node_positions(values[::step], labels)
     if not np.array_equal(np.sort(source * nodes + target), np.sort(target * nodes + source)):
         raise ValueError(f"not every edge is listed at both of its ends; {_OR_ELSE}")
     weight = values[1::2] if edge_weights and not options.ignore_weights else None

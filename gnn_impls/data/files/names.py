@@ -2,19 +2,19 @@
 
 import re
 
-_ROLES = {
-    **dict.fromkeys(["source", "src", "from", "origin", "sender", "node1", "id1"], "source"),
-    **dict.fromkeys(["target", "dst", "to", "dest", "destination", "tgt", "trg"], "target"),
-    **dict.fromkeys(["receiver", "recipient", "node2", "id2"], "target"),
-    **dict.fromkeys(["weight", "weights", "edgeweight", "wt", "w"], "weight"),
-    **{"startid": "source", "endid": "target"},  # Neo4j
+_NAMES = {
+    "source": "source src from origin sender node1 id1 startid",
+    "target": "target dst to dest destination tgt trg receiver recipient node2 id2 endid",
+    "weight": "weight weights edgeweight wt w",
 }
+_ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 # Words that say which end a column is, and not what its nodes are.
 _ENDS = re.compile(
     "|".join(_ROLES) + "|[a-z]|id|node|vertex|start|end|head|tail|subject|object|row|col|in|out"
     "|first|second|whom?|parent|child|citing|cited|friends?|follow[a-z]*|neighbou?rs?"
 )
+_HINT = re.compile(r"[#% ]*((?:[Uu]ser(?:id)?|\w+(?:ID|Id|_id))(?: id\b)?)[ \t,;|]+([A-Za-z]\w*)")
 
 
 def role_of(name: str) -> str | None:
@@ -28,6 +28,11 @@ def kind_of(name: str) -> tuple[str, ...]:
     words = (word.casefold() for word in _WORD.findall(name))
     kept = (word for word in words if not _ENDS.fullmatch(word))
     return tuple(re.sub("(ing|ed|ee|er|or)$", "~", word) for word in kept)
+
+
+def hinted_names(text: str) -> list[str]:
+    """Names such as `# user item` in the last line of a comment or a title, which is no header."""
+    return list(hint.groups()) if (hint := _HINT.match(text.rstrip().rpartition("\n")[2])) else []
 
 
 def name_two_kinds(source: str, target: str) -> bool:

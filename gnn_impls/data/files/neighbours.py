@@ -108,8 +108,8 @@ def _edges(
         check_hidden_rows(text, labels)
         _check_targets(labels, set(sources))
     index = np.stack([np.repeat(nodes[: len(sources)], counts), nodes[len(sources) :]])
-    notes = [f"{kind} separated by {SEPARATORS[separator]} (--format)"]
-    notes.append("header skipped (--no-header)" if options.header else "no header (--header)")
+    top = "header skipped (--no-header)" if options.header else "no header (--header)"
+    notes = [f"{kind} separated by {SEPARATORS[separator]} (--format)", top]
     if options.bipartite:
         own, left = own_nodes(nodes[: len(sources)], labels)
         listed, right = own_nodes(index[1], labels)

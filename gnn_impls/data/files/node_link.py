@@ -7,6 +7,7 @@ from .content import parsing
 from .declared import Link, declared_edges
 from .edges import Edges
 from .options import ReadOptions
+from .rows import is_number
 
 
 def read_node_link(text: bytes, options: ReadOptions) -> Edges:
@@ -30,7 +31,7 @@ def read_node_link(text: bytes, options: ReadOptions) -> Edges:
     name = "id" if any("id" in node for node in nodes) else "name"
     ids = [_key(node.get(name, i if name == "name" else None)) for i, node in enumerate(nodes)]
     # D3 and NetworkX 1 give an edge's ends as positions in the list of nodes.
-    has_numbers = name == "id" and any(isinstance(each, int | float) for each in ids)
+    has_numbers = name == "id" and any(is_number(str(each)) for each in ids)
     by_position = not has_numbers and all(isinstance(link.source, int) for link in links)
     declared = [(i if by_position else each, each) for i, each in enumerate(ids)]
     return declared_edges("node-link JSON", declared, links, {}, options)

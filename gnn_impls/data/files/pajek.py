@@ -11,6 +11,7 @@ from .options import ReadOptions
 from .rows import Row, is_number, read_rows
 
 _EDGE_SECTIONS = ("*arcs", "*edges", "*arcslist", "*edgeslist", "*matrix")
+_NOT_FINITE = ("nan", "inf")
 
 
 def read_pajek(text: bytes, options: ReadOptions) -> Edges:
@@ -48,10 +49,7 @@ def read_pajek(text: bytes, options: ReadOptions) -> Edges:
             source, *targets = (_node(row, i, nodes) for i in range(len(row.cells)))
             listed = [(source, target, None) for target in targets]
         else:  # What follows the weight, or stands in its place, says how to draw the edge.
-            has_weight = is_number(row.cell(2)) or row.cell(2).lower().lstrip("+-") in (
-                "nan",
-                "inf",
-            )
+            has_weight = is_number(row.cell(2)) or row.cell(2).lower().lstrip("+-") in _NOT_FINITE
             weight = _weight(row, 2) if has_weight and not options.ignore_weights else None
             listed = [(_node(row, 0, nodes), _node(row, 1, nodes), weight)]
         for source, target, weight in listed:

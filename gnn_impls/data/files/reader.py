@@ -86,8 +86,7 @@ def _read_edges(path: Path, options: ReadOptions) -> Edges:
     if options.format not in _READERS:
         raise ValueError(f"--format must be one of {', '.join(FORMATS)}, got {options.format!r}")
     data = read_bytes(path)
-    binary = binary_format(data)
-    if binary in _ARRAY_READERS:
+    if (binary := binary_format(data)) in _ARRAY_READERS:
         return _ARRAY_READERS[binary](data, options)
     if binary == "xlsx":
         text, sheet = workbook_as_text(data, options)

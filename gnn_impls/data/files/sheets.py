@@ -61,19 +61,18 @@ def workbook_as_text(data: bytes, options: ReadOptions) -> tuple[bytes, str]:
                 check_size(size, len(data))
                 if len(rows) > _MAX_SHEET_ROWS:
                     raise OverLimit(f"a sheet is over the limit of {_MAX_SHEET_ROWS:,} rows")
-            if any(cell is not None for row in rows for cell in row):
+            if any(len(row) - row.count(None) > 1 for row in rows):  # or else it holds notes
                 sheets[sheet.title] = rows
     if not sheets:
-        raise ValueError("the workbook is empty")
+        raise ValueError("the workbook is empty, or has only one column")
     likely = [name for name in sheets if name.casefold() == "edges"] or list(sheets)
     name = options.choose_part("sheet", list(sheets), likely)
-    rows = sheets[name]
-    used = {i for row in rows for i, cell in enumerate(row) if cell is not None}
+    used = {i for row in sheets[name] for i, cell in enumerate(row) if cell is not None}
     columns = range(min(used), max(used) + 1)
-    check_size(len(rows) * len(columns), len(data))
+    check_size(len(sheets[name]) * len(columns), len(data))
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([row[i] if i < len(row) else None for i in columns] for row in rows)
+    writer.writerows([row[i] if i < len(row) else None for i in columns] for row in sheets[name])
     return text.getvalue().encode(), name
 
 

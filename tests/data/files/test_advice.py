@@ -39,6 +39,16 @@ FILES = {
     "few with the type first": (case("type_first.txt"), truth(2, 3), 6, 8),
     "few quadruples": (case("quadruples.txt"), truth(1, 3), 7, 7),
     "a count above triples": (case("count_then_triples.txt"), truth(header=True), 5, 5),
+    "a count in a spreadsheet": ("2,,\n5,6,1\n6,7,1\n", truth(header=True), 3, 2),
+    "a count above names": ("2\na b\nb c\n", truth(header=True), 3, 2),
+    "a count above a matrix": (
+        "4\n0 1 0 0\n0 0 1 0\n0 0 0 1\n1 0 0 0\n",
+        truth(format="matrix", header=True),
+        4,
+        4,
+    ),
+    "kinds in a comment": ("# user item\n1 1\n2 1\n", truth(bipartite=True), 3, 2),
+    "kinds in a title": ("user id item id\n1 1\n2 1\n", truth(bipartite=True), 3, 2),
     "triples of words": (case("triples.tsv"), truth(1, 3), 4, 4),
     "triples": (table(HEADS, RELATIONS, TAILS), truth(1, 3), ENTITIES, 400),
     "triples from savetxt": (
@@ -78,6 +88,7 @@ FILES = {
     "clicks with times": (table(HEADS, TAILS, TIMES), truth(bipartite=True), TWO_SIDES, 400),
     "votes": (table(HEADS, TAILS, top="voter candidate\n"), truth(header=True), ENTITIES, 400),
     "two rows of titles": ("Exported 2024\nu v\n1 2\n2 3\n", truth(header=True), 3, 2),
+    "a name below the header": ("u,v\nNA,2\n2,3\n", truth(header=True), 3, 2),
     "a sentence above names": ("People that I know\na b\nb c\n", truth(header=True), 3, 2),
     "R's row names": ('"V1" "V2"\n"1" 5 6\n"2" 6 7\n', truth(2, 3, header=True), 3, 2),
     "lists under a header": (

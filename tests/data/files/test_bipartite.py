@@ -61,6 +61,10 @@ def test_a_header_of_one_kind_needs_none(edges, header):
     assert edges(f"{header}\n{ROWS}") == "1>1 1>2 2>1"
 
 
+def test_a_comment_about_users_is_no_header(edges):
+    assert edges(f"# User friendships\n# Users who vote\n{ROWS}") == "1>1 1>2 2>1"
+
+
 def test_two_kinds_that_share_no_number_need_no_flag(edges):
     assert edges("user,item\n1,10\n2,10\n") == "1>10 2>10"
 

@@ -67,6 +67,7 @@ READ = {
     "Excel away from A1": (written(FRAME.to_excel, index=False, startrow=2, startcol=1), NAMED),
     "Excel with a title": (workbook(s=[["My links"], [], [1, 2], [], [2, 3]]), "1>2 2>3"),
     "Excel with a sheet of edges": (workbook(Nodes=[["id"], [1]], Edges=[[1, 2]]), "1>2"),
+    "Excel with notes": (workbook(notes=[["Read me"]], s=[[1, 2]]), "1>2"),
     "Excel with a wrong size": (changed(LINKS, b'ref="A1:B3"', b'ref="A1:B2"'), "1>2 2>3"),
     "Excel matrix": (written(pd.DataFrame(MATRIX).to_excel), "0>1:2.5 1>2:1 2>0:3"),
     "MATLAB dense": (mat(A=MATRIX, n=4, name="mine", X=np.ones((4, 7))), FROM_ONE),
@@ -138,6 +139,10 @@ REFUSED = {
     "XML entities": (changed(LINKS, b"<worksheet", b"<!ENTITY a><worksheet"), "entities"),
     "a row past Excel's last": (changed(LINKS, b'row r="3"', b'row r="9999999999"'), "1,048,576"),
     "a cut mat": (mat(A=MATRIX)[:-5], "cut"),
+    "a mat with an unknown type": (
+        written(scipy.io.savemat, mdict={"A": MATRIX}).replace(b"\x09\0\0\0", b"\xbe\0\0\0"),
+        "damaged",
+    ),
     "a mat without numbers": (mat(name="mine"), "no matrix"),
     "a complex mat": (mat(A=MATRIX * 1j), "real numbers"),
     "a wide mat": (mat(R=np.ones((4, 5))), "not square.*--bipartite"),
@@ -146,6 +151,10 @@ REFUSED = {
     "deep JSON": ("[" * 10**5, "not valid JSON"),
     "links and edges": (node_link(edges=[]), "either"),
     "an undeclared node": (node_link(NODES[:1]), "'a' -> 'b' is undeclared"),
+    "numbers for ids that are text": (
+        node_link([{"id": "1"}, {"id": "0"}], links=[{"source": 0, "target": 1}]),
+        "undeclared",
+    ),
     "a repeated node": (node_link(NODES * 2), "that of another"),
     "a direction as text": (node_link(directed="false"), "true or false"),
 }
