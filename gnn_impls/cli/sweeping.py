@@ -30,8 +30,8 @@ def add_sweeps(parser: argparse.ArgumentParser) -> None:
 
 def planned(args: argparse.Namespace) -> tuple[Plan, list[NamedGraph]]:
     """The plan, and the graphs of --graph."""
+    from gnn_impls.suite.compare import announced
     from gnn_impls.suite.contenders.plugins import load_plugins
-    from gnn_impls.suite.plan import graphs
     from gnn_impls.suite.plan.plan import Plan
     from gnn_impls.suite.plan.selection import check_names, select
 
@@ -39,9 +39,7 @@ def planned(args: argparse.Namespace) -> tuple[Plan, list[NamedGraph]]:
     check_names("sweep", args.sweep, SWEEPS)
     selection = benchmarking.selection(args)
     options = reading.read_options(args)
-    given = [graphs.resolve(text, options) for text in dict.fromkeys(args.graph or ())]
-    for named in given:
-        print(f"{named.name}: {named.description}", file=sys.stderr)
+    given = [announced(text, options) for text in dict.fromkeys(args.graph or ())]
     names = tuple(named.name for named in given)
     if len(set(names)) < len(names):
         raise ValueError("two of the graphs have the same name: rename one of the files")
