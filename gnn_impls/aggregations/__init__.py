@@ -2,8 +2,17 @@
 
 from gnn_impls.aggregations.additive_attention import Attention
 from gnn_impls.aggregations.base import AGGREGATIONS, Aggregation
+from gnn_impls.aggregations.message import Message
 from gnn_impls.aggregations.pair_attention import PairAttention
 from gnn_impls.aggregations.request import Request
 from gnn_impls.aggregations.weighted_sum import WeightedSum
 
-__all__ = ["AGGREGATIONS", "Aggregation", "Attention", "PairAttention", "Request", "WeightedSum"]
+__all__ = [
+    "AGGREGATIONS",
+    "Aggregation",
+    "Attention",
+    "Message",
+    "PairAttention",
+    "Request",
+    "WeightedSum",
+]

@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.aggregations import Attention, PairAttention
-from gnn_impls.aggregations.pairs import segment_softmax
+from gnn_impls.aggregations import Attention, Message, PairAttention
+from gnn_impls.aggregations.pairs import Listed, segment_softmax
 from gnn_impls.backends.shared import costs
 from gnn_impls.backends.shared.heads import edge_scores, reordered
 from gnn_impls.backends.shared.protocol import Backend
@@ -61,6 +61,12 @@ class EdgeList(Backend):
         scores = edge_scores(source, target, h, attention)  # [E, H]
         alpha = F.dropout(segment_softmax(scores, target, targets), attention.dropout)  # [E, H]
         return propagate(source, target, alpha, h, targets)  # [T, H, C]
+
+    def prepare_message(self, edges: Edges, dtype: torch.dtype) -> Listed:
+        return Listed(edges.source, edges.target, edges.num_targets)
+
+    def message(self, layout: Listed, message: Message) -> Tensor:
+        return message.formula(layout)
 
 
 def propagate(

@@ -191,16 +191,17 @@ def _plain_backward(ctx: Any, aggregation: Aggregation, grad: Tensor) -> Gradien
     if aggregation.seed is not None:
         keep = ctx.backend.kept(ctx.layout.own, grad.shape[-2], aggregation)
         keep = keep.to(grad.dtype) / (1 - aggregation.dropout or 1)
-    stand_ins = {
-        name: torch.zeros(shape, dtype=grad.dtype, device=grad.device, requires_grad=True)
-        for name, shape in ctx.shapes.items()
-    }
     with torch.enable_grad():
         # Each operand gets a node of its own, since one tensor may be passed as two of them.
-        aggregation = aggregation.holding(
-            t if t is None else t.view_as(t).to(grad.dtype) for t in aggregation.tensors()
-        ).changed(**stand_ins)
-        out = aggregation.formula(ctx.layout.pairs(), keep)
-    asked = {name: getattr(aggregation, name) for name in ctx.wanted}
+        operands = {
+            name: tensor if tensor is None else tensor.view_as(tensor).to(grad.dtype)
+            for name, tensor in zip(aggregation.operands, aggregation.tensors(), strict=True)
+        }
+        for name, shape in ctx.shapes.items():  # not saved, since their values do not matter
+            operands[name] = torch.zeros(
+                shape, dtype=grad.dtype, device=grad.device, requires_grad=True
+            )
+        out = aggregation.holding(operands.values()).formula(ctx.layout.pairs(), keep)
+    asked: dict[str, Any] = {name: operands[name] for name in ctx.wanted}
     grads = torch.autograd.grad(out, [*asked.values()], grad, create_graph=differentiable)
     return dict(zip(asked, grads, strict=True))
