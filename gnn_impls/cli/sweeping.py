@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from gnn_impls.suite.plan.graphs import NamedGraph
     from gnn_impls.suite.plan.plan import Plan
 
-MAX_SECONDS = f"{call_seconds('quick'):g} in quick, and otherwise {call_seconds('full'):g}"
+MAX_SECONDS = "{:g} in quick, {:g} in full, else {:g}".format(
+    *map(call_seconds, ("quick", "full", ""))
+)
 
 
 def add_sweeps(parser: argparse.ArgumentParser) -> None:

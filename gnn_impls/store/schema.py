@@ -37,7 +37,7 @@ FAILURES = ("mismatch", "failed", "timeout")
 TIE_MARGIN = 1.05
 
 # A cell that had less than this share of the CPU was timed on a busy machine.
-ENOUGH_CPU = 0.8
+ENOUGH_CPU = 0.75
 
 # The parameters of the benchmarks `timings.*`, under which 0.1.0 stored its runs.
 FIRST_PARAM_NAMES = ("graph", "model", "mode", "backend", "device")

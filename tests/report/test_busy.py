@@ -21,8 +21,8 @@ def race(fast_share, slow_share, gap=5):
         ((1, 0.5), 5, ""),
         ((0.5, 1), 5, "csr"),  # it won in spite of the load
         ((0.5, 1), 1.01, ""),  # and might not have tied without it
-        ((0.75, 0.75), 5, "csr"),  # waiting explains a factor of 2 at most
-        ((0.75, 0.75), 1.8, ""),
+        ((0.7, 0.7), 5, "csr"),  # waiting explains a factor of 2.5 at most
+        ((0.7, 0.7), 1.8, ""),
     ],
 )
 def test_no_winner_is_named_that_depends_on_the_load(shares, gap, winner):

@@ -66,6 +66,7 @@ def test_a_cell_that_met_no_other_gets_no_ratio():
         (Ratio(3, 2.5, 3.6), 4, 2, False),
         (Ratio(4.3, 1.7, 11), 4, 2, True),  # one round was interrupted
         (Ratio(40, 16, 100), 4, 2, False),  # but it has lost anyway
+        (Ratio(9, 8, 10), 8, 0.1, False),
     ],
 )
 def test_sampling_goes_on_where_the_winner_is_open(ratio, rounds, seconds, goes_on):

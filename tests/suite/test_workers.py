@@ -75,7 +75,7 @@ class MadeUpWorker:
         pass
 
 
-@pytest.mark.parametrize(("seconds", "hopeless"), [((0.01, 0.2, 3), ["3"]), ((1, 3), [])])
+@pytest.mark.parametrize(("seconds", "hopeless"), [((0.001, 0.05, 3), ["3"]), ((1, 3), [])])
 def test_a_slow_method_that_has_lost_by_far_gets_one_round_and_both_checks(seconds, hopeless):
     outcomes = Contest(MadeUpHost(), [assignment(str(each)) for each in seconds], None).run(int)
     assert [name for name, each in outcomes.items() if len(each.samples) == 1] == hopeless

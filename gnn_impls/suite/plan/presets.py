@@ -113,7 +113,9 @@ SWEEPS: dict[str, list[Sweep]] = {
         Sweep("crossover", _filled(nodes, *axes.DENSITIES), _DENSE_OR_SPARSE, modes=modes)
         for nodes, modes in [(128, MODES), (512, MODES), (2048, ("inference",))]
     ],
-    "density_models": [_only(_DENSITY, *_FURTHER_LAYERS)],
+    "density_models": [
+        _only(replace(_DENSITY, groups=_DENSE_OR_SPARSE, modes=("training",)), *_FURTHER_LAYERS)
+    ],
     "small": [
         _only(
             Sweep("small", _sized(*axes.SMALL_NODES), ("dense", "auto", *_RACERS)),
@@ -210,4 +212,4 @@ PRESETS: dict[str, Names] = {
 
 def call_seconds(preset: str) -> float:
     """The longest call that is timed, unless a user says otherwise."""
-    return 2.0 if preset == "quick" else Limits.call_seconds
+    return {"quick": 2.0, "full": 10.0}.get(preset, Limits.call_seconds)

@@ -24,6 +24,7 @@ class Assignment:
     shared: Path | None = None  # where the cells of a workload keep their common reference
     leaves_room: bool = False  # whether it is too large unless others still fit beside it
     reserved_bytes: int = 0  # free now, but needed by a process that it takes turns with
+    only_checks: bool = False  # whether it is there just to store the workload's reference
 
     @classmethod
     def read(cls, message: Message) -> "Assignment":
@@ -47,7 +48,7 @@ class Outcome:
     peak_bytes: int = 0
     predicted_bytes: float | None = None
     predicted_seconds: float | None = None
-    cpu_share: float | None = None  # of its turns' time, in which nothing kept it from a core
+    cpu_share: float | None = None  # of its median turn, in which it waited for no core
     facts: dict[str, Any] = field(default_factory=dict)  # further columns, from the job
     rough_seconds: float = 0  # the quickest call before its turns
     calls_per_sample: int = 1

@@ -30,12 +30,12 @@ EQUAL_ROUNDS = 32
 SETTLED_SECONDS = 2.0
 # Within its share, a cell gets at least this many rounds, since its own quartiles need them too.
 MIN_ROUNDS = 16
-# A cell whose interval lies above this has lost, whatever may have spoilt a round.
+# A cell whose interval lies above this has lost by far, and gets 8 rounds only if they are quick.
 LOST = 3
 # A cell whose calls take this long, and this many times as long as another's, gets one round.
-HOPELESS_SECONDS, HOPELESS = 0.25, 10
+HOPELESS_SECONDS, HOPELESS = 0.1, 10
 # The groups whose cells may be started once more, from the quickest.
-QUICK_TO_START = ("fused", "auto", "csr", "sparse")
+QUICK_TO_START = ("csr", "fused", "auto", "sparse")
 
 
 class Contest:
@@ -71,7 +71,8 @@ class Contest:
         """In a process that is not timed, since the heap that it leaves moves a time by 10%."""
         candidates = [each for each in self._assignments if each.cell.group in QUICK_TO_START]
         candidates.sort(key=lambda each: QUICK_TO_START.index(each.cell.group))
-        if len(self._assignments) > 1 and any(map(self._start, candidates)):
+        starts = (self._start(replace(each, only_checks=True)) for each in candidates)
+        if len(self._assignments) > 1 and any(starts):
             self._dismiss()
 
     def _too_large(self) -> list[Assignment]:
@@ -145,7 +146,9 @@ class Contest:
 def needs_more(ratio: Ratio, rounds: int, seconds_to_next_look: float, cells: int) -> bool:
     """Whether a cell goes on after `rounds`. The seconds count from its first turn."""
     reach = ratio.high / ratio.value
-    if rounds == LOOKS[0] and reach > SPOILT and ratio.low < LOST:
+    if ratio.low > LOST:
+        return rounds == LOOKS[0] and seconds_to_next_look <= SETTLED_SECONDS / cells
+    if rounds == LOOKS[0] and reach > SPOILT:
         return True
     if ratio.low < TIE_MARGIN < ratio.high:
         if reach > WIDE:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from statistics import fmean
+from statistics import median
 from types import SimpleNamespace
 
 import psutil
@@ -26,6 +26,10 @@ from gnn_impls.suite.runner.waiting import CpuShare
 MEMORY_SHARE = 0.9
 # A heap that keeps what is freed can grow to this many times a call's peak.
 HEAP_SLACK = 3
+# While memory is measured, each temporary pays for its pages, which can slow a call this much.
+PAGE_FAULT_SLACK = 4
+# Beside a peak above this, what only a process's first call allocates is too little to matter.
+PLAIN_PEAK = 2**28
 # Warming up takes at least this long, since Python and the CPU speed up over the first calls.
 MIN_WARM_UP_SECONDS = 0.01
 # Warming up ends after this long, even if the process is still growing.
@@ -68,11 +72,15 @@ class Worker:
             self.job = subject.new_job(self.cell, self.assignment.shared)
             self.job.prepare()
             self.outcome.facts = self.job.facts
+            if self.assignment.only_checks:
+                self._check()
+                return self.outcome
             self._measure_memory()
             if HEAP_SLACK * self.outcome.peak_bytes <= self.budget:
                 isolation.keep_freed_memory()
             self._check()
-            self._set_timer(self._warm_up())
+            self._check_speed(quickest := self._warm_up(), "took")
+            self._set_timer(quickest)
         return self.outcome
 
     def take_turn(self, round_: int, core: int) -> Outcome:
@@ -87,7 +95,7 @@ class Worker:
                 self.retakes -= 1
             if (share := cpu.read()) is not None:
                 self.cpu_shares.append(share)
-                self.outcome.cpu_share = round(fmean(self.cpu_shares), 3)
+                self.outcome.cpu_share = round(median(self.cpu_shares), 3)
         return self.outcome
 
     def check_again(self) -> Outcome:
@@ -139,13 +147,17 @@ class Worker:
             raise Refused("mismatch", when + complaint)
 
     def _measure_memory(self) -> None:
+        """In the second call, since the first may also compile, and build what it keeps."""
         job, times = self.job, []
-        first = job.seconds(job.call)  # it may also compile, and build what it keeps
-        if self.cell.device == "cpu" and self.cell.group in ("tutorial", "dense"):
-            self._check_speed(first, "took")  # these do neither, and are the slowest
-        peak = memory.peak_bytes(lambda: times.append(job.seconds(job.call)), job.device)
-        self.outcome.peak_bytes = peak
-        self._check_speed(times[0], "took")
+        is_dense = self.cell.device == "cpu" and self.cell.group in ("tutorial", "dense")
+        if not is_dense:  # those do neither, and are the slowest
+            job.seconds(job.call)
+        for _ in range(1 + is_dense):
+            peak = memory.peak_bytes(lambda: times.append(job.seconds(job.call)), job.device)
+            self.outcome.peak_bytes = peak
+            self._check_speed(times[-1], "took", PAGE_FAULT_SLACK)
+            if peak > PLAIN_PEAK:
+                break
         self._check_room(HEAP_SLACK * peak)
 
     def _warm_up(self) -> float:
@@ -179,8 +191,8 @@ class Worker:
             self.job.timed_call()
         return now
 
-    def _check_speed(self, seconds: float, verb: str) -> None:
-        if seconds > (limit := self.assignment.limits.call_seconds):
+    def _check_speed(self, seconds: float, verb: str, slack: float = 1) -> None:
+        if seconds > slack * (limit := self.assignment.limits.call_seconds):
             over = f"{seconds:.3g} s, and the limit is {limit:g} s (--max-seconds raises it)"
             raise Refused("too_slow", f"one call {verb} {over}")
 
