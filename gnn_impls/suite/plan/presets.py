@@ -148,7 +148,7 @@ SWEEPS: dict[str, list[Sweep]] = {
         _RACE,
         replace(_RACE, graphs=("cora",), groups=("dense", "sparse")),
         _only(Sweep("race", ("minesweeper", "tolokers"), ("dense",)), *_layers("gcn")),
-        _only(replace(_RACE, graphs=("tolokers",)), *_ODD_LAYERS),
+        _only(replace(_RACE, graphs=("tolokers",), modes=("training",)), *_ODD_LAYERS),
     ],
     "race_5m": [
         replace(_RACE, graphs=_sized(250_000, degree=20), shapes=(*_RACE.shapes, _FOUR_HEADS))
