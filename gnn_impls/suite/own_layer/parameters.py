@@ -18,6 +18,8 @@ from gnn_impls.suite.own_layer.calling import by_parameter
 _WEIGHTS = ("HCF", "FHC", "HFC")
 _JOINED = ("H2C", "2HC", "2CH")
 _HALVES = ("HC", "CH")
+# What tells the parameters of one head from the next's: a number, or the name of their module.
+_NUMBERS, _OWNER = r"[0-9]+", r"^[^.]+(?=\.)"
 
 
 class Binding(NamedTuple):
@@ -52,9 +54,21 @@ Roles = tuple[Tensors, set[str]]  # some places, and the groups that they use
 def bindings(layer: nn.Module, width: int, out: int, model: str | None) -> list[Binding]:
     """Every way to cast the parameters that leaves the fewest of them without a role."""
     places = by_parameter(layer, torch.arange(sum(map(Tensor.numel, layer.parameters()))))
-    members = _grouped(places)
+    found = [*_cast(places, _NUMBERS, width, out, model)]
+    if all(each.spare for each in found):
+        found += _cast(places, _OWNER, width, out, model)
+    fewest = min((len(each.spare) for each in found), default=0)
+    return [each for each in found if len(each.spare) == fewest]
+
+
+def _cast(
+    places: Tensors, varying: str, width: int, out: int, model: str | None
+) -> Iterator[Binding]:
+    """Parameters of one shape form a group if their names differ only in what is `varying`."""
+    members = defaultdict(list)
+    for name, each in places.items():
+        members[f"{re.sub(varying, '#', name)} {each.shape}"].append(name)
     groups = {key: torch.stack([places[name] for name in names]) for key, names in members.items()}
-    found = []
     for name, heads, channels in _shapes(groups, width, out, model):
         sizes = {"H": heads, "C": channels, "F": width, "2": 2}
         vectors: list[Roles] = [*_vectors(groups, sizes)] if name == "gat" else [({}, set())]
@@ -69,17 +83,7 @@ def bindings(layer: nn.Module, width: int, out: int, model: str | None) -> list[
             if len(used) == len(set(used)):
                 spare = tuple(each for key in members if key not in used for each in members[key])
                 cast = {role: each for part, _ in parts for role, each in part.items()}
-                found.append(Binding(name, heads, channels, heads * channels == out, cast, spare))
-    fewest = min((len(each.spare) for each in found), default=0)
-    return [each for each in found if len(each.spare) == fewest]
-
-
-def _grouped(places: Tensors) -> dict[str, list[str]]:
-    """A list of heads gives parameters whose names differ only by a number."""
-    members = defaultdict(list)
-    for name, each in places.items():
-        members[f"{re.sub(r'[0-9]+', '#', name)} {each.shape}"].append(name)
-    return members
+                yield Binding(name, heads, channels, heads * channels == out, cast, spare)
 
 
 def _shapes(

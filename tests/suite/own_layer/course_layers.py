@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch_geometric.nn import MessagePassing
-from torch_geometric.utils import add_self_loops, degree
+from torch_geometric.utils import add_self_loops, degree, softmax
 
 
 class SpmmGCN(nn.Module):
@@ -56,6 +56,30 @@ class ListedHeads(nn.Module):
 
     def forward(self, x, adj):
         return torch.cat([head(x, adj) for head in self.attentions], dim=1)
+
+
+class NamedHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = HalvesGAT(), HalvesGAT()
+
+    def forward(self, x, adj):
+        return torch.cat([self.first(x, adj), self.second(x, adj)], dim=1)
+
+
+class MessageGAT(MessagePassing):
+    def __init__(self, inputs=4, outputs=3, heads=2):
+        super().__init__(node_dim=0)
+        self.lin = nn.Linear(inputs, heads * outputs, bias=False)
+        self.att = nn.Parameter(torch.randn(1, heads, 2 * outputs))
+
+    def forward(self, x, edge_index):
+        h = self.lin(x).view(len(x), self.att.shape[1], -1)
+        return self.propagate(add_self_loops(edge_index, num_nodes=len(x))[0], x=h).flatten(1)
+
+    def message(self, x_i, x_j, index, size_i):
+        scores = F.leaky_relu((torch.cat([x_i, x_j], dim=-1) * self.att).sum(-1), 0.2)
+        return x_j * softmax(scores, index, num_nodes=size_i)[..., None]
 
 
 class RowSumGAT(nn.Module):
