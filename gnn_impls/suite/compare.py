@@ -4,6 +4,7 @@ import math
 import sys
 import tempfile
 import textwrap
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -15,7 +16,7 @@ import pandas as pd
 from gnn_impls.backends.shared import registry
 from gnn_impls.data.files import ReadOptions
 from gnn_impls.graph import Graph
-from gnn_impls.report.analysis.ranking import against_pyg
+from gnn_impls.report.analysis.ranking import against_pyg, busy_warning
 from gnn_impls.report.text.own import own_entrants
 from gnn_impls.report.write import write_report
 from gnn_impls.store import table
@@ -162,8 +163,13 @@ def results_of(plan: Plan, subject: Subject, out: str | Path | None) -> pd.DataF
         write_report(results, machines, Path(out))
     if len(unsent := results.reason[results.reason.str.contains(UNSENDABLE)]):
         raise ValueError(unsent.iloc[0].removeprefix("ValueError: "))
+    if warning := busy_warning(results):
+        warnings.warn(warning, stacklevel=3)
+    # Like `ratio`, it is what was measured, also where a busy machine names no winner.
+    pairs = against_pyg(results, results)
+    pairs["speedup"] = pairs.rival_ratio / pairs.ratio
     keys = [*WORKLOAD, "backend"]
-    results = results.merge(against_pyg(results, results)[[*keys, "speedup"]], "left", keys)
+    results = results.merge(pairs[[*keys, "speedup"]], "left", keys)
     return results[[*FIRST_COLUMNS, *results.columns.drop(FIRST_COLUMNS)]]
 
 

@@ -1,5 +1,7 @@
 import json
 import os
+import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -50,9 +52,11 @@ def test_layers_from_a_file_race_at_their_own_widths(gnn_bench, tmp_path):
     assert "Your layer GuideGCN" in (tmp_path / "o" / "report.html").read_text()
 
 
-def test_from_python_on_a_path(tmp_path, capsys):
+def test_from_python_on_a_path_and_a_busy_machine(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("gnn_impls.store.schema.ENOUGH_CPU", 9)
     (path := tmp_path / "edges.csv").write_text("a,b\nb,c\nc,d\n")
-    results = gnn_impls.compare(path, backends=["coo", "pyg"], models="gcn", modes="inference")
+    with pytest.warns(UserWarning, match="busy") if sys.platform == "linux" else nullcontext():
+        results = gnn_impls.compare(path, backends=["coo", "pyg"], models="gcn", modes="inference")
     assert "edges.csv: 4 nodes, 3 edges" in capsys.readouterr().err
     assert list(results.columns[:5]) == ["model", "mode", "backend", "seconds", "speedup"]
     coo, pyg = results.itertuples()
