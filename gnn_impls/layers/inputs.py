@@ -112,10 +112,12 @@ def read_weights(links: Links, weight: Any, dtype: torch.dtype) -> Links:
 
 
 def learns_weights(links: Links) -> bool:
-    """Whether this call must give a gradient to the weights of a `Graph` or an `edge_index`."""
-    weight = links.weight
-    if weight is None and isinstance(links.value, Graph):
-        weight = links.value._weight
+    """Whether this call must give a gradient to the edges' weights, in any form of graph."""
+    value, weight = links.value, links.weight
+    if weight is None and isinstance(value, Graph):
+        weight = value._weight
+    elif weight is None and adj_t.is_adj_t(value):
+        weight = value if isinstance(value, Tensor) else adj_t.values(value)
     return weight is not None and weight.requires_grad and torch.is_grad_enabled()
 
 

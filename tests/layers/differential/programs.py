@@ -112,7 +112,7 @@ def edited_in_place(stage):
     if not stage.case.form.startswith("Graph."):
         for edges in (index, stage.graph[0]):
             if type(edges) is torch.Tensor and edges.layout == torch.strided:
-                edges.numpy()[0, -1:] = 0
+                edges.numpy()[0, -1:] = stage.case.sources - 1
     if weight is not None:
         weight.detach().numpy()[:1] += 1
     if stage.case.is_matrix or stage.case.form.startswith("Graph"):

@@ -10,6 +10,7 @@ import os
 import time
 import traceback
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
@@ -55,15 +56,12 @@ def outcome(case, is_ours, dtype):
     return found, getattr(stage.layer, "road", None)
 
 
-def distance(name, actual, expected):
-    """NaN and infinity count as one, since the order of a sum decides between them.
-
-    A gradient may be finite where PyG's is not: PyG multiplies by zeros that we never form.
-    """
+def distance(actual, expected, may_be_finite=True):
+    """NaN and infinity count as one, since the order of a sum decides between them."""
     if actual.shape != expected.shape:
         return math.inf
     is_finite = expected.isfinite()
-    if "gradient" not in name and not torch.equal(actual.isfinite(), is_finite):
+    if not (may_be_finite or torch.equal(actual.isfinite(), is_finite)):
         return math.inf
     return error(actual[is_finite], expected[is_finite])
 
@@ -71,17 +69,26 @@ def distance(name, actual, expected):
 def difference(case, ours, theirs):
     if ours.keys() != theirs.keys():
         return f"only one side has {sorted(ours.keys() ^ theirs.keys())}"
+    spoilt = case.spoilt and case.spoilt[0]
     for name, expected in theirs.items():
         if expected.is_floating_point() and ours[name].dtype != expected.dtype:
             return f"{name} is {ours[name].dtype}, not {expected.dtype}"
-        allowed, found = TOLERANCE[case.dtype], distance(name, ours[name], expected)
+        # SAGE may map before it sums, but only where PyG's lin_r gets every bad row of x too.
+        if spoilt == "x" and case.layer == "SAGEConv" and "lin_l.weight" in name:
+            roots = (each for key, each in theirs.items() if "lin_r.weight" in key)
+            if not all(each.isfinite().all() for each in roots):
+                continue
+        # PyG multiplies gradients by zeros that we never form, and has NaN for a target whose
+        # edges are all masked, where we may have zero.
+        may_be_finite = "gradient" in name or (spoilt == "weights" and "edge_dim" in case.options)
+        allowed, found = TOLERANCE[case.dtype], distance(ours[name], expected, may_be_finite)
         if allowed < found < math.inf and case.dtype == torch.float32:
-            # A long sum can cancel. We may then be as far from the exact result as PyG is.
-            exact = outcome(case, False, torch.float64)[0][name].where(
-                expected.isfinite(), math.nan
-            )
-            allowed += 2 * distance(name, expected, exact)
-            found = distance(name, ours[name], exact)
+            exact = outcome(case, False, torch.float64)[0][name]
+            exact = exact.where(expected.isfinite(), math.nan)
+            pygs_rounding = distance(expected, exact)
+            if pygs_rounding > allowed:  # a long sum cancels, and float32 cannot judge this case
+                return examine(replace(case, dtype=torch.float64))[1]
+            allowed, found = allowed + 2 * pygs_rounding, distance(ours[name], exact)
         if found > allowed:
             return f"{name} differs by {found:.2g}"
     return None
