@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 _WIDTH = 100
 
 
-def publish(paths: list[Path], out: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+def publish(
+    paths: list[Path], out: Path, formats: Iterable[str] = ()
+) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Write the report of stored runs. Returns their table, and the document for --json."""
     from gnn_impls.report import write
     from gnn_impls.report.text.verdict import answers, verdict
@@ -24,7 +26,7 @@ def publish(paths: list[Path], out: Path) -> tuple[pd.DataFrame, dict[str, Any]]
 
     results, machines = table.load(paths)
     return results, {
-        "report": str(write.write_report(results, machines, out)),
+        "report": str(write.write_report(results, machines, out, formats)),
         "verdict": verdict(answers(results)),
         "machines": machines,
         "results": results.to_dict("records"),
@@ -90,7 +92,7 @@ def _answers(results: pd.DataFrame) -> Iterator[str]:
     for answer in found:
         if len(found) > 1:
             yield f"On {answer.setup}:"
-        yield "\n".join(map(wrapped, answer.sentences))
+        yield "\n".join(map(_bullet, answer.sentences))
         yield common.aligned(answer.rows)
         yield wrapped(answer.caption, *answer.notes)
 
@@ -99,9 +101,16 @@ def wrapped(*sentences: str) -> str:
     return textwrap.fill(" ".join(sentences), _WIDTH, break_on_hyphens=False)
 
 
+def _bullet(text: str) -> str:
+    indents: dict[str, Any] = {"initial_indent": "- ", "subsequent_indent": "  "}
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False, **indents)
+
+
 def _cells(results: Any) -> str:
     from gnn_impls.report import words
+    from gnn_impls.report.analysis.ranking import without_drift
 
+    results = without_drift(results)
     setup = ["model", "mode", *(c for c in ("device", "threads") if results[c].nunique() > 1)]
     rows = [[*setup, "backend", "time", "peak", "layout", "status"]]
     for cell in results.sort_values([*setup, "seconds"], kind="stable").itertuples():

@@ -96,9 +96,9 @@ def flaws(cell: Any) -> list[str]:
     return ["noisy"] * bool(cell.noisy) + starved
 
 
-def listing(items: Iterable[str]) -> str:
+def listing(items: Iterable[str], joint: str = "and") -> str:
     *most, last = items
-    return f"{', '.join(most)} and {last}" if most else last
+    return f"{', '.join(most)} {joint} {last}" if most else last
 
 
 def model(name: str) -> str:
@@ -112,6 +112,7 @@ def layer(cell: Any) -> str:
     if cell.model in MODELS and cell.task not in _WHOLE_MODELS:
         heads = f"{counted(cell.heads, 'head')} of " if MODELS[cell.model].heads else ""
         name += f" {count(cell.in_channels)}→{heads}{count(cell.out_channels)}"
+    name += " on sparse features" * (cell.task == "epoch_sparse")
     return f"{name} ({_VARIANTS.get(cell.variant, cell.variant)})" if cell.variant else name
 
 

@@ -1,33 +1,44 @@
 """Puts the report's files into a folder."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gnn_impls.report.figures.charts import figures
+from gnn_impls.report.analysis.ranking import without_drift
+from gnn_impls.report.figures.charts import CHARTS, figures
 from gnn_impls.report.text.pages import pages
 from gnn_impls.store.records import replace_file
 
-_FIGURE_LINK = re.compile(rb"\]\(figures/(\w+-(?:cpu|cuda|mps)(?:-\d+)?\.png)\)")
+_FIGURE_LINK = re.compile(
+    rf"\]\(figures/((?:{'|'.join(chart.name for chart in CHARTS)})[-\w]*\.\w+)\)".encode()
+)
 
 
-def write_report(table: pd.DataFrame, machines: list[dict[str, Any]], out: Path) -> Path:
-    """Writes results.csv, report.md, report.html and figures/, and gives the page's path."""
+def write_report(
+    table: pd.DataFrame, machines: list[dict[str, Any]], out: Path, formats: Iterable[str] = ()
+) -> Path:
+    """Writes the CSV, the pages and figures/, and gives the path of report.html."""
     folder = out / "figures"
     folder.mkdir(parents=True, exist_ok=True)
     replace_file(out / "results.csv", _utf8(_csv(table)))
-    charts = figures(table, machines)
-    markdown, html = pages(table, machines, charts)
-    images = {folder / image.file_name: image.png for drawn in charts.values() for image in drawn}
-    page, summary = out / "report.html", out / "report.md"
+    table = without_drift(table)
+    charts = figures(table, machines, formats)
+    texts = {out / name: _utf8(text) for name, text in pages(table, machines, charts).items()}
+    images = {
+        folder / f"{chart.name}.{format}": data
+        for chart, files in charts.items()
+        for format, data in files.items()
+    }
+    summary = out / "report.md"
     earlier = _FIGURE_LINK.findall(summary.read_bytes()) if summary.exists() else []
-    for path, data in {**images, summary: _utf8(markdown), page: _utf8(html)}.items():
+    for path, data in (images | texts).items():
         replace_file(path, data)
     for stale in {folder / name.decode() for name in earlier} - set(images):
         stale.unlink(missing_ok=True)
-    return page
+    return out / "report.html"
 
 
 def _utf8(text: str) -> bytes:

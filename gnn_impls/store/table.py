@@ -13,7 +13,8 @@ from asv.util import UserError
 from gnn_impls.store.records import Record, cell_key, damaged, record_paths
 from gnn_impls.store.schema import COLUMNS, FORMAT_1_GROUPS, WORKLOAD
 
-NOISY_SPREAD = 0.2  # a cell is flagged when its quartiles are this far apart, over its median
+NOISY_INTERVAL = 1.25  # a cell is flagged when its ratio may be this many times as high
+NOISY_SPREAD = 0.2  # or, without an interval, when its quartiles are this share of its median apart
 
 _MACHINE_FACTS = {
     *("machine", "cpu", "cores", "ram_bytes", "os", "python", "gpu", "gpu_bandwidth", "tf32"),
@@ -54,7 +55,7 @@ def load(paths: Sequence[Path]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
         )
     table = _without_repeats(table)
     if table.empty:
-        raise ValueError(f"{paths[0]} holds no finished cell")
+        raise ValueError(f"{paths[0]} holds no finished benchmark")
     table = _with_unpaired_ratios(table.reset_index("run").reset_index(drop=True))
     table = table.astype({name: int for name in ("nodes", "edges") if table[name].notna().all()})
     return table, machines
@@ -75,7 +76,8 @@ def _with_unpaired_ratios(table: pd.DataFrame) -> pd.DataFrame:
     unpaired = table.seconds.isna() | (workloads.run.transform("nunique") > 1)
     table.loc[unpaired, ["ratio", "ratio_low", "ratio_high"]] = math.nan
     table["ratio"] = table.ratio.fillna(table.seconds / workloads.seconds.transform("min"))
-    return table.drop(columns="run")
+    wide = table.ratio_high > NOISY_INTERVAL * table.ratio
+    return table.drop(columns="run").assign(noisy=wide | (table.noisy & table.ratio_high.isna()))
 
 
 def _refuse_namesakes(machines: list[dict[str, Any]]) -> None:

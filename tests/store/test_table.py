@@ -132,7 +132,7 @@ def test_a_missing_asv_file_is_named(path):
 def test_a_run_stopped_in_its_first_pass_says_so(path):
     Record(Record.read(path).machine).write(path)
     path.with_suffix(".json").unlink()
-    with pytest.raises(ValueError, match="no finished cell"):
+    with pytest.raises(ValueError, match="no finished benchmark"):
         table.load([path])
 
 

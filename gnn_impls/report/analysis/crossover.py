@@ -1,4 +1,4 @@
-"""The density at which the tuned dense back end overtakes a way of being sparse."""
+"""The density at which the tuned dense back end overtakes each sparse method."""
 
 from typing import Literal, NamedTuple
 
@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from gnn_impls.report.analysis.ranking import against
-from gnn_impls.report.analysis.selection import SERIES, in_sweeps, only
+from gnn_impls.report.analysis.selection import PLAIN_SPARSE, SERIES, in_sweeps, only, ordered
 from gnn_impls.store.schema import TIE_MARGIN
+
+# What the graphs of one sweep over the density have in common, for one method.
+COLUMN = [*SERIES, "nodes", "backend"]
 
 
 class Crossover(NamedTuple):
@@ -16,21 +19,22 @@ class Crossover(NamedTuple):
     density: float
 
 
-def dense_against(table: pd.DataFrame, *groups: str) -> pd.DataFrame:
-    """`dense` against the best of these groups, at each size that has several densities."""
+def against_dense(table: pd.DataFrame) -> pd.DataFrame:
+    """Each sparse method against `dense`, at each size that has several densities."""
     cells = in_sweeps(table, "density", "map", "crossover")
-    pairs = against(only(cells, "dense"), only(cells, *groups)).dropna(subset="speedup")
-    pairs = pairs[pairs.density > 0].sort_values("density")
-    return pairs[pairs.groupby([*SERIES, "nodes"]).density.transform("nunique") > 1]
+    pairs = against(only(cells, *PLAIN_SPARSE, "fused", "plugin"), only(cells, "dense"))
+    pairs = pairs[pairs.speedup.notna() & (pairs.density > 0)]
+    pairs = pairs[pairs.groupby(COLUMN).density.transform("nunique") > 1]
+    return ordered(pairs, *SERIES, "nodes", "group", "backend", "density")
 
 
 def time_crossover(pairs: pd.DataFrame) -> Crossover:
-    return _crossover(pairs.density, pairs.speedup, pairs.tie)
+    return _crossover(pairs.density, 1 / pairs.speedup, pairs.tie)
 
 
 def memory_crossover(pairs: pd.DataFrame) -> Crossover:
-    saving = pairs.saving.fillna(1)
-    return _crossover(pairs.density, saving, saving < TIE_MARGIN)
+    lead = 1 / pairs.saving.fillna(1)
+    return _crossover(pairs.density, lead, lead < TIE_MARGIN)
 
 
 def _crossover(density: pd.Series, lead: pd.Series, tie: pd.Series) -> Crossover:

@@ -30,6 +30,15 @@ def fastest(table: pd.DataFrame) -> pd.DataFrame:
     return timed(table).sort_values("ratio", kind="stable").drop_duplicates(WORKLOAD)
 
 
+def without_drift(table: pd.DataFrame) -> pd.DataFrame:
+    """`seconds` as the ratios have it: the fastest cell's median, times each cell's ratio.
+
+    Medians drift with the machine, so two of them can contradict the ratio that names the winner.
+    """
+    best = table[WORKLOAD].merge(fastest(table), how="left")
+    return table.assign(seconds=(best.seconds / best.ratio).to_numpy() * table.ratio)
+
+
 def against(cells: pd.DataFrame, rivals: pd.DataFrame) -> pd.DataFrame:
     """Each timed cell beside the rivals in its own workload.
 

@@ -1,4 +1,4 @@
-"""What all figures share: a colour per back end, a grid of panels, log axes and the PNG."""
+"""What all figures share: a look for each method, a grid of panels, log axes and the files."""
 
 import io
 import itertools
@@ -20,25 +20,14 @@ from PIL import Image
 
 from gnn_impls.catalog import MODELS
 from gnn_impls.report import words
-from gnn_impls.report.analysis.selection import SHAPE, only, ordered
+from gnn_impls.report.analysis.selection import SETUP, SHAPE, ordered
+from gnn_impls.report.methods import METHODS
 from gnn_impls.store.schema import WORKLOAD
-
-Colours = dict[str, str]
 
 INK = "#22272e"
 MUTED = "#686868"
 
-# A colour for each group, after Okabe and Ito's colour-blind-safe palette. Labels take them too.
-_COLOURS = {
-    "tutorial": "#d55e00",
-    "dense": "#c48500",
-    "sparse": "#009e73",
-    "csr": "#b85c90",
-    "fused": "#0059a8",
-    "auto": "#5b9bd5",
-    "peer": "#686868",
-    "floor": "#000000",
-}
+_DASHES = ["-", "--", ":", "-."]
 _PLUGIN_COLOURS = ["#e7298a", "#8c564b", "#9acd32", "#17becf", "#800020", "#808000"]
 
 _STYLE = {
@@ -61,8 +50,9 @@ _STYLE = {
     "ytick.color": "#b8bec5",
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
-    "lines.linewidth": 1.9,
-    "lines.markersize": 4,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4.5,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "legend.frameon": False,
     "figure.dpi": 130,
     "figure.constrained_layout.use": True,
@@ -80,11 +70,34 @@ def styled() -> Iterator[None]:
         yield
 
 
-def colours_of(table: pd.DataFrame) -> Colours:
-    """A colour for every back end in the table: its group's, or for a plug-in its own."""
-    plugins = sorted(set(only(table, "plugin", "layer").backend))
-    by_group = dict(zip(table.backend, table.group.map(_COLOURS), strict=True))
-    return by_group | dict(zip(plugins, itertools.cycle(_PLUGIN_COLOURS)))
+class Looks:
+    """What tells a table's methods apart, and its machines and devices, in every figure."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        names = ordered(table, "group", "backend").backend.unique()
+        spare = itertools.cycle(_PLUGIN_COLOURS)
+        self.colours = {n: METHODS[n].colour if n in METHODS else next(spare) for n in names}
+        self._setups = sorted(set(zip(table.machine, table.device, strict=True)))
+
+    def of(self, backend: str) -> dict[str, Any]:
+        marker = METHODS[backend].marker if backend in METHODS else "h"
+        return {"color": self.colours[backend], "marker": marker}
+
+    def dashes(self, cell: Any) -> str:
+        return _DASHES[self._number(cell) % len(_DASHES)]
+
+    def letter(self, cell: Any) -> str:
+        """A machine's name is too long for a tick. The figure's heading explains this one."""
+        return f"[{chr(ord('A') + self._number(cell))}]"
+
+    def setups_of(self, cells: pd.DataFrame, gap: str = " ") -> pd.Series:
+        """What to add to each cell's name. That is nothing, unless they ran in several places."""
+        several = len(cells.drop_duplicates(SETUP)) > 1
+        letters = [(gap + self.letter(cell)) * several for cell in cells.itertuples()]
+        return pd.Series(letters, cells.index)
+
+    def _number(self, cell: Any) -> int:
+        return self._setups.index((cell.machine, cell.device))
 
 
 def shortened(name: str, limit: int = 30) -> str:
@@ -95,8 +108,12 @@ def shortened(name: str, limit: int = 30) -> str:
 def panels(
     cells: pd.DataFrame, varying: Sequence[str], height: float = 3.3
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
-    """A titled panel for each group of cells whose workloads differ only in `varying`."""
-    fixed = [column for column in WORKLOAD if column not in varying]
+    """A titled panel for each group of cells whose workloads differ only in `varying`.
+
+    Machines and devices share a panel, each with its own threads and precision.
+    """
+    own = [key for key in ("threads", "dtype") if cells.groupby(SETUP)[key].nunique().max() == 1]
+    fixed = [column for column in WORKLOAD if column not in (*varying, *SETUP, *own)]
     order = sorted(fixed, key=lambda column: (column != "model", column == "mode"))
     groups = [group for _, group in ordered(cells, *order).groupby(order, sort=False)]
     columns = min(len(groups), 2)
@@ -157,11 +174,12 @@ def legend(figure: Figure, entries: Mapping[str, Artist]) -> None:
         text.set_text(shortened(name))
 
 
-def png(figure: Figure) -> bytes:
-    """The figure with a palette of 256 colours, which takes a third of the space."""
+def encoded(figure: Figure, format: str) -> bytes:
     drawn, packed = io.BytesIO(), io.BytesIO()
-    figure.savefig(drawn, format="tiff")
+    figure.savefig(drawn, format="tiff" if format == "png" else format)
+    if format != "png":
+        return drawn.getvalue()
+    # A palette takes a third of the space. Without the k-means pass, greys take on a tint.
     image = Image.open(drawn).convert("RGB")
-    # Without the k-means pass, large grey areas take on a tint.
     image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1000).save(packed, "png")
     return packed.getvalue()

@@ -1,7 +1,6 @@
 """The report's figures. A new one is an entry in `CHARTS`."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,9 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gnn_impls.report import words
-from gnn_impls.report.analysis.selection import SETUP, in_sweeps, plain_calls
+from gnn_impls.report.analysis.selection import SERIES, SETUP, in_sweeps, plain_calls
 from gnn_impls.report.figures.bars import bars, race
-from gnn_impls.report.figures.canvas import MUTED, Colours, colours_of, png, shortened, styled
+from gnn_impls.report.figures.canvas import MUTED, Looks, encoded, shortened, styled
 from gnn_impls.report.figures.dense_map import dense_map
 from gnn_impls.report.figures.lines import Sweep, lines
 from gnn_impls.report.figures.measures import MEMORY, TIME
@@ -21,14 +20,8 @@ class Chart(NamedTuple):
     name: str
     title: str
     sweeps: str
-    draw: Callable[[pd.DataFrame, Colours], Figure | None]
+    draw: Callable[[pd.DataFrame, Looks], Figure | None]
     caption: str
-
-
-class Picture(NamedTuple):
-    file_name: str
-    setup: str
-    png: bytes
 
 
 _SIZE = Sweep("nodes", words.brief_count, lambda c: c.nodes)
@@ -38,42 +31,42 @@ _FEATURES = ("in_channels", "out_channels", "heads")
 _HEADS = Sweep("heads", words.count, lambda c: c.heads, _FEATURES)
 _WIDTH = Sweep("output features", words.count, lambda c: c.heads * c.out_channels, _FEATURES[:2])
 
-_BEST = "Each line is the best method of its kind."
+_INTERVAL = "A thin bar is the 95% interval of a method's ratio to the fastest."
 _BYTES = "Memory is a call's peak plus the prepared graph. Less than 4 KiB is drawn as 4 KiB."
 _MOST_GRAPHS_AS_BARS = 3
 
 
 def _time_chart(tag: str, subject: str, sweep: Sweep) -> Chart:
-    return Chart(f"time_vs_{tag}", f"Time {subject}", tag, partial(lines, sweep, TIME), _BEST)
+    return Chart(f"time_vs_{tag}", f"Time {subject}", tag, partial(lines, sweep, TIME), _INTERVAL)
 
 
 def _memory_chart(tag: str, subject: str, sweep: Sweep) -> Chart:
     draw = partial(lines, sweep, MEMORY)
-    return Chart(f"memory_vs_{tag}", f"Memory {subject}", tag, draw, f"{_BEST} {_BYTES}")
+    return Chart(f"memory_vs_{tag}", f"Memory {subject}", tag, draw, _BYTES)
 
 
 CHARTS = [
-    Chart(
-        "dense_vs_sparse",
-        "Dense or sparse?",
-        "size density map crossover",
-        dense_map,
-        "The tuned dense matrix against the fastest of COO, the edge list and CSR. "
-        "Density is the share of all pairs of nodes that are edges. "
-        "A blank square was not timed.",
-    ),
-    Chart("time_by_backend", "Time by method", "single", partial(bars, TIME), "Median times."),
+    Chart("time_by_backend", "Time by method", "single", partial(bars, TIME), _INTERVAL),
     Chart("memory_by_backend", "Memory by method", "single", partial(bars, MEMORY), _BYTES),
     _time_chart("size", "against graph size", _SIZE),
     _memory_chart("size", "against graph size", _SIZE),
-    _time_chart("density", "against density", _DENSITY),
-    _memory_chart("density", "against density", _DENSITY),
+    Chart(
+        "dense_vs_sparse",
+        "Dense or sparse?",
+        "density map crossover",
+        dense_map,
+        "The tuned dense matrix against each sparse method, on random graphs. Density is the share "
+        "of possible edges that exist. The margin marks the density of three real graphs.",
+    ),
+    _time_chart("density", "against density", _DENSITY)._replace(sweeps="densities"),
+    _memory_chart("density", "against density", _DENSITY)._replace(sweeps="densities"),
     Chart(
         "race",
         "The lead of the fused kernels",
         "race",
         race,
-        "The rival's time over ours for a whole layer, as a geometric mean over its graphs.",
+        "Each method's time over that of the fused kernels for a whole layer, as a geometric mean "
+        "over its graphs, with the 95% interval. A method that missed one of them is left out.",
     ),
     _time_chart("small", "on small graphs", _SIZE),
     _time_chart("width", "against width", _WIDTH),
@@ -83,39 +76,39 @@ CHARTS = [
 ]
 
 
-def figures(table: pd.DataFrame, machines: list[dict[str, Any]]) -> dict[Chart, list[Picture]]:
-    """The charts that the data supports, each with a picture per machine and device.
+def figures(
+    table: pd.DataFrame, machines: list[dict[str, Any]], formats: Iterable[str] = ()
+) -> dict[Chart, dict[str, bytes]]:
+    """The charts that the data supports, each as a PNG and in these other formats."""
+    cells = _tagged(plain_calls(table).reset_index(drop=True))
+    looks, files = Looks(cells), {}
+    for chart in CHARTS:
+        selected = in_sweeps(cells, *chart.sweeps.split())
+        with styled():
+            if len(selected) and (figure := chart.draw(selected, looks)):
+                setups = [own for _, own in selected.groupby(SETUP)]
+                conditions = [
+                    f"{looks.letter(own.iloc[0])} " * (len(setups) > 1) + _conditions(own, machines)
+                    for own in setups
+                ]
+                _headline(figure, chart.title, conditions)
+                files[chart] = {format: encoded(figure, format) for format in ("png", *formats)}
+    return files
 
-    A file is named CHART-DEVICE.png. Where machines share a kind of device, the one with the
-    most cells has that name, and the others add -2, -3 and so on.
+
+def _tagged(cells: pd.DataFrame) -> pd.DataFrame:
+    """Adds the tag `single` to a run's only graph, or to the few that the user named.
+
+    Adds `densities` to every graph of the density sweep's size, so that the lines cross where the
+    crossovers say.
     """
-    layers = plain_calls(table).reset_index(drop=True)
-    colours = colours_of(table)
-    setups = sorted((cells for _, cells in layers.groupby(SETUP)), key=len, reverse=True)
-    pictures: dict[Chart, list[Picture]] = {chart: [] for chart in CHARTS}
-    seen: Counter[str] = Counter()
-    for cells in setups:
-        first = cells.iloc[0]
-        seen[first.device] += 1
-        suffix = first.device + (f"-{seen[first.device]}" if seen[first.device] > 1 else "")
-        cells = _tag_single_graphs(cells)
-        for chart in CHARTS:
-            selected = in_sweeps(cells, *chart.sweeps.split())
-            with styled():
-                if len(selected) and (figure := chart.draw(selected, colours)):
-                    _headline(figure, chart.title, _conditions(selected, machines))
-                    name = f"{chart.name}-{suffix}.png"
-                    pictures[chart].append(Picture(name, words.setup(first), png(figure)))
-    return {chart: drawn for chart, drawn in pictures.items() if drawn}
-
-
-def _tag_single_graphs(cells: pd.DataFrame) -> pd.DataFrame:
-    """Adds the tag `single` to a run's only graph, or to the few that the user named."""
     single = cells if cells.graph.nunique() == 1 else in_sweeps(cells, "custom")
     if single.graph.nunique() > _MOST_GRAPHS_AS_BARS:
-        return cells
-    tagged = cells.sweeps.mask(cells.index.isin(single.index), cells.sweeps + " single")
-    return cells.assign(sweeps=tagged)
+        single = single[:0]
+    swept = in_sweeps(cells, "density")[[*SERIES, "nodes"]].drop_duplicates()
+    finer = in_sweeps(cells, "density", "map", "crossover").reset_index().merge(swept)
+    tags = cells.sweeps.mask(cells.index.isin(single.index), cells.sweeps + " single")
+    return cells.assign(sweeps=tags.mask(cells.index.isin(finer["index"]), tags + " densities"))
 
 
 def _conditions(cells: pd.DataFrame, machines: list[dict[str, Any]]) -> str:
@@ -138,8 +131,9 @@ def _conditions(cells: pd.DataFrame, machines: list[dict[str, Any]]) -> str:
     return " · ".join([*facts, shortened(names[0] if names else words.setup(first), 44)])
 
 
-def _headline(figure: Figure, title: str, conditions: str) -> None:
+def _headline(figure: Figure, title: str, conditions: list[str]) -> None:
     inch = 1 / figure.get_figheight()
-    figure.get_layout_engine().set(rect=(0, 0, 1, 1 - 0.7 * inch))  # type: ignore[union-attr, call-arg]
+    top = 1 - (0.52 + 0.18 * len(conditions)) * inch
+    figure.get_layout_engine().set(rect=(0, 0, 1, top))  # type: ignore[union-attr, call-arg]
     figure.text(0.012, 1 - 0.33 * inch, title, size=15, weight="bold")
-    figure.text(0.012, 1 - 0.58 * inch, conditions, color=MUTED)
+    figure.text(0.012, 1 - 0.46 * inch, "\n".join(conditions), color=MUTED, va="top")

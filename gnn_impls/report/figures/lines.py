@@ -1,4 +1,4 @@
-"""A cost along one axis of a sweep, with a line for each kind of method, named at its end."""
+"""A cost along one axis of a sweep, with a line for each method, named at its end."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator
 from matplotlib.transforms import Transform
 
 from gnn_impls.report import words
-from gnn_impls.report.analysis.selection import contenders, only
-from gnn_impls.report.figures.canvas import Colours, log_axis, panels, shortened
+from gnn_impls.report.analysis.selection import SETUP, contenders
+from gnn_impls.report.figures.canvas import INK, Looks, legend, log_axis, panels, shortened
 from gnn_impls.report.figures.measures import Measure
-from gnn_impls.report.methods import GROUPS
+from gnn_impls.report.methods import label
 
-_MOST_LINES = 5  # beside plug-ins. PyG's would be the sixth, and lies on our sparse ones.
-_TEXT_HEIGHT = 0.07  # of a label, as a share of the panel
+_MOST_TICKS = 5  # at the measured places
+_TEXT_HEIGHT = 0.062  # of a label, as a share of the panel
 
 
 class Sweep(NamedTuple):
@@ -35,42 +36,46 @@ class _End(NamedTuple):
     drops_out: bool
 
 
-def lines(sweep: Sweep, measure: Measure, cells: pd.DataFrame, colours: Colours) -> Figure | None:
+def lines(sweep: Sweep, measure: Measure, cells: pd.DataFrame, looks: Looks) -> Figure | None:
     cells = measure.of(contenders(cells)).assign(x=sweep.position)
-    cells = cells[(cells.status != "unavailable") & (cells.x > 0)]
-    groups = [group for group in GROUPS if group != "plugin" and group in set(cells.group)]
-    cells = only(cells, *groups[:_MOST_LINES], "plugin")
+    cells = cells[(cells.status != "unavailable") & (cells.x > 0)].sort_values("x")
     if cells.dropna(subset="value").x.nunique() < 2:
         return None
-    labels = cells.group.map(lambda group: GROUPS[group].label)
-    cells = cells.assign(line=labels.mask(cells.group == "plugin", cells.backend))
-    figure, grid = panels(cells, sweep.varying)
+    figure, grid = panels(cells, sweep.varying, height=3.6)
     for axes, panel in grid:
-        ends = [_line(axes, own, colours) for _, own in panel.groupby("line")]
+        ends = [_method(axes, own, looks) for _, own in panel.groupby("backend")]
         axes.update_datalim([(x, 1) for x in panel.x], updatey=False)
         axes.margins(x=0.03)
         log_axis(axes.xaxis, sweep.text, sweep.label)
-        if sweep.text is words.count:
+        if sweep.text is words.count and panel.x.nunique() <= _MOST_TICKS:
             axes.xaxis.set_major_locator(FixedLocator(sorted(set(panel.x))))
         _cost_axis(axes, panel.value, measure)
         room = _name_drop_outs(axes, [end for end in ends if end.drops_out])
         _name_ends(axes, [end for end in ends if not end.drops_out], room)
+    if len(setups := cells.drop_duplicates(SETUP).sort_values(SETUP)) > 1:
+        styles = [Line2D([], [], color=INK, linestyle=looks.dashes(c)) for c in setups.itertuples()]
+        legend(figure, dict(zip(looks.setups_of(setups, ""), styles, strict=True)))
     return figure
 
 
-def _line(axes: Axes, cells: pd.DataFrame, colours: Colours) -> _End:
-    """Draws the best of these cells at each position."""
-    best = cells.sort_values(["x", "value"]).drop_duplicates("x")
-    label, colour = shortened(best.line.iloc[0], 18), colours[best.backend.iloc[0]]
-    drawn = best.dropna(subset="value")
-    if drawn.empty:
-        first = best.iloc[0]
-        return _End(np.nan, first.x, f"{label}: {words.status(first.status)}", colour, True)
-    axes.plot(best.x, best.value, color=colour, marker="o")
-    last = drawn.iloc[-1]
-    if len(beyond := best[best.x > last.x]):
-        label += f", then {words.status(beyond.status.iloc[0])}"
-    return _End(last.value, last.x, label, colour, len(beyond) > 0)
+def _method(axes: Axes, cells: pd.DataFrame, looks: Looks) -> _End:
+    """Draws a line for each machine and device, and gives the end of the one that goes furthest."""
+    backend = cells.backend.iloc[0]
+    name, colour = shortened(label(backend), 22), looks.colours[backend]
+    faint = {"linewidth": 1, "zorder": 1.5} if cells.group.iloc[0] == "peer" else {}
+    ends = []
+    for _, own in cells.groupby(SETUP):
+        axes.plot(own.x, own.value, ls=looks.dashes(own.iloc[0]), **looks.of(backend), **faint)
+        # Too few samples give an interval without end, which must not stretch the axis.
+        low, high = own.low.clip(lower=own.value / 10), own.high.clip(upper=own.value * 10)
+        axes.vlines(own.x, low, high, color=colour, linewidth=1, alpha=0.6)
+        if len(drawn := own.dropna(subset="value")):
+            last = drawn.iloc[-1]
+            why = [f", then {words.status(status)}" for status in own.status[own.x > last.x]]
+            ends.append(_End(last.value, last.x, name + "".join(why[:1]), colour, bool(why)))
+    first = cells.iloc[0]
+    absent = _End(np.nan, first.x, f"{name}: {words.status(first.status)}", colour, True)
+    return max(ends, key=lambda end: end.x, default=absent)
 
 
 def _cost_axis(axes: Axes, values: pd.Series, measure: Measure) -> None:
@@ -78,9 +83,9 @@ def _cost_axis(axes: Axes, values: pd.Series, measure: Measure) -> None:
     if pd.isna(low):
         axes.set(ylim=(1, 10), yticks=[])
         return
-    if high < 4 * low:
-        # Without room around it, a flat line would read as a wild one.
-        axes.set_ylim(low / 2, high * 2)
+    # Without room around it, a flat line would read as a wild one.
+    room = max(1.4, (high / low) ** 0.05) if high > 4 * low else 2
+    axes.set_ylim(low / room, high * room)
     log_axis(axes.yaxis, measure.text, measure.label)
 
 

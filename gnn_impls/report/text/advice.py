@@ -6,11 +6,11 @@ import pandas as pd
 
 from gnn_impls.catalog import MODELS
 from gnn_impls.report import words
-from gnn_impls.report.analysis.ranking import against_pyg, winners
-from gnn_impls.report.analysis.selection import SHAPE, only, ordered, plain_calls
-from gnn_impls.report.methods import PEER_CODE
+from gnn_impls.report.analysis.ranking import against, against_pyg, fastest, winners, without_drift
+from gnn_impls.report.analysis.selection import PLAIN_SPARSE, SHAPE, only, ordered, plain_calls
+from gnn_impls.report.methods import PEER_CODE, named
+from gnn_impls.report.text.findings import LIMITS
 from gnn_impls.report.text.own import replacement
-from gnn_impls.report.text.verdict import dense_or_sparse
 from gnn_impls.store.schema import WORKLOAD
 
 Entry = dict[str, Any]
@@ -43,15 +43,31 @@ def advice(table: pd.DataFrame) -> list[Entry]:
     `margin` is the runner-up's time over the winner's, and `pyg_ratio` that of PyG's fastest
     path. `pyg_bytes` is the memory of PyG's leanest, and `code` the lines that use the winner.
     """
-    cells = plain_calls(table)
+    cells = without_drift(plain_calls(table))
     pairs = against_pyg(cells, cells).drop(columns="busy").rename(columns=_RENAMED)
     ranked = winners(cells).merge(pairs, on=[*WORKLOAD, "winner"], how="left")
     workloads = cells.groupby(WORKLOAD, sort=False)
-    ranked["dense_or_sparse"] = [dense_or_sparse(own) for _, own in workloads]
+    ranked["dense_or_sparse"] = [_dense_or_sparse(own) for _, own in workloads]
     ranked[_BYTES] = ranked[_BYTES].round().astype("Int64")
     ranked = ordered(ranked, "model", "mode")[_FIELDS].astype(object)
     entries = ranked.where(ranked.notna() & ranked.ne(""), None).to_dict("records")
     return [{**entry, "code": _code(entry, cells) if entry["winner"] else []} for entry in entries]
+
+
+def _dense_or_sparse(workload: pd.DataFrame) -> str:
+    """Which wins in plain PyTorch, if the workload tells."""
+    dense, sparse = only(workload, "dense"), fastest(only(workload, *PLAIN_SPARSE))
+    if dense.empty or sparse.empty:
+        return ""
+    if (status := dense.status.iloc[0]) in LIMITS:
+        return f"sparse wins: dense is {words.status(status)}"
+    if status != "ok" or (pair := against(dense, sparse).iloc[0]).busy:
+        return ""
+    if pair.tie:
+        return f"dense ties with the best sparse method, {pair.rival_backend}"
+    if pair.speedup > 1:
+        return f"dense wins: it is {words.ratio(pair.speedup)} faster than {pair.rival_backend}"
+    return f"sparse wins: {pair.rival_backend} is {words.ratio(1 / pair.speedup)} faster than dense"
 
 
 def _code(entry: Entry, cells: pd.DataFrame) -> list[str]:
@@ -95,14 +111,14 @@ def paragraphs(entries: list[Entry]) -> list[Paragraph]:
 def _sentences(entry: pd.Series) -> list[str]:
     if entry.winner is None:
         return ["The machine was too busy to tell." if entry.busy else "No back end was timed."]
-    time = words.duration(entry.seconds)
+    time, winner = words.duration(entry.seconds), named(entry.winner)
     if entry.tie:
-        outcome = f"{words.listing([entry.winner, *entry.tied_with])} tie at {time}."
+        outcome = f"{words.listing([winner, *map(named, entry.tied_with)])} tie at {time}."
     elif entry.runner_up is None:
-        outcome = f"Only {entry.winner} was timed, at {time}."
+        outcome = f"Only {winner} was timed, at {time}."
     else:
         margin = words.ratio(entry.margin)
-        outcome = f"{entry.winner} wins at {time}, {margin} faster than {entry.runner_up}."
+        outcome = f"{winner} wins at {time}, {margin} faster than {named(entry.runner_up)}."
     sentences = [outcome, _costs(entry)]
     if entry.dense_or_sparse:
         sentences.append(f"Without the fused kernels, {entry.dense_or_sparse}.")
@@ -112,10 +128,10 @@ def _sentences(entry: pd.Series) -> list[str]:
 def _costs(entry: pd.Series) -> str:
     needs = (entry.peak_bytes or 0) + (entry.layout_bytes or 0)
     if entry.group == "peer" or entry.pyg_bytes is None:
-        return f"{entry.winner} needs {words.size(needs)}."
+        return f"{named(entry.winner)} needs {words.size(needs)}."
     saved = entry.pyg_bytes - needs
     return (
-        f"Against PyG at its best, {entry.winner} is "
+        f"Against PyG at its best, {named(entry.winner)} is "
         f"{words.relation(entry.pyg_ratio, entry.pyg_tie)} and "
         f"{'saves' if saved >= 0 else 'adds'} {words.size(abs(saved))} "
         f"({words.size(needs)} against {words.size(entry.pyg_bytes)})."

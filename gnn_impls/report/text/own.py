@@ -7,6 +7,7 @@ import pandas as pd
 from gnn_impls.report import words
 from gnn_impls.report.analysis.ranking import against, against_pyg, fastest, memory
 from gnn_impls.report.analysis.selection import BUILT_IN, contenders, only, ordered, timed
+from gnn_impls.report.methods import named
 from gnn_impls.store.schema import PARTS, WORKLOAD
 
 _KINDS = {"layer": "layer", "plugin": "plug-in"}
@@ -40,13 +41,15 @@ def _standing(row: pd.DataFrame, rivals: pd.DataFrame) -> str:
         if best.empty or cell.status not in ("too_large", "too_slow"):
             return text
         needs = f"{words.duration(best.seconds.iloc[0])} and {words.size(memory(best).iloc[0])}"
-        return f"{text}, while {best.backend.iloc[0]} takes {needs}"
+        return f"{text}, while {named(best.backend.iloc[0])} takes {needs}"
     time, size = words.duration(cell.seconds), words.size(memory(row).iloc[0])
     if best.empty:
         return f"it takes {time} and {size}"
     pair = against(row, best).iloc[0]
-    rival = pair.rival_backend
-    if pair.tie:
+    rival = named(pair.rival_backend)
+    if pair.busy:
+        speed = f"cannot be told from {rival} on so busy a machine"
+    elif pair.tie:
         speed = f"ties with the best other method, {rival}"
     elif pair.speedup > 1:
         speed = f"is {words.ratio(pair.speedup)} as fast as the best other method, {rival}"
@@ -65,7 +68,7 @@ def _change(own: pd.DataFrame, cells: pd.DataFrame) -> str:
     if best.empty:
         return ""
     pairs = against(row, best)
-    if len(pairs) and (pairs.tie.iloc[0] or pairs.speedup.iloc[0] > 1):
+    if len(pairs) and (pairs.tie.iloc[0] or not pairs.speedup.iloc[0] < 1):
         return ""
     if row.group.iloc[0] == "plugin":
         return f"For the faster one, set backend={best.backend.iloc[0]!r}."
@@ -88,7 +91,7 @@ def whole_model(cells: pd.DataFrame) -> list[str]:
 def _accelerated(cells: pd.DataFrame) -> Iterator[str]:
     mode, original = cells["mode"].iloc[0], timed(only(cells, "peer"))
     best = against_pyg(fastest(cells[cells.group != "peer"]), cells)
-    if best.empty or original.empty:
+    if best.empty or original.empty or best.busy.iloc[0]:
         outcomes = (f"{cell.backend}: {words.time_or_status(cell)}" for cell in cells.itertuples())
         yield f"In {mode}, there is nothing to compare ({', '.join(outcomes)})."
     else:
@@ -101,6 +104,8 @@ def _accelerated(cells: pd.DataFrame) -> Iterator[str]:
             f"({times}). It {'saves' if needs <= before else 'adds'} "
             f"{words.size(abs(before - needs))} ({words.size(needs)} against {words.size(before)})."
         )
+        if mode == "training" and original.iloc[0].get("dropout_share", 0) > 0:
+            yield "That includes our faster dropout, which accelerate puts in place of nn.Dropout."
         yield from (
             f"{cell.backend} gave wrong numbers: {cell.reason}."
             for cell in cells[cells.status == "mismatch"].itertuples()

@@ -1,4 +1,4 @@
-"""The report as Markdown and as one self-contained HTML page."""
+"""The report as Markdown and as one self-contained HTML page, and its main table as LaTeX."""
 
 import base64
 import re
@@ -9,7 +9,8 @@ import jinja2
 import pandas as pd
 
 from gnn_impls.report import words
-from gnn_impls.report.figures.charts import Chart, Picture
+from gnn_impls.report.figures.charts import Chart
+from gnn_impls.report.methods import label
 from gnn_impls.report.text.advice import advice, paragraphs
 from gnn_impls.report.text.summaries import summaries
 from gnn_impls.report.text.verdict import answers
@@ -28,7 +29,6 @@ _CELL_COLUMNS: dict[str, tuple[str, Callable[[float], str] | None]] = {
     "ratio": ("ratio", words.ratio),
     "95% from": ("ratio_low", words.ratio),
     "to": ("ratio_high", words.ratio),
-    "spread": ("spread", words.percent),
     "peak": ("peak_bytes", words.size),
     "reason": ("reason", None),
     "layout": ("layout_bytes", words.size),
@@ -45,6 +45,12 @@ _SAID_ONCE_IF_CONSTANT = ["machine", "device", "task", "dtype", "threads"]
 # An underscore inside a word, as in fused_cpu, is already plain text.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[*"}  # which the end of a row would take as its option
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": "$<$", ">": "$>$", "|": "$|$", "µ": r"$\mu$", "→": r"$\to$", "–": "--"}
+)
 
 
 class _Verbatim(str):
@@ -52,9 +58,9 @@ class _Verbatim(str):
 
 
 def pages(
-    table: pd.DataFrame, machines: list[dict[str, Any]], charts: dict[Chart, list[Picture]]
-) -> tuple[str, str]:
-    """The text of report.md and of report.html."""
+    table: pd.DataFrame, machines: list[dict[str, Any]], charts: dict[Chart, dict[str, bytes]]
+) -> dict[str, str]:
+    """The text of each file, by its name."""
     content = {
         "runs": list(map(words.run, machines)),
         "answers": answers(table),
@@ -74,11 +80,14 @@ def pages(
     )
     html.filters["code_block"] = _code_block
     html.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    html.filters["label"] = label
     markdown = html.overlay(finalize=_markdown_text)
-    return (
-        markdown.get_template("report.md").render(content),
-        html.get_template("report.html").render(content, **_all_cells(table)),
-    )
+    latex = html.overlay(finalize=lambda value: " ".join(str(value).split()).translate(_LATEX))
+    return {
+        "report.md": markdown.get_template("report.md").render(content),
+        "report.html": html.get_template("report.html").render(content, **_all_cells(table)),
+        "table.tex": latex.get_template("table.tex").render(content),
+    }
 
 
 def _code_block(lines: list[str]) -> _Verbatim:
@@ -100,7 +109,6 @@ def _all_cells(table: pd.DataFrame) -> dict[str, Any]:
     )
     cells = table.assign(
         layer=[words.layer(cell) for cell in table.itertuples()],
-        spread=(table.seconds_q75 - table.seconds_q25) / table.seconds,
         reason=["; ".join(filter(None, parts)) for parts in notes],
     )
     shown = {

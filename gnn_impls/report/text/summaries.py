@@ -9,29 +9,33 @@ import pandas as pd
 
 from gnn_impls.report import words
 from gnn_impls.report.analysis.crossover import (
+    COLUMN,
     Crossover,
-    dense_against,
+    against_dense,
     memory_crossover,
     time_crossover,
 )
-from gnn_impls.report.analysis.race import race_means
+from gnn_impls.report.analysis.race import race_means, rivals
 from gnn_impls.report.analysis.ranking import against, against_pyg, fastest, memory, winners
 from gnn_impls.report.analysis.selection import (
     BUILT_IN,
-    PLAIN_SPARSE,
     SERIES,
     SETUP,
     contenders,
     in_sweeps,
     only,
     ordered,
+    plain_calls,
     timed,
 )
-from gnn_impls.report.methods import GROUPS
+from gnn_impls.report.methods import label
 from gnn_impls.store.schema import WORKLOAD
 
 Columns = dict[str, Iterable[str]]
 
+# The figures and the tables on the race show these sweeps.
+_SHOWN = {"size", "small", "density", "map", "crossover", "width", "wide", "heads", "threads"}
+_SHOWN |= {"scaling", "race"}
 _LARGE_BYTES = 64 * 2**20
 _ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 
@@ -40,15 +44,18 @@ class Summary(NamedTuple):
     title: str
     note: str
     columns: Callable[[pd.DataFrame], Columns]
+    detail: bool = False  # only the HTML page has it, folded away
 
 
 def _keys(rows: pd.DataFrame, *always: str) -> Columns:
     """The columns that say what a row is: those asked for, and any condition that varies."""
-    shown = [c for c in (*SETUP, "task", "dtype", "threads") if c in rows and c not in always]
+    shown = [c for c in (*SETUP, "dtype", "threads") if c in rows and c not in always]
     columns: Columns = {}
     for name in (*(name for name in shown if rows[name].nunique() > 1), *always):
         if name == "layer":
             columns[name] = [words.layer(row) for row in rows.itertuples()]
+        elif name == "backend":
+            columns["method"] = rows.backend.map(label)
         else:
             columns[name] = rows[name].map(words.count if name == "threads" else str)
     return columns
@@ -69,51 +76,74 @@ def _ratios(speedups: pd.Series, ties: pd.Series) -> list[str]:
     return [words.ratio(value) + " (tie)" * tie for value, tie in zip(speedups, ties, strict=True)]
 
 
-def _crossovers(find: Callable[[pd.DataFrame], Crossover], table: pd.DataFrame) -> Columns:
-    keys, ways = [*SERIES, "nodes"], (*PLAIN_SPARSE, "fused")
-    rows = ordered(dense_against(table, *ways).drop_duplicates(keys), *keys)[keys]
-    columns = {**_keys(rows, "layer", "mode"), "nodes": rows.nodes.map(words.count)}
-    for way in ways:
-        sweeps = dense_against(table, way).groupby(keys)
-        points = {key: words.crossover(*find(pairs)) for key, pairs in sweeps}
-        columns[GROUPS[way].label] = [
-            points.get(key, words.MISSING) for key in rows.itertuples(index=False)
-        ]
-    return columns
-
-
-def _race_means(table: pd.DataFrame) -> Columns:
-    rows = race_means(table)
+def _by_method(rows: pd.DataFrame, cells: pd.DataFrame, heading: str = "{}") -> Columns:
+    """A column for each method, with the `text` of its cell that belongs to each row."""
     return {
-        **_keys(rows, "layer", "mode", "backend"),
-        "graphs": rows.graphs.map(words.count),
-        "over PyG": rows.speedup.map(words.ratio),
-        "least over PyG": rows.least_speedup.map(words.ratio),
-        "over the best other": rows.lead.map(words.ratio),
-        "least over the best other": rows.least_lead.map(words.ratio),
-        "less memory than PyG": rows.saving.map(words.ratio),
+        heading.format(label(str(name))): rows.merge(own, how="left").text.fillna(words.MISSING)
+        for name, own in cells.groupby("backend", sort=False)
     }
 
 
-def _sweep(tag: str, table: pd.DataFrame) -> Columns:
-    """A row for each workload, with a column for each method. It suits any sweep and task."""
-    cells = ordered(in_sweeps(table, tag), "group", "backend")
+def _modes_joined(keys: Columns, values: Columns) -> Columns:
+    """One row for both modes, with figures such as "2× / 3×"."""
+    frame = pd.DataFrame({name: list(texts) for name, texts in (keys | values).items()})
+    if frame.empty:
+        return {}
+    same = frame.sort_values("mode", kind="stable").groupby([key for key in keys if key != "mode"])
+    joined = same.transform(lambda t: " / ".join(t) if t.ne(words.MISSING).any() else words.MISSING)
+    return dict(frame.assign(**joined).drop_duplicates().items())
+
+
+def _crossovers(find: Callable[[pd.DataFrame], Crossover], table: pd.DataFrame) -> Columns:
+    pairs = against_dense(table)
+    texts = [words.crossover(*find(own)) for _, own in pairs.groupby(COLUMN, sort=False)]
+    points = pairs.drop_duplicates(COLUMN).assign(text=texts)
+    rows = points[[*SERIES, "nodes"]].drop_duplicates()
+    rows = ordered(rows, *(column for column in rows if column != "mode"))
+    keys = {**_keys(rows, "layer"), "nodes": rows.nodes.map(words.count), "mode": rows["mode"]}
+    return _modes_joined(keys, _by_method(rows, ordered(points, "group", "backend")))
+
+
+def _race(tags: tuple[str, ...], table: pd.DataFrame) -> Columns:
+    cells = in_sweeps(table, *tags)
+    rows, each = race_means(cells), rivals(cells)
+    rows = ordered(rows[rows.graphs > 0], *SETUP, "model", "heads", "in_channels", "out_channels")
+    several = rows.graphs > 1
+    keys = {**_keys(rows, "layer"), "graphs": rows.graphs.map(words.count), "mode": rows["mode"]}
+    values = {
+        "over PyG at its best": rows.speedup.map(words.ratio),
+        "least over PyG": rows.least_speedup.where(several).map(words.ratio),
+        "over the best other": rows.lead.map(words.ratio),
+        "least over the best other": rows.least_lead.where(several).map(words.ratio),
+        "less memory than PyG": rows.saving.map(words.ratio),
+    }
+    each = each[~each.backend.isin(only(cells, "peer").backend)]
+    each = each.assign(text=each.lead.map(words.ratio))
+    return _modes_joined(keys, values | _by_method(rows[SERIES], each, "over {}"))
+
+
+def _times(cells: pd.DataFrame) -> Columns:
+    """A row for each workload, with a column for each method."""
+    cells = ordered(cells, "group", "backend")
     rows = _ordered(cells.drop_duplicates(WORKLOAD))[WORKLOAD]
     best = rows.merge(winners(cells), how="left")
     ours = fastest(only(contenders(cells), *BUILT_IN, "auto", "plugin"))
     pairs = rows.merge(against_pyg(ours, cells), how="left")
-    cells = cells.assign(text=list(map(words.time_or_status, cells.itertuples())))
+    cells = contenders(cells.assign(text=list(map(words.time_or_status, cells.itertuples()))))
     return {
         **_keys(rows, "layer", "mode", "graph"),
-        "fastest method": best.winner.replace("", words.MISSING),
-        "its lead over the next": _ratios(best.margin, best.tie),
+        "fastest": best.winner.map(label).replace("", words.MISSING),
+        "over the next": _ratios(best.margin, best.tie),
         "our best over PyG": _ratios(pairs.speedup, pairs.tie.eq(True)),
-        "less memory than PyG": pairs.saving.map(words.ratio),
-        **{
-            str(name): rows.merge(own, how="left").text.fillna(words.MISSING)
-            for name, own in cells.groupby("backend", sort=False)
-        },
+        **_by_method(rows, cells),
     }
+
+
+def _other_graphs(table: pd.DataFrame) -> Columns:
+    """Each workload that some sweep holds which is shown nowhere else."""
+    cells = plain_calls(table)
+    tags = set(" ".join(cells.sweeps).split()) - _SHOWN
+    return _times(cells.merge(in_sweeps(cells, *tags)[WORKLOAD].drop_duplicates()))
 
 
 def _kernels(table: pd.DataFrame) -> Columns:
@@ -127,8 +157,8 @@ def _kernels(table: pd.DataFrame) -> Columns:
     return {
         **_keys(rows, "layer", "mode", "graph", "threads"),
         "time": rows.seconds.map(words.duration),
-        "floor": rows.rival_seconds.map(words.duration),
-        "time / floor": (1 / rows.speedup).map(words.ratio),
+        "reading alone": rows.rival_seconds.map(words.duration),
+        "time / reading": (1 / rows.speedup).map(words.ratio),
         "speed-up over one thread": (one_thread / rows.seconds).map(words.ratio),
         "share of bandwidth": share.map(words.percent),
     }
@@ -174,13 +204,13 @@ def _auto(table: pd.DataFrame) -> Columns:
     )
     return {
         **_keys(rows[keys], "task", "model", "mode"),
-        "workloads": rows.workloads.map(words.count),
+        "comparisons": rows.workloads.map(words.count),
         "tied or faster": rows.within.map(words.count),
         "chose the fastest": rows.right.map(words.count),
         "worst": rows.lag.map(words.ratio),
         "on": rows.graph,
-        "it chose": rows.chosen,
-        "fastest there": rows.rival_backend,
+        "it chose": rows.chosen.map(label),
+        "fastest there": rows.rival_backend.map(label),
     }
 
 
@@ -201,7 +231,7 @@ def _predictions(table: pd.DataFrame) -> Columns:
     )
     return {
         **_keys(rows, "backend", "model"),
-        "cells": rows.cells.map(words.count),
+        "benchmarks": rows.cells.map(words.count),
         "within 30%": rows.within.map(words.count),
         "lowest": rows.lowest.map(words.ratio),
         "median": rows.middle.map(words.ratio),
@@ -210,14 +240,15 @@ def _predictions(table: pd.DataFrame) -> Columns:
 
 
 def _equality(table: pd.DataFrame) -> Columns:
-    cells = table[(table.checked != "") | (table.status == "mismatch")]
+    cells = table[((table.checked != "") | (table.status == "mismatch")) & (table.group != "floor")]
     rows = (
         cells.assign(
             full=cells.checked == "full",
             sampled=cells.checked == "sampled",
             wrong=cells.status == "mismatch",
         )
-        .groupby([*SETUP, "dtype", "backend"], as_index=False)
+        .pipe(ordered, *SETUP, "dtype", "group", "backend")
+        .groupby([*SETUP, "dtype", "backend"], as_index=False, sort=False)
         .agg({"full": "sum", "sampled": "sum", "wrong": "sum", "error": "max"})
     )
     return {
@@ -232,62 +263,82 @@ def _equality(table: pd.DataFrame) -> Columns:
 SUMMARIES = [
     Summary(
         "Where dense becomes faster",
-        "The density at which the tuned dense matrix overtakes the fastest method of each kind, "
-        "interpolated between the measured graphs.",
+        "The density at which the tuned dense matrix overtakes each method, interpolated between "
+        "the measured graphs.",
         partial(_crossovers, time_crossover),
     ),
     Summary(
         "Where dense becomes smaller",
-        "The density at which it begins to need less memory than the leanest method of each kind.",
+        "The density at which it begins to need less memory than each method.",
         partial(_crossovers, memory_crossover),
     ),
     Summary(
-        "The race",
-        "The fused kernels' speed-up over PyG's fastest path, and over the fastest other method "
-        "that was timed, as geometric means over the graphs. Memory is against PyG's leanest path. "
-        "On a CPU, PyG's CSR product sorts its edges in every backward pass, which is part of the "
-        "lead over PyG in training. The back end csr sorts them once.",
-        _race_means,
+        "The fused kernels by model",
+        "How many times as fast they are, as geometric means over the graphs. PyG counts with its "
+        "fastest path on each graph, and for memory with its leanest. On a CPU, PyG's CSR product "
+        "sorts its edges in every backward pass, which is part of the lead in training. Our CSR "
+        "sorts them once.",
+        partial(_race, ("race",)),
     ),
     Summary(
-        "Kernels and the floor",
-        "The aggregation alone. The floor is a loop that only reads the same neighbour rows once. "
-        "A card's bandwidth share counts one row per edge and two per node, so rows served from "
-        "its cache can take it past 100%.",
-        _kernels,
+        "The fused kernels by width",
+        "How many times as fast they are as the width grows.",
+        partial(_race, ("width",)),
     ),
-    Summary("Scaling", "An item is a node or an edge. Memory is peak plus layout.", _scaling),
+    Summary(
+        "The fused kernels by width, on a million edges",
+        "How many times as fast they are as the width grows.",
+        partial(_race, ("wide",)),
+        detail=True,
+    ),
+    Summary(
+        "Whole training steps",
+        "The forward pass, the loss, the backward pass and Adam's update of a whole model. "
+        "Since 0.2.0, these steps use our dropout, which is faster than torch's. In GCN and GAT, "
+        "every method has it, PyG included. In GraphSAGE, only ours have it, from accelerate.",
+        lambda table: _times(table[table.task.isin(["epoch", "epoch_sparse"])]),
+    ),
+    Summary(
+        "A new batch on every call",
+        "One layer, with the preparation of each batch counted.",
+        lambda table: _times(table[table.task == "batches"]),
+    ),
+    Summary("Times on each graph", "One call of one layer.", _other_graphs),
+    Summary(
+        "Agreement",
+        "A method gets a time only if its output and gradients agree with a reference. "
+        "An error is relative to the reference's largest value, or to 1 if that is smaller.",
+        _equality,
+    ),
+    Summary(
+        "The kernels alone",
+        "The aggregation without the rest of its layer, beside a loop that only reads the same "
+        "neighbour rows once. A card's bandwidth share counts one row per edge and two per node, "
+        "so rows served from its cache can take it past 100%.",
+        _kernels,
+        detail=True,
+    ),
+    Summary("Scaling", "An item is a node or an edge.", _scaling, detail=True),
     Summary(
         "Calls with a bare edge_index",
         "The same layer, called again with the same edges, beside a call with a prepared Graph. "
         "The two did not take turns, so a busy machine moves this ratio more than the others.",
         _bare_edge_index,
+        detail=True,
     ),
     Summary(
         "How close auto comes",
-        "The time of auto over that of the fastest built-in back end in the same workload.",
+        "The time of auto over that of the fastest built-in method on the same work.",
         _auto,
+        detail=True,
     ),
     Summary(
         "Predicted memory",
-        "Predicted over measured memory (peak plus layout), on cells above 64 MiB.",
+        "Predicted over measured memory, where that is above 64 MiB.",
         _predictions,
-    ),
-    Summary(
-        "Equality",
-        "A method gets a time only if its output and gradients agree with a reference. "
-        "An error is relative to the reference's largest value, or to 1 if that is smaller.",
-        _equality,
+        detail=True,
     ),
 ]
-
-# Every other sweep gets the table of `_sweep`.
-_SHOWN_ABOVE = {"map", "crossover", "kernels", "scaling", "calls"}
-_SWEEP_NOTES = {
-    "race": "A ratio to PyG is void where one of its paths mismatched or none was timed.",
-    "batches": "A new batch on every call, with its preparation counted.",
-    "epochs": "A whole training step of a model. The task epoch_sparse has sparse input features.",
-}
 
 
 def summaries(
@@ -296,15 +347,9 @@ def summaries(
     """Each summary that the data supports, as a frame of text without its blank columns."""
     bandwidths = {run["machine"]: run["gpu_bandwidth"] for run in machines if run["gpu_bandwidth"]}
     table = table.assign(gpu_bandwidth=[bandwidths.get(name, np.nan) for name in table.machine])
-    tags = dict.fromkeys(" ".join(table.sweeps).split())
-    sweeps = [
-        Summary(f"Times of the sweep “{tag}”", _SWEEP_NOTES.get(tag, ""), partial(_sweep, tag))
-        for tag in tags
-        if tag not in _SHOWN_ABOVE
-    ]
     frames = (
         (summary, pd.DataFrame({name: list(text) for name, text in summary.columns(table).items()}))
-        for summary in (*SUMMARIES, *sweeps)
+        for summary in SUMMARIES
     )
     return [
         (summary, frame.loc[:, frame.ne(words.MISSING).any()])
