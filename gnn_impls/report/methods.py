@@ -34,6 +34,7 @@ METHODS = {
     "fused_cpu": Method("the fused kernels", "#00458a", "P"),
     "fused_gpu": Method("the fused GPU kernels", "#00458a", "P"),
     "auto": Method("auto", "#5b7fa6", "p"),
+    "floor": Method("reading alone", "#000000", "_"),
     "pyg": Method("PyG", "#4a4a4a", "<"),
     "pyg_sparse": Method("PyG on CSR", "#858585", ">", "PyG on a CSR matrix"),
     "pyg_compiled": Method("PyG compiled", "#7a6a58", "*", "PyG under torch.compile"),

@@ -27,7 +27,7 @@ OWN_MODEL = {"task": "model", "model": "MyNet", "in_channels": 0, "out_channels"
 BACKENDS = ["article", "dense", "coo", "csr", "edge_list", "fused_cpu", "auto", "pyg"]
 GROUPS = FORMAT_1_GROUPS | {"csr": "csr"}
 PEERS = ["pyg", "pyg_sparse", "pyg_compiled"]
-DENSITIES = (0.01, 0.03, 0.1, 0.3, 1)
+DENSITIES = (0.001, 0.01, 0.03, 0.1, 0.3, 1)
 # Seconds per edge and feature.
 EDGE_COST = {"coo": 6e-10, "csr": 1.2e-10, "edge_list": 1.5e-9, "fused_cpu": 8e-11}
 EDGE_COST |= {"auto": 8.2e-11, "floor": 5e-11, "pyg": 2e-9, "pyg_sparse": 4e-10}
@@ -138,7 +138,12 @@ def full_run():
     )
     add("family", [graph(16384, 65024, f"{f}-n16384") for f in ("grid", "power_law")], BACKENDS)
     add("width", base, BACKENDS, [{"in_channels": w, "out_channels": w} for w in (16, 128, 256)])
-    add("wide", large[:1], ["csr"], [{"in_channels": w, "out_channels": w} for w in (128, 256)])
+    add(
+        "wide",
+        large[:1],
+        ["csr", "fused_cpu"],
+        [{"in_channels": w, "out_channels": w} for w in (128, 256)],
+    )
     add("heads", base, BACKENDS, [GAT | {"heads": h, "out_channels": 64 // h} for h in (1, 2, 4)])
     add("scaling", [graph(n, 20 * n) for n in (50000, 150000, 500000)], ["fused_cpu"])
     for threads in (1, 2):

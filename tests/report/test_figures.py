@@ -1,20 +1,18 @@
 from itertools import combinations
 
-import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.transforms import Bbox
 
-from gnn_impls.report.analysis.selection import in_sweeps
-from gnn_impls.report.figures.canvas import colours_of, styled
-from gnn_impls.report.figures.charts import CHARTS
-from tests.report.synthetic import cell, full_run, graph, table
+from gnn_impls.report.figures.canvas import Looks, styled
+from gnn_impls.report.figures.charts import CHARTS, figures
+from tests.report.synthetic import MACHINE, cell, full_run, graph, table
 
 
 def draw(name, cells):
     (chart,) = (chart for chart in CHARTS if chart.name == name)
     with styled():
-        figure = chart.draw(in_sweeps(cells, *chart.sweeps.split()), colours_of(cells))
+        figure = chart.draw(cells, Looks(cells))
         FigureCanvasAgg(figure).draw()
     return figure
 
@@ -23,10 +21,17 @@ def labels(axes):
     return {text: text.get_text().strip() for text in axes.texts if text.get_text()}
 
 
-@pytest.mark.parametrize("name", ["dense_vs_sparse", "time_vs_size", "memory_vs_density", "race"])
-def test_labels_never_collide_or_get_struck_through(name):
-    cells = full_run()
-    for axes in draw(name, cells[cells.device == "cpu"]).axes:
+@pytest.mark.parametrize(
+    ("name", "sweeps"),
+    [
+        ("dense_vs_sparse", "density|map"),
+        ("time_vs_size", "size"),
+        ("memory_vs_density", "density"),
+    ],
+)
+def test_labels_never_collide_or_get_struck_through(name, sweeps):
+    cells = full_run().query("model == 'gat'")
+    for axes in draw(name, cells[cells.sweeps.str.contains(sweeps)]).axes:
         boxes = [Bbox(text.get_window_extent().get_points()).padded(-1) for text in labels(axes)]
         assert len(boxes) > 3
         assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
@@ -49,7 +54,7 @@ def test_the_race_says_on_how_many_graphs_each_layer_ran():
     ]
 
 
-def test_a_line_is_the_best_of_its_kind_and_says_why_it_ends():
+def test_each_method_has_its_line_which_says_why_it_ends():
     small, large = graph(100, 400), graph(1000, 4000)
     cells = [
         *(cell(name, 1.0, **small) for name in ("article", "dense", "coo", "auto")),
@@ -61,23 +66,46 @@ def test_a_line_is_the_best_of_its_kind_and_says_why_it_ends():
     ]
     (axes,) = draw("time_vs_size", table(*cells).assign(sweeps="size")).axes
     assert set(labels(axes).values()) == {
-        "tutorials' dense, then too slow",
+        "tutorials' dense code, then too slow",
         "dense, then out of memory",
-        "COO and edge list",
+        "COO",
+        "edge list",
     }
-    assert [1, 4] in [list(line.get_ydata()) for line in axes.lines]
+    drawn = [list(line.get_ydata()) for line in axes.lines]
+    assert [1, 5] in drawn and [3, 4] in drawn
 
 
-def test_the_map_has_a_ratio_in_each_square_the_crossover_and_the_limit_of_dense():
-    sparse_seconds = {100: (0.5, 2, 4), 1000: (0.1, 0.99, 3)}
+def test_a_point_has_the_interval_of_its_ratio():
     cells = [
-        cell(backend, seconds, **graph(nodes, nodes * (nodes - 1) // share))
-        for nodes, column in sparse_seconds.items()
-        for share, sparse in zip((100, 10, 1), column, strict=True)
-        for backend, seconds in (("dense", 1), ("csr", sparse), ("coo", 9), ("fused_cpu", 0.01))
+        cell(*timing, interval=0.25, **graph(nodes, 4 * nodes))
+        for nodes in (100, 1000)
+        for timing in (("coo", 10.0), ("dense", 2.0))
     ]
-    cells.append(cell("dense", status="too_large", **graph(10**5, 10**6)))
-    (axes,) = draw("dense_vs_sparse", table(*cells).assign(sweeps="map")).axes
-    *squares, limit = labels(axes).values()
-    assert (squares, limit) == (["2×", "2×", "4×", "10×", "tie", "3×"], "dense does not fit")
-    np.testing.assert_equal(axes.lines[0].get_ydata(), [0.5, 0.5, 1.5, 1.5])
+    (axes,) = draw("time_vs_size", table(*cells)).axes
+    assert axes.collections[0].get_segments()[0].tolist() == [[100, 8], [100, 12.5]]
+
+
+def test_machines_share_axes_whatever_their_threads():
+    cells = [
+        cell("coo", nodes / threads, machine=machine, threads=threads, **graph(nodes, 4 * nodes))
+        for machine, threads in (("desk", 2), ("rack", 10))
+        for nodes in (100, 1000)
+    ]
+    (axes,) = draw("time_vs_size", table(*cells)).axes
+    drawn = [(line.get_linestyle(), *line.get_ydata()) for line in axes.lines]
+    assert drawn == [("-", 50, 500), ("--", 10, 100)]
+    assert len(figures(table(*cells).assign(sweeps="size"), [MACHINE])) == 2
+
+
+def test_the_map_has_each_method_by_itself_with_its_crossover_and_real_graphs():
+    cells = [
+        cell(backend, seconds, sweeps="map", **graph(1001, 1001000 // share))
+        for share in (1000, 10, 1)
+        for backend, seconds in (("dense", 1), ("coo", 50 / share), ("edge_list", 10 / share))
+    ]
+    coo, edge_list = draw("dense_vs_sparse", table(*cells)).axes
+    assert list(labels(coo).values()) == ["20×", "5×", "50×"]
+    assert list(labels(edge_list).values())[:3] == ["100×", "tie", "10×"]
+    assert "Cora" in list(labels(edge_list).values())[-1]
+    crossovers = [axes.collections[0].get_segments()[0][0, 1] for axes in (coo, edge_list)]
+    assert crossovers == pytest.approx([0.02, 0.1])

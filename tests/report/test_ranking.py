@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from gnn_impls.report.analysis.crossover import dense_against, memory_crossover, time_crossover
-from gnn_impls.report.analysis.ranking import against, against_pyg, winners
+from gnn_impls.report.analysis.crossover import against_dense, memory_crossover, time_crossover
+from gnn_impls.report.analysis.ranking import against, against_pyg, winners, without_drift
 from tests.report.synthetic import NAN, cell, graph, table
 
 
@@ -33,6 +33,7 @@ def test_the_paired_ratio_decides_and_not_the_median():
     cells = table(cell("dense", 1.0), cell("coo", 2.0)).assign(seconds=[3.0, 2.0])
     (ranked,) = winners(cells).itertuples()
     assert (ranked.winner, ranked.margin) == ("dense", 2)
+    assert list(without_drift(cells).seconds) == [3, 6]
 
 
 @pytest.mark.parametrize(("seconds", "tie"), [(2.25, True), (2.35, False)])
@@ -110,5 +111,5 @@ def test_the_crossover_is_where_dense_stays_ahead(sparse_costs, side, density):
         for edges, sparse in zip((9990, 99900, 999000), sparse_costs, strict=True)
         for backend, cost in (("dense", 1.0), ("coo", sparse), ("edge_list", 50), ("csr", 0.01))
     ]
-    pairs = dense_against(table(*cells), "sparse")
+    pairs = against_dense(table(*cells)).query("backend == 'coo'")
     assert time_crossover(pairs) == memory_crossover(pairs) == (side, pytest.approx(density))

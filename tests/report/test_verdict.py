@@ -6,7 +6,44 @@ from tests.report.synthetic import GAT, OWN_MODEL, cell, full_run, graph, table
 
 
 def sentences(*cells):
-    return verdict(answers(table(*cells)))
+    """All but the one on agreement, which has its own tests."""
+    return [text for text in verdict(answers(table(*cells))) if "agreed with" not in text]
+
+
+@pytest.mark.parametrize(
+    ("cells", "text"),
+    [
+        ([cell("coo", 1)], "coo agreed with the reference, within a relative error of 2.0e-07."),
+        (
+            [cell("coo", 1), cell("csr", 1, error=3e-6)],
+            "Both methods agreed with the reference, within a relative error of 3.0e-06.",
+        ),
+        (
+            [
+                cell("coo", 1),
+                cell("csr", 1),
+                cell("dense", 1),
+                cell("article", 1),
+                cell("article", status="mismatch", **GAT),
+            ],
+            "Wrong numbers came from the tutorials' dense code. All 3 other methods agreed",
+        ),
+    ],
+)
+def test_agreement_comes_first(cells, text):
+    assert answers(table(*cells))[0].sentences[0].startswith(text)
+
+
+def test_coo_against_the_edge_list_is_a_mean_from_the_size_shown_up():
+    cells = [cell("dense", 1, **graph(100, 400))]
+    for nodes, seconds in ((10, 99), (100, 2), (1000, 8)):
+        cells += [cell("coo", seconds, peak_bytes=0, **graph(nodes, 4 * nodes))]
+        cells += [cell("edge_list", 1, **graph(nodes, 4 * nodes))]
+    text = answers(table(*cells).assign(sweeps="size"))[0].sentences[1]
+    assert (
+        "COO is 4× slower than the edge list, with 0.50× the memory. That is the mean over 2"
+        in text
+    )
 
 
 def test_a_back_end_that_is_wrong_in_one_mode_is_not_recommended():
@@ -21,9 +58,12 @@ def test_the_answer_on_one_graph():
     cells = [cell(*pair) for pair in seconds.items()]
     cells += [cell("dense", 1, peak_bytes=5 * 2**20), cell("mine", status="mismatch")]
     (answer,) = answers(table(*cells))
-    mine, speed, memory, choice = answer.sentences
-    assert "for GCN, dense wins: it is 2× faster than coo" in speed
-    assert "3× the memory of sparse for GCN" in memory
+    mine, _, tutorial, coo, dense, choice = answer.sentences
+    assert tutorial.endswith(
+        "the tutorials' dense code ties with the edge list, with 1.00× the memory."
+    )
+    assert coo == "For GCN, COO is 29× faster than the edge list, with 1.00× the memory."
+    assert dense == "For GCN, dense is 2× faster than COO, with 3× the memory."
     assert mine.startswith("Your plug-in mine ran as GCN 64→64. In inference, it gave wrong")
     assert choice == (
         "For GCN, use fused_cpu: it is 2× as fast as the next, dense. Against PyG at its best, "
@@ -31,18 +71,18 @@ def test_the_answer_on_one_graph():
     )
     assert answer.notes == ["8 benchmarks: 7 timed, 1 mismatch (mine)."]
     methods = [row[0] for row in answer.rows[1:]]
-    assert methods == ["article", "coo", "edge_list", "dense", "fused_cpu", "pyg", "mine"]
-    assert answer.rows[4] == ["dense", "dense matrix, tuned", "1 s", "6 MiB"]
+    assert methods == ["article", "dense", "coo", "edge_list", "fused_cpu", "pyg", "mine"]
+    assert answer.rows[2] == ["dense", "dense matrix, tuned", "1 s", "6 MiB"]
     assert answer.rows[-1][2:] == ["mismatch", "–"]
 
 
 @pytest.mark.parametrize(
     ("dense", "text"),
     [
-        (cell("dense", 4.0), "sparse wins: csr is 4× faster than dense"),
+        (cell("dense", 4.0), "dense is 4× slower than CSR"),
         (cell("dense", 1.02), "dense ties"),
-        (cell("dense", status="too_large"), "sparse wins: dense is out of memory"),
-        (cell("dense", status="too_slow"), "sparse wins: dense is too slow"),
+        (cell("dense", status="too_large"), "dense is out of memory"),
+        (cell("dense", status="too_slow"), "dense is too slow"),
     ],
 )
 def test_dense_or_sparse(dense, text):
@@ -53,19 +93,24 @@ def test_the_crossovers_and_the_limit_of_dense_are_named():
     cells = [
         cell(backend, seconds, sweeps="density", **one)
         for one, factor in ((graph(1000, 9990), 1), (graph(1000, 999000), 100))
-        for backend, seconds in (("dense", 1), ("coo", factor / 3), ("csr", factor / 30))
+        for backend, seconds in (
+            ("dense", 1),
+            ("coo", factor / 3),
+            ("edge_list", factor / 13),
+            ("csr", factor / 300),
+        )
     ]
     too_large = cell("dense", status="too_large", **graph(10**5, 10**6))
-    speed, memory, *_ = sentences(*cells, too_large)
-    assert "COO and edge list at 3% for GCN, and CSR at 30% for GCN" in speed
-    assert "no longer fits at 100,000 nodes" in memory
+    text = " ".join(sentences(*cells, too_large))
+    assert "overtakes COO at 3% and the edge list at 13%, but does not beat CSR up to 100%" in text
+    assert "no longer fits in memory at 100,000 nodes" in text
 
 
 @pytest.mark.parametrize(
     ("gat", "text"),
     [
-        ("too_large", "no longer fits at 100,000 nodes."),
-        ("too_slow", "no longer fits at 100,000 nodes for GCN."),
+        ("too_large", "no longer fits in memory at 100,000 nodes."),
+        ("too_slow", "no longer fits in memory at 100,000 nodes for GCN."),
     ],
 )
 def test_the_limit_of_dense_names_a_model_only_if_they_differ(gat, text):
@@ -81,7 +126,7 @@ def test_a_full_run_is_answered_with_gcn_and_gat_on_the_largest_graph_that_all_r
     assert answer.rows[0][2:] == ["GCN time", "GCN memory", "GAT time", "GAT memory"]
     assert "training call of GCN 64→64 and GAT 64→8 heads of 8" in answer.caption
     assert "4,096 nodes" in answer.caption
-    assert len(answer.sentences) == 4
+    assert len(answer.sentences) == 6
 
 
 def test_a_users_model_is_answered_by_its_name():

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from gnn_impls.report.figures.canvas import legend, mark, png, styled
+from gnn_impls.report.figures.canvas import encoded, legend, mark, styled
 from gnn_impls.report.figures.charts import CHARTS
 from gnn_impls.report.write import write_report
 from tests.report.synthetic import (
@@ -43,12 +43,19 @@ def test_a_full_run_has_every_figure_and_a_later_report_drops_the_stale_ones(tmp
     cells = pd.concat([full_run(), table(cell("coo", 1.0, graph="mine"))])
     page = write_report(cells, [MACHINE, GPU_MACHINE], tmp_path)
     drawn = figure_names(tmp_path)
-    assert drawn == {f"{chart.name}-cpu.png" for chart in CHARTS} | {"race-cuda.png"}
+    assert drawn == {f"{chart.name}.png" for chart in CHARTS}
     assert (
         set(re.findall(r"\(figures/(.*)\)", (tmp_path / "report.md").read_text("utf-8"))) == drawn
     )
     assert page.read_text("utf-8").count('src="data:image/png') == len(drawn)
     assert len(pd.read_csv(tmp_path / "results.csv")) == len(cells)
+    prose = re.sub(
+        r"<table id=.*|<select.*|<style>.*</style>|<[^>]*>",
+        " ",
+        page.read_text("utf-8"),
+        flags=re.S,
+    )
+    assert not re.search(r"\b(cell|workload|contender|peer|floor)s?\b", prose)
 
     (tmp_path / "figures" / "my-own.png").touch()
     write_report(table(cell("coo", status="failed")), [MACHINE], tmp_path)
@@ -62,7 +69,7 @@ def test_a_full_run_has_every_figure_and_a_later_report_drops_the_stale_ones(tmp
         (table(cell("coo", 1.0, sweeps=EVERY_SWEEP, peak_bytes=0, layout_bytes=0)), 2),
         (table(cell("pyg", status="mismatch", sweeps=EVERY_SWEEP)), 0),
         (table(cell("auto", 1.0, task="epoch_sparse"), cell("floor", 1.0, task="kernel")), 0),
-        (table(cell("coo", 1.0, edges=0, density=0.0), cell("coo", 1.0, machine="rack")), 4),
+        (table(cell("coo", 1.0, edges=0, density=0.0), cell("coo", 1.0, machine="rack")), 2),
         (table(cell("pyg", 2.0, **OWN_MODEL), cell("csr", 1.0, **OWN_MODEL)), 2),
     ],
     ids=["no cell", "one cell", "none timed", "no layer", "two machines", "a user's model"],
@@ -71,6 +78,15 @@ def test_any_subset_has_a_report(tmp_path, cells, figures):
     text = write_report(cells, [MACHINE], tmp_path).read_text("utf-8")
     assert len(figure_names(tmp_path)) == figures
     assert not re.search(r"\b(nan|inf|None)\b", re.sub(r'"data:[^"]*"', "", text))
+
+
+def test_figures_for_a_paper_come_on_request_and_never_go_stale(tmp_path):
+    cells = table(cell("coo", 1.0))
+    write_report(cells, [MACHINE], tmp_path, ["svg", "pdf"])
+    assert b"<svg" in (tmp_path / "figures" / "time_by_backend.svg").read_bytes()
+    assert (tmp_path / "figures" / "time_by_backend.pdf").read_bytes().startswith(b"%PDF")
+    write_report(cells, [MACHINE], tmp_path)
+    assert figure_names(tmp_path) == {"time_by_backend.png", "memory_by_backend.png"}
 
 
 def test_a_panel_may_have_no_timed_cell(tmp_path):
@@ -137,11 +153,17 @@ def test_names_stay_text_in_markdown(odd_report):
         assert escaped in text
 
 
+def test_names_stay_text_in_latex(odd_report):
+    text = odd_report.with_name("table.tex").read_text("utf-8")
+    assert r"\$\textbackslash{}nope\$ & 10 s & 2 MiB \\" in text
+    assert r"\_mine\_" in text and r"900 $\mu$s" in text
+
+
 def test_names_stay_text_in_a_legend():
     with styled():
         figure = Figure()
         legend(figure, {name: mark("o") for name in NAMES})
-        png(figure)
+        encoded(figure, "png")
     assert [text.get_text() for text in figure.legends[0].get_texts()] == NAMES
 
 

@@ -51,8 +51,16 @@ def dense_map(cells: pd.DataFrame, looks: Looks) -> Figure | None:
             axes.grid(visible=False)
         log_axis(row[0].yaxis, words.percent, f"density, in {pairs['mode'].iloc[0]}")
         for name, density in _REAL_GRAPHS.items():
-            text, margin = f"◀ {name}\n    {words.percent(density)}", row[-1].get_yaxis_transform()
-            row[-1].text(1.02, density, text, transform=margin, color=MUTED, va="baseline", size=9)
+            row[-1].annotate(
+                f"◀ {name}\n    {words.percent(density)}",
+                (1, density),
+                (3, 4),
+                ("axes fraction", "data"),
+                "offset points",
+                color=MUTED,
+                va="top",
+                size=9,
+            )
     entries: dict[str, Artist] = {
         f"{name} is this much faster": mark("s", color=shades(0.4), markersize=12)
         for name, shades in (("sparse", _SPARSE), ("dense", _DENSE))

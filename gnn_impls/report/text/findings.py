@@ -6,8 +6,15 @@ import pandas as pd
 
 from gnn_impls.report import words
 from gnn_impls.report.analysis.crossover import against_dense, time_crossover
-from gnn_impls.report.analysis.ranking import against, fastest
-from gnn_impls.report.analysis.selection import PLAIN_SPARSE, only, ordered, preferring, timed
+from gnn_impls.report.analysis.ranking import against, fastest, geometric_mean
+from gnn_impls.report.analysis.selection import (
+    PLAIN_SPARSE,
+    in_sweeps,
+    only,
+    ordered,
+    preferring,
+    timed,
+)
 from gnn_impls.report.methods import named, prose
 
 LIMITS = ("too_large", "too_slow")
@@ -34,35 +41,41 @@ def agreement(cells: pd.DataFrame) -> str:
 def three_methods(shown: pd.DataFrame, main: pd.DataFrame) -> list[str]:
     """A paragraph each on the tutorials' code, on COO and on dense, where they were timed."""
     first = shown.iloc[0]
-    # The tutorials' own alternative to their dense code is the edge list.
+    same_mode = main[main["mode"] == first["mode"]]
+    crossovers = " ".join(_crossovers(same_mode))
     sparse = only(shown, *PLAIN_SPARSE)
-    edge_list = sparse[sparse.backend == "edge_list"]
-    crossovers = " ".join(_crossovers(main[main["mode"] == first["mode"]]))
-    on_the_graph = [
-        _versus(only(shown, "tutorial"), preferring(timed(edge_list), sparse)),
-        _versus(shown[shown.backend == "coo"], edge_list),
-        "" if crossovers else _versus(only(shown, "dense"), sparse),
-    ]
-    found = list(filter(None, on_the_graph))
+    # The tutorials' own alternative to their dense code is the edge list.
+    tutorial = _versus(only(shown, "tutorial"), preferring(timed(_edge_list(shown)), sparse))
+    dense = "" if crossovers else _versus(only(shown, "dense"), sparse)
+    # These two are close, so one graph's noise could decide it.
+    larger = preferring(in_sweeps(same_mode[same_mode.nodes >= first.nodes], "size"), shown)
+    coo = _versus(larger[larger.backend == "coo"], _edge_list(larger))
+    if coo and (graphs := larger[larger.backend == "coo"].graph.nunique()) > 1:
+        coo += f" That is the mean over {graphs} graphs of {words.count(first.nodes)} nodes and up."
+    found = list(filter(None, [tutorial, coo, dense]))
     if found:
         size = f"{words.counted(first.nodes, 'node')} and {words.counted(first.edges, 'edge')}"
         found[0] = f"These figures are for {first['mode']} on {size}. {found[0]}"
     return [*found, " ".join(filter(None, [crossovers, _limit_of_dense(main)]))]
 
 
+def _edge_list(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells[cells.backend == "edge_list"]
+
+
 def _versus(cells: pd.DataFrame, rivals: pd.DataFrame) -> str:
     """For each model, one method's time and memory against those of the same rival."""
     sentences = []
     for name, own in by_model(cells):
-        cell, rival = own.iloc[0], fastest(rivals[rivals.model == own.model.iloc[0]])
-        if cell.status in LIMITS:
-            sentences.append(f"For {name}, {prose(cell.backend)} is {words.status(cell.status)}.")
-        for pair in against(own, rival).dropna(subset="speedup").itertuples():
-            relation = words.relation(pair.speedup, pair.tie)
+        subject = f"For {name}, {prose(own.backend.iloc[0])}"
+        if len(pairs := against(own, fastest(rivals)).dropna(subset="speedup")):
+            relation = words.relation(geometric_mean(pairs.speedup), pairs.tie.all())
             speed = "ties with" if relation == "tied" else f"is {relation} than"
-            size = f", with {words.ratio(1 / pair.saving)} the memory" * pd.notna(pair.saving)
-            rival_name = prose(pair.rival_backend)
-            sentences.append(f"For {name}, {prose(cell.backend)} {speed} {rival_name}{size}.")
+            size = geometric_mean(1 / pairs.saving)
+            memory = f", with {words.ratio(size)} the memory" * pd.notna(size)
+            sentences.append(f"{subject} {speed} {prose(pairs.rival_backend.iloc[0])}{memory}.")
+        elif (status := own.status.iloc[0]) in LIMITS:
+            sentences.append(f"{subject} is {words.status(status)}.")
     return " ".join(sentences)
 
 

@@ -16,7 +16,14 @@ from gnn_impls.report.analysis.crossover import (
     time_crossover,
 )
 from gnn_impls.report.analysis.race import race_means, rivals
-from gnn_impls.report.analysis.ranking import against, against_pyg, fastest, memory, winners
+from gnn_impls.report.analysis.ranking import (
+    against,
+    against_pyg,
+    fastest,
+    memory,
+    outside,
+    winners,
+)
 from gnn_impls.report.analysis.selection import (
     BUILT_IN,
     SERIES,
@@ -33,9 +40,7 @@ from gnn_impls.store.schema import WORKLOAD
 
 Columns = dict[str, Iterable[str]]
 
-# The figures and the tables on the race show these sweeps.
-_SHOWN = {"size", "small", "density", "map", "crossover", "width", "wide", "heads", "threads"}
-_SHOWN |= {"scaling", "race"}
+_DRAWN = ("size", "small", "density", "map", "crossover", "width", "wide", "heads", "threads")
 _LARGE_BYTES = 64 * 2**20
 _ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 
@@ -96,7 +101,8 @@ def _modes_joined(keys: Columns, values: Columns) -> Columns:
 
 def _crossovers(find: Callable[[pd.DataFrame], Crossover], table: pd.DataFrame) -> Columns:
     pairs = against_dense(table)
-    texts = [words.crossover(*find(own)) for _, own in pairs.groupby(COLUMN, sort=False)]
+    found = (find(own) for _, own in pairs.groupby(COLUMN, sort=False))
+    texts = [words.crossover(*point).removeprefix("at ") for point in found]
     points = pairs.drop_duplicates(COLUMN).assign(text=texts)
     rows = points[[*SERIES, "nodes"]].drop_duplicates()
     rows = ordered(rows, *(column for column in rows if column != "mode"))
@@ -140,10 +146,11 @@ def _times(cells: pd.DataFrame) -> Columns:
 
 
 def _other_graphs(table: pd.DataFrame) -> Columns:
-    """Each workload that some sweep holds which is shown nowhere else."""
+    """The workloads that no figure has a line through, and no other table sums up."""
     cells = plain_calls(table)
-    tags = set(" ".join(cells.sweeps).split()) - _SHOWN
-    return _times(cells.merge(in_sweeps(cells, *tags)[WORKLOAD].drop_duplicates()))
+    others = cells[~cells.sweeps.isin(["race", "scaling"])]
+    shown = outside(in_sweeps(cells, *_DRAWN), others)[WORKLOAD].drop_duplicates()
+    return _times(cells.merge(shown))
 
 
 def _kernels(table: pd.DataFrame) -> Columns:

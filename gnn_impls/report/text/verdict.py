@@ -73,6 +73,8 @@ def _answer(cells: pd.DataFrame) -> Answer:
 def _recommendations(cells: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
     """A back end that gave wrong numbers in any workload is not recommended for the others."""
     wrong = cells[cells.status == "mismatch"]
+    # The graphs that close in on a crossover are many and alike, and would outvote the rest.
+    cells = preferring(cells[cells.sweeps != "crossover"], cells)
     void = (
         cells[WORKLOAD].apply(tuple, axis=1).isin(only(wrong, "peer")[WORKLOAD].itertuples(False))
     )
@@ -83,7 +85,7 @@ def _recommendations(cells: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
             return ["Run it again on an idle machine to find the fastest method."]
         names = [*map(named, timed(contenders(cells)).backend.unique())]
         return [f"Only {words.listing(names)} got a time." if names else "Nothing got a time."]
-    cells = cells.merge(contests.loc[~contests.busy, WORKLOAD])
+    cells = outside(contests[contests.busy], cells)
     found = []
     for name, own in by_model(cells[cells.model.isin(timed(cells).model)]):
         modes = dict(iter(timed(contenders(own)).groupby("mode")))
