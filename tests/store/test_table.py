@@ -63,6 +63,7 @@ def test_format_2_opens_with_its_values():
     assert list(timed.ratio) == pytest.approx([1, 1.035233, 1.895604])
     assert list(timed.ratio_low) == pytest.approx([1, 0.781967, 1.2449])
     assert list(timed.ratio_high) == pytest.approx([1, 1.370527, 2.886428])
+    assert list(timed.noisy) == [False, True, True]
 
 
 def test_a_workload_that_is_merged_from_two_runs_is_not_paired(tmp_path):
