@@ -79,7 +79,9 @@ def relation(speedup: float, tie: bool) -> str:
 def crossover(side: str, density: float) -> str:
     if side == "above":
         return "never" if density > 0.99 else f"not by {percent(density)}"
-    return f"{side} {percent(density)}"
+    return (
+        "at any density" if side == "below" and density < 0.0011 else f"{side} {percent(density)}"
+    )
 
 
 def status(name: str) -> str:

@@ -198,9 +198,9 @@ def test_a_users_layer_leads(own, text):
     assert lead == f"Your layer mine ran as GCN 64→64. In inference, {text}"
 
 
-def test_a_tie_is_no_recommendation():
+def test_a_tie_names_both():
     choice, _ = sentences(cell("csr", 1.0, **GAT), cell("coo", 1.01, **GAT))
-    assert choice == "For GAT, no method wins clearly: csr and coo tie."
+    assert choice == "For GAT, use csr or coo: they tie."
 
 
 def test_gains_and_losses_that_cancel_are_a_tie_with_pyg():

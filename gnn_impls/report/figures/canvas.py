@@ -142,7 +142,7 @@ def log_axis(axis: Axis, text: Callable[[float], str], label: str = "") -> None:
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
     low, high = sorted(axis.get_view_interval())
     if text is words.size:
-        locator = LogLocator(base=32 if high > 2000 * low else 4 if high > 30 * low else 2)
+        locator = LogLocator(base=32 if high > 30_000 * low else 4 if high > 30 * low else 2)
     elif high > 150 * low:
         locator = LogLocator(numticks=9)
     else:

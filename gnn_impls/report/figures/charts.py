@@ -88,7 +88,9 @@ def figures(
             if len(selected) and (figure := chart.draw(selected, looks)):
                 setups = [own for _, own in selected.groupby(SETUP)]
                 conditions = [
-                    f"{looks.letter(own.iloc[0])} " * (len(setups) > 1) + _conditions(own, machines)
+                    f"{looks.letter(own.iloc[0])} {shortened(own.machine.iloc[0])} · "
+                    * (len(setups) > 1)
+                    + _conditions(own, machines)
                     for own in setups
                 ]
                 _headline(figure, chart.title, conditions)

@@ -75,7 +75,7 @@ def _versus(cells: pd.DataFrame, rivals: pd.DataFrame) -> str:
             memory = f", with {words.ratio(size)} the memory" * pd.notna(size)
             sentences.append(f"{subject} {speed} {prose(pairs.rival_backend.iloc[0])}{memory}.")
         elif (status := own.status.iloc[0]) in LIMITS:
-            sentences.append(f"{subject} is {words.status(status)}.")
+            sentences.append(f"{subject} is {words.status(status)}, so it has no time.")
     return " ".join(sentences)
 
 
@@ -87,8 +87,8 @@ def _crossovers(cells: pd.DataFrame) -> Iterator[str]:
     sizes = pairs.groupby("nodes")[["model", "graph"]].nunique()
     nodes = sizes.sort_values(["model", "graph"], kind="stable").index[-1]
     yield (
-        f"A dense matrix needs a high density, which is the share of possible edges that exist. "
-        f"These densities are for {cells['mode'].iloc[0]} on {words.counted(nodes, 'node')}."
+        "Density is the share of possible edges that exist. These densities are for "
+        f"{cells['mode'].iloc[0]} on {words.counted(nodes, 'node')}."
     )
     for name, own in by_model(pairs[pairs.nodes == nodes]):
         points = {prose(str(b)): time_crossover(p) for b, p in own.groupby("backend", sort=False)}

@@ -114,7 +114,7 @@ def _choice(cells: pd.DataFrame, shown: pd.DataFrame) -> str:
         return f"only {named(best)} got a time."
     lead, average = geometric_mean(pairs.speedup), "on average " * (len(pairs) > 1)
     if lead < TIE_MARGIN or pairs.tie.all():
-        text = f"no method wins clearly: {named(best)} and {named(others[0])} tie."
+        text = f"use {named(best)} or {named(others[0])}: they tie."
     else:
         gain = f"{average}{words.ratio(lead)} as fast as the next, {named(others[0])}"
         text = f"use {named(best)}: it is {gain}."
