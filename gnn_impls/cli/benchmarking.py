@@ -19,7 +19,7 @@ def add_selection(parser: argparse.ArgumentParser, max_seconds: int | str) -> No
 
 
 def add_filters(parser: argparse.ArgumentParser, max_seconds: int | str) -> None:
-    common.add_choice(parser, "--backend", "only these back ends or peers (default: all)")
+    common.add_choice(parser, "--backend", "only these methods (default: all)")
     common.add_model(parser)
     common.add_choice(parser, "--mode", "inference or training (default: both)")
     common.add_device(parser)
@@ -36,13 +36,13 @@ def add_filters(parser: argparse.ArgumentParser, max_seconds: int | str) -> None
         "--max-seconds",
         type=common.positive_float,
         metavar="S",
-        help=f"skip a cell whose one call takes longer (default: {max_seconds})",
+        help=f"skip a method whose one call takes longer (default: {max_seconds})",
     )
     parser.add_argument(
         "--timeout",
         type=common.positive_float,
         metavar="S",
-        help="end a cell that hangs after this long (default: 60 plus 8 times --max-seconds)",
+        help="end a method that hangs after this long (default: 60 plus 8 times --max-seconds)",
     )
     parser.add_argument("--tf32", action="store_true", help="let CUDA use TF32 in matrix products")
     common.add_plugin(parser)

@@ -88,7 +88,7 @@ def _timed(
 ) -> Iterator[tuple[dict[str, Any], dict[Cell, Outcome]]]:
     """The facts of the graph and the outcomes of the cells, for each workload that is left."""
     at_hand, file = {subject.name: subject for subject in given}, scratch / "subject.pt"
-    with tqdm(total=0, unit="cell", file=sys.stderr, smoothing=0.02) as bar:
+    with tqdm(total=0, unit="timing", file=sys.stderr, smoothing=0.02) as bar:
         for stage in _stages(plan, record):
             bar.total += len(unfinished := _unfinished(stage, record))
             for name, workloads in by_graph(unfinished).items():
