@@ -44,8 +44,9 @@ class Graph(HasCache):
         self._learned = weight is not None and is_learned(weight)
         self._weight = weight
         self._entries = entries  # where each edge's weight stands in a learned dense matrix
-        if not (edges.complete or is_transformed() or Graph._owning(edges.index)):
-            _by_address[edges.index.data_ptr()] = self
+        address = 0 if edges.complete or is_transformed() else edges.index.data_ptr()
+        if address and not Graph._owning(edges.index):
+            _by_address[address] = self
 
     @classmethod
     def from_edge_index(

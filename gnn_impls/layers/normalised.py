@@ -37,7 +37,10 @@ def kept_gcn_norm(
     settings = num_nodes, bool(improved), bool(add_self_loops), flow, dtype
     is_matrix = adj_t.is_adj_t(edge_index)
     values = adj_t.values(edge_index) if is_matrix else edge_weight
-    is_plain = is_matrix or (type(edge_index) is Tensor and not edge_index.is_meta)
+    if is_matrix:  # nothing checks the result's indices, and a larger matrix would get loops too
+        is_plain = edge_index.size(0) == edge_index.size(1) == num_nodes
+    else:
+        is_plain = type(edge_index) is Tensor and not edge_index.is_meta
     if num_nodes is None or not is_plain or (values is not None and values.requires_grad):
         return gcn_norm(edge_index, edge_weight, *settings)
     try:
@@ -69,7 +72,9 @@ def as_known(edge_index: Any, weight: Tensor | None) -> tuple[Any, Tensor | None
     known = None if torch.compiler.is_compiling() else getattr(edge_index, "_known", None)
     if known is None:
         return edge_index, weight
-    return (known.weighted, None) if weight is known.weight else (known.unweighted, weight)
+    if weight is known.weight or adj_t.is_adj_t(edge_index):  # PyG reads only a matrix's own values
+        return known.weighted, None
+    return known.unweighted, weight
 
 
 def _with_graphs(result: Any, nodes: int) -> tuple[Any, _Known | None]:

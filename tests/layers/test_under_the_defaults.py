@@ -60,6 +60,11 @@ def test_a_graph_that_moved_is_not_taken_for_the_one_at_its_old_address():
         assert_close(torch.compile(layer, backend="eager")(x, later), layer(x, later))
 
 
+def test_graphs_without_memory_have_no_address():
+    graphs = [Graph.from_edge_index(inputs()[1], 30).to("meta") for _ in range(2)]
+    assert [graph.num_edges for graph in graphs] == [120, 120]
+
+
 def clipped(original):
     @functools.wraps(original)
     def patch(*arguments, **options):
@@ -143,6 +148,40 @@ def test_an_adj_t_follows_pygs_rule(kind, options, form, nodes):
     for layer in others * 2:
         assert_close(layer(x, adj_t.clone()), theirs(x, adj_t.clone()))
         assert layer.road.name != "pyg" or (kind, form) == ("GATConv", "coo")
+
+
+NORMALISING = pytest.mark.parametrize(
+    "make", [lambda: pyg.APPNP(2, 0.1), pyg.LGConv, lambda: pyg.TAGConv(8, 8, aggr="mean")]
+)
+
+
+@NORMALISING
+@pytest.mark.parametrize("form", ["csr", "SparseTensor"])
+def test_an_edge_weight_beside_an_adj_t_is_ignored_as_in_pyg(make, form):
+    theirs, x, adj_t = make(), inputs()[0], matrix(form, 30)
+    arguments = x, adj_t, torch.rand(124)
+    assert_close(accelerate(copy.deepcopy(theirs))(*arguments), theirs(*arguments))
+
+
+@NORMALISING
+def test_a_normalised_matrix_with_repeated_entries(make):
+    theirs, x = make(), inputs(3)[0]
+    adj_t = torch.sparse_csr_tensor([0, 3, 4, 5], [1, 1, 2, 0, 1], torch.rand(5) + 1, (3, 3))
+    assert_close(accelerate(copy.deepcopy(theirs))(x, adj_t), theirs(x, adj_t))
+
+
+@NORMALISING
+def test_a_matrix_that_is_larger_than_x_reaches_no_kernel(make):
+    x, edges = inputs(600)
+    kind = pytest.importorskip("torch_sparse").SparseTensor
+    with pytest.raises(ValueError, match="does not fit"):
+        accelerate(make(), "fused_cpu")(x, kind.from_edge_index(edges, None, (900, 900)))
+
+
+def test_a_stored_false_is_a_weight_of_zero():
+    theirs, x, adj_t = pyg.GraphConv(8, 8), inputs()[0], matrix("SparseTensor", 30)
+    adj_t = adj_t.set_value(adj_t.storage.value() > 1, layout="coo")
+    assert_close(accelerate(copy.deepcopy(theirs))(x, adj_t), theirs(x, adj_t))
 
 
 def test_attention_weights_on_an_adj_t_have_pygs_form():

@@ -72,9 +72,7 @@ def _weights_of(matrix: object, request: Request) -> Tensor | None:
     values = adj_t.values(matrix)
     if values is None and request.loop_weight != 1:  # only weights make a loop's weight count
         return torch.ones_like(adj_t.pattern(matrix)[1][-1], dtype=request.dtype)
-    if values is None or values.is_floating_point():
-        return values
-    return None if values.dtype == torch.bool else values.to(request.dtype)
+    return values if values is None or values.is_floating_point() else values.to(request.dtype)
 
 
 def _equal_on_all_threads(given: Tensor, kept: Tensor) -> bool:
