@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from gnn_impls.compat.torch import stored_entries
+from gnn_impls.compat.torch import has_memory, stored_entries
 
 T = TypeVar("T")
 
@@ -36,15 +36,19 @@ def _outside_autograd(build: Callable[[], T]) -> T:
 
 def tensor_bytes(layout: object) -> int:
     """The bytes of all tensors that `layout` holds or has cached, counting shared storage once."""
-    sizes, seen, pending = {}, set(), [layout]
+    pending: list[Any] = [layout]
+    sizes, seen = {}, set()
     while pending:
         item = pending.pop()
-        if isinstance(item, Tensor) and item.layout == torch.strided:
+        form = item.layout if isinstance(item, Tensor) else None
+        if form is torch.strided and item.numel() and has_memory(item):
             sizes[item.untyped_storage().data_ptr()] = item.untyped_storage().nbytes()
-        elif isinstance(item, Tensor) and item.is_sparse:
+        elif form is torch.sparse_coo:
             pending += stored_entries(item)
-        elif isinstance(item, Tensor):
+        elif form in (torch.sparse_csr, torch.sparse_bsr):
             pending += [item.values(), item.col_indices(), item.crow_indices()]
+        elif form in (torch.sparse_csc, torch.sparse_bsc):
+            pending += [item.values(), item.row_indices(), item.ccol_indices()]
         elif id(item) not in seen and not (callable(item) or isinstance(item, ModuleType)):
             seen.add(id(item))
             pending += getattr(item, "__dict__", {}).values()

@@ -2,6 +2,7 @@ import weakref
 
 import pytest
 import torch
+from torch_geometric import EdgeIndex
 
 from gnn_impls import GATConv, GCNConv
 from gnn_impls.graph import recent
@@ -67,6 +68,21 @@ def test_a_pass_over_many_graphs_keeps_about_as_much_as_their_tensors_take(monke
     kept = [tensor_bytes(graph()) for graph in graphs if graph() is not None]
     assert len(kept) > 2
     assert sum(kept[:-1]) <= sum(edges.nbytes for edges in tensors)
+
+
+@pytest.mark.parametrize(
+    ("form", "size"),
+    [
+        (torch.Tensor.to_sparse_csc, 4 * 4 + 8 * 4 + 8 * 5),
+        (lambda matrix: matrix.to_sparse_bsc((2, 2)), 4 * 8 + 8 * 2 + 8 * 3),
+        (lambda matrix: EdgeIndex(matrix.nonzero().T.contiguous()), 8 * 8),
+    ],
+)
+def test_a_plug_in_may_keep_any_kind_of_tensor(form, size):
+    edges = edge_index()
+    layout = as_graph(edges, SIZE).cached("mine", lambda: form(torch.eye(4)))
+    assert as_graph(edge_index(), SIZE).num_edges == 20
+    assert size <= tensor_bytes(layout) <= 2 * size
 
 
 @pytest.mark.parametrize(("count", "backend"), [(recent.SMALL_GRAPH, "auto"), (20, "dense")])
