@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import re
 import sys
 import threading
@@ -19,6 +20,10 @@ llvm.initialize_all_asmprinters()
 _NEAR = {"reloc": "pic", "codemodel": "small"} if sys.platform == "linux" else {}
 
 _lock = threading.RLock()
+if sys.platform != "win32":  # a child would wait for ever for a thread that it does not have
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 _numbers = itertools.count()
 _declarations: set[str] = set()
 _waiting: dict[str, str] = {}  # instructions without an effect, by the name of their result
