@@ -66,6 +66,18 @@ def test_format_2_opens_with_its_values():
     assert list(timed.noisy) == [False, True, True]
 
 
+def test_format_2_with_a_class_for_each_axis_opens_with_its_values():
+    results, (machine,) = table.load(table.latest_runs(FORMAT_2.with_name("format-2-axes")))
+    coo = results.set_index(["backend", "mode"]).loc["coo", "inference"]
+    assert set(results.status) == {"ok"} and len(results) == 20 and machine["usable_cores"] == 2
+    assert (coo.seconds, coo.ratio, coo.cpu_share) == pytest.approx((0.000195855, 2.057616, 0.996))
+
+
+def test_a_cell_that_plain_asv_timed_for_two_sweeps_has_both_tags(path):
+    results = table.load([path, later_run(path, sweeps="width")])[0].set_index("backend")
+    assert results.sweeps["edge_list"] == "custom width"
+
+
 def test_a_workload_that_is_merged_from_two_runs_is_not_paired(tmp_path):
     (path,) = record_paths(shutil.copytree(FORMAT_2, tmp_path / "asv"))
     results = table.load([path, later_run(path)])[0].set_index("backend")

@@ -3,13 +3,17 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
+from gnn_impls.store import table
 from gnn_impls.suite.cells import Cell, Limits
 from gnn_impls.suite.plan import graphs
-from gnn_impls.suite.runner import process
+from gnn_impls.suite.plan.plan import Plan
+from gnn_impls.suite.runner import process, run
 from gnn_impls.suite.runner.messages import Assignment, Outcome
 from gnn_impls.suite.runner.turns import Contest
 from gnn_impls.suite.runner.waiting import CpuShare
@@ -80,3 +84,13 @@ def test_a_slow_method_that_has_lost_by_far_gets_one_round_and_both_checks(secon
     outcomes = Contest(MadeUpHost(), [assignment(str(each)) for each in seconds], None).run(int)
     assert [name for name, each in outcomes.items() if len(each.samples) == 1] == hopeless
     assert all(each.checked == "again" for each in outcomes.values())
+
+
+@pytest.mark.minds_the_load
+def test_a_passing_load_costs_one_more_try_and_a_lasting_one_no_more(monkeypatch, tmp_path):
+    shares = iter([1, 0.5, 0.9, 0.4, 0.3, 0.2])
+    outcome = partial(Outcome, error=0, samples={0: 1.0})
+    monkeypatch.setattr(run, "_contest", lambda *_: {"coo": outcome(cpu_share=next(shares))})
+    plan = Plan([replace(assignment("coo").cell, threads=count) for count in range(1, 5)])
+    path = run.run_plan(plan, [], tmp_path, host=nullcontext())
+    assert list(table.load([path])[0].cpu_share) == [1, 0.9, 0.3, 0.2]

@@ -77,7 +77,7 @@ _BASE_NODES = max(axes.NODES)
 _BASE = _sized(_BASE_NODES)
 _MILLION_EDGES = _both_families(100_000, 10)
 
-_DENSITY = Sweep("density", _filled(512, *axes.DENSITIES))
+_DENSITY = Sweep("density", _filled(512, *axes.DENSITIES), ("tutorial", *_DENSE_OR_SPARSE, "auto"))
 _RACE = Sweep("race", ("cora", "minesweeper", "tolokers", *_MILLION_EDGES), _RACERS, compiles=True)
 _FOUR_HEADS = Shape("gat", 64, 16, 4)
 _ODD_LAYERS = (Shape("gcn", 100, 47), Shape("gcn", 300, 7), Shape("gat", 100, 40))

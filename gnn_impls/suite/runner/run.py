@@ -17,6 +17,7 @@ from tqdm.auto import tqdm
 
 from gnn_impls.store import table
 from gnn_impls.store.records import SUFFIX, Record, record_paths
+from gnn_impls.store.schema import is_starved
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import bisection, graphs, subjects
 from gnn_impls.suite.plan.axes import key_of
@@ -88,6 +89,7 @@ def _timed(
 ) -> Iterator[tuple[dict[str, Any], dict[Cell, Outcome]]]:
     """The facts of the graph and the outcomes of the cells, for each workload that is left."""
     at_hand, file = {subject.name: subject for subject in given}, scratch / "subject.pt"
+    was_idle = False  # during the last workload
     with tqdm(total=0, unit="timing", file=sys.stderr, smoothing=0.02) as bar:
         for stage in _stages(plan, record):
             bar.total += len(unfinished := _unfinished(stage, record))
@@ -104,13 +106,24 @@ def _timed(
                 subjects.save(subject, file)
                 for cells in workloads:
                     bar.set_description(f"{name} {cells[0].model} {cells[0].mode}")
-                    with tempfile.TemporaryDirectory(dir=scratch) as shared:
-                        assignments = [
-                            Assignment(cell, plan.limits_of(cell), plan.plugins, Path(shared))
-                            for cell in cells
-                        ]
-                        outcomes = Contest(host, assignments, file).run(bar.update)
+                    outcomes = _contest(plan, cells, host, file, bar.update)
+                    if was_idle and _is_starved(outcomes):  # the load may be a passing one
+                        outcomes = _contest(plan, cells, host, file, lambda: None)
+                    was_idle = not _is_starved(outcomes)
                     yield subject.facts(), {cell: outcomes[cell.backend] for cell in cells}
+
+
+def _contest(
+    plan: Plan, cells: list[Cell], host: Host, subject: Path, on_start: Callable[[], object]
+) -> dict[str, Outcome]:
+    with tempfile.TemporaryDirectory(dir=subject.parent) as shared:
+        assignments = [Assignment(c, plan.limits_of(c), plan.plugins, Path(shared)) for c in cells]
+        return Contest(host, assignments, subject).run(on_start)
+
+
+def _is_starved(outcomes: dict[str, Outcome]) -> bool:
+    shares = (outcome.cpu_share for outcome in outcomes.values())
+    return any(is_starved(share) for share in shares if share is not None)
 
 
 def _stages(plan: Plan, record: Record) -> Iterator[list[Cell]]:

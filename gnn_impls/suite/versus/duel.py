@@ -66,7 +66,7 @@ class Duel:
                 hosts = [stack.enter_context(side.new_host()) for side in self._sides]
                 self.descriptions = list(map(Side.describe, self._sides, hosts))
                 bar = tqdm(
-                    desc=f"meeting {meeting}", total=len(cells), unit="cell", file=sys.stderr
+                    desc=f"meeting {meeting}", total=len(cells), unit="timing", file=sys.stderr
                 )
                 stack.enter_context(bar)
                 for cell, old, new in self._meetings(cells, hosts):
