@@ -11,7 +11,7 @@ from typing import Any
 from gnn_impls.suite.cells import Cell, Limits
 
 PROTOCOL = 1
-LEAST_TRACKED_PEAK = 2**20
+LEAST_TRACKED_PEAK = 4 * 2**20
 
 Message = dict[str, Any]
 
