@@ -73,7 +73,7 @@ class Table(NamedTuple):
         stream.seek(start)
         width = max(self.layout.width, *(len(row.cells) for row in self.layout.sample))
         try:
-            chunks = pd.read_csv(
+            frame = pd.read_csv(
                 stream,
                 sep=r"\s+" if self.layout.separator == " " else self.layout.separator,
                 names=range(width),
@@ -81,11 +81,9 @@ class Table(NamedTuple):
                 decimal=self.columns.decimal,
                 skipinitialspace=True,
                 na_filter=False,
-                low_memory=False,
-                chunksize=2**18,
+                low_memory=False,  # In chunks, pandas 2 cuts short a long row that starts one.
                 nrows=limits.MAX_EDGES + 1,
             )
-            frame = pd.concat(chunks, ignore_index=True)
         except pd.errors.ParserError as error:
             last = self._refuse_long_rows(self._rows())
             raise ValueError(f"a row has too many cells, or {last} has an open quote") from error

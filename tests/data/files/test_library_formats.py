@@ -177,7 +177,7 @@ def test_the_limits_on_counts(load, monkeypatch, name, limit, what):
 
 BOMBS = {
     "Parquet": lambda: parquet(src=["a" * 2**20], dst=["b"]),
-    "Parquet that repeats a text": lambda: parquet(src=["a" * 999] * 999, dst=["b"] * 999),
+    "Parquet that repeats a text": lambda: parquet(src=["a" * 999] * 9999, dst=["b"] * 9999),
     "Excel": lambda: changed(LINKS, b"<sheetData>", b"<sheetData>" + b" " * 2**22),
     "MATLAB": lambda: mat(A=np.zeros((500, 500))),
 }
