@@ -45,8 +45,11 @@ class WeightedEdges:
         if self.normalize is False:
             return self.weights()
         source, target = self.edges.index.unbind()
+        end = target if self.normalize == "row" else source
+        if self.weight is None and self.normalize is not True:  # two roots would round a half
+            return inverse_power(self.degrees(), -1).index_select(0, end)
         root = inverse_power(self.degrees(), -0.5).to(self.dtype)
-        left = root.index_select(0, target if self.normalize == "row" else source)
+        left = root.index_select(0, end)
         right = root.index_select(0, target) if self.normalize is True else left
         # The weight goes between the roots: for a tiny degree, their product would overflow.
         return (left if self.weight is None else left * self.weight) * right

@@ -178,6 +178,11 @@ def test_a_matrix_that_is_larger_than_x_reaches_no_kernel(make):
         accelerate(make(), "fused_cpu")(x, kind.from_edge_index(edges, None, (900, 900)))
 
 
+def test_a_mean_of_two_is_exact():
+    x, edges = torch.tensor([[1.0], [3.0]]), torch.tensor([[0, 1], [0, 0]])
+    assert accelerate(pyg.SimpleConv("mean"))(x, edges)[0] == 2
+
+
 def test_a_stored_false_is_a_weight_of_zero():
     theirs, x, adj_t = pyg.GraphConv(8, 8), inputs()[0], matrix("SparseTensor", 30)
     adj_t = adj_t.set_value(adj_t.storage.value() > 1, layout="coo")
