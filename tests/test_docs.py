@@ -23,7 +23,7 @@ def blocks(page):
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "example"}
+    namespace = {"__name__": __name__}  # PyG looks up the module of a layer's class
     for block in blocks(page):
         exec(compile(block, page.name, "exec"), namespace)
 

@@ -1,8 +1,9 @@
 """`accelerate`, and the classes that it gives to PyG's layers.
 
-Each class keeps the name of PyG's and stands in this module, so that a pickled model finds it.
+A layer in `CLASSES` has a class written by hand. Any other has its message recorded.
 """
 
+import warnings
 from typing import Any, TypeVar
 
 import torch_geometric.nn as pyg
@@ -12,14 +13,12 @@ from gnn_impls import layers
 from gnn_impls.backends.shared.registry import check_backend_name
 from gnn_impls.layers.dropout import set_dropout
 from gnn_impls.layers.inputs import Detour
-from gnn_impls.layers.weighted_rows import WeightedRows
+from gnn_impls.layers.recorded import Recorded, obstacle_to_a_subclass, recorded_class
+from gnn_impls.layers.recording import calls
+from gnn_impls.layers.road import Road, TwoRoads
+from gnn_impls.layers.summing import SELECTING
 
 M = TypeVar("M", bound=nn.Module)
-
-WEIGHTED_ROWS = (
-    *("GraphConv", "APPNP", "SGConv", "SSGConv", "TAGConv", "GCN2Conv", "LGConv", "ARMAConv"),
-    *("MixHopConv", "ChebConv", "ClusterGCNConv", "GatedGraphConv", "SimpleConv"),
-)
 
 
 class GCNConv(layers.GCNConv):
@@ -30,13 +29,19 @@ class GCNConv(layers.GCNConv):
     _is_accelerated = True
 
 
-GATConv = layers.GATConv  # where stored pickles look for it
+def __getattr__(name: str) -> type:
+    """Stored pickles look here for the class that a layer of PyG's was given."""
+    parent = getattr(pyg, name, None)
+    if not (isinstance(parent, type) and issubclass(parent, pyg.MessagePassing)):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return CLASSES.get(parent) or recorded_class(parent)
 
 
 def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: bool = True) -> M:
-    """Put the PyG layers inside `model` on a faster back end, in place, and return `model`.
+    """Put the message-passing layers in `model` on a faster back end, in place. Returns `model`.
 
-    Its numbers stay PyG's, dropout masks aside, and its parameters stay the same objects.
+    Its numbers stay PyG's, dropout masks aside, and its parameters stay the same objects. It
+    warns if it can serve no layer.
 
     Args:
         model: Any module, or a single layer.
@@ -57,6 +62,8 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: 
         for name, layer in found
     ]
     lines = lines or [f"{type(model).__name__} holds no message-passing layer"]
+    if not any(isinstance(layer, TwoRoads) for _, layer in found):
+        warnings.warn(f"accelerate served no layer. {'. '.join(lines[:3])}", stacklevel=2)
     for name, module in model.named_modules():
         if set_dropout(module, dropout):
             lines.append(f"{name or 'model'} ({type(module).__name__}): faster dropout")
@@ -67,42 +74,47 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: 
 
 def _change(layer: Any, backend: str) -> str:
     """Accelerate one layer if that is safe, and say what became of it."""
-    original = type(layer)
-    if original in (*CLASSES.values(), layers.GCNConv):
+    original: Any = type(layer)
+    if original in (*CLASSES.values(), layers.GCNConv) or isinstance(layer, Recorded):
         layer.backend = backend
         return "accelerated already"
-    if original not in CLASSES:
-        parent = next((cls for cls in original.__mro__ if cls in CLASSES), None)
-        if parent is None:
-            return "left alone, since no back end computes its messages"
-        return f"left alone, since it is a subclass of {parent.__name__}"
-    if "forward" in vars(layer):
-        return "left alone, since its forward was replaced"
-    layer.__class__ = CLASSES[original]
-    try:
-        layer._check_layer()
-    except Detour as detour:
-        layer.__class__ = original
-        return f"left alone, since {detour}"
+    if isinstance(layer, TwoRoads):
+        return "left alone, since it is a subclass of a gnn_impls layer"
+    is_by_hand = original in CLASSES and "forward" not in vars(layer)
+    if not is_by_hand or _try_class(layer, CLASSES[original]):
+        reason = obstacle_to_a_subclass(layer) or _try_class(layer, recorded_class(original))
+        if reason := reason or calls.obstacle(layer):
+            layer.__class__ = original
+            if isinstance(getattr(layer, "road", None), Road | None):
+                layer.road = Road("pyg", reason)
+            return f"left alone, since {reason}"
     # PyG's explainers set `propagate` on the instance, which would override our class's.
     own = vars(layer).pop("propagate", None)
     layer._set_jittable_templates()  # as constructing one would
-    if own and layer.decomposed_layers != 1 and not isinstance(layer, WeightedRows):
+    if own and layer.decomposed_layers != 1 and not isinstance(layer, Recorded):
         layer.propagate = own
+    if layer.aggr in SELECTING:  # few back ends have it, and the model's other layers may gain
+        layer._insists = False
+    vars(layer).pop("road", None)
     layer.backend = backend
     return "accelerated"
 
 
-def _weighted_rows(name: str) -> type:
-    return type(name, (WeightedRows, getattr(pyg, name)), {"__module__": __name__})
+def _try_class(layer: Any, kind: type) -> str | None:
+    """Give `layer` this class, or say why that could serve none of its calls."""
+    original, layer.__class__ = type(layer), kind
+    try:
+        layer._check_layer()
+    except Detour as detour:
+        layer.__class__ = original
+        return str(detour)
+    return None
 
 
-globals().update({name: _weighted_rows(name) for name in WEIGHTED_ROWS})
-CLASSES: dict[type, type] = {
+CLASSES: dict[type, type[TwoRoads]] = {
     pyg.GCNConv: GCNConv,
     pyg.GATConv: layers.GATConv,
     pyg.GATv2Conv: layers.GATv2Conv,
     pyg.SAGEConv: layers.SAGEConv,
     pyg.GINConv: layers.GINConv,
-    **{getattr(pyg, name): globals()[name] for name in WEIGHTED_ROWS},
 }

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gnn_impls.layers import inputs
 from gnn_impls.layers.linear import fusable_weight
-from gnn_impls.layers.summing import Summing
+from gnn_impls.layers.summing import ANY_REDUCER, Summing
 
 
 class GINConv(Summing, pyg.GINConv):
@@ -28,6 +28,8 @@ class GINConv(Summing, pyg.GINConv):
 
     # PyG reads this comment from the class's own source, to generate its message passing.
     # propagate_type: (x: OptPairTensor)
+
+    _aggregations = ANY_REDUCER
 
     def __init__(
         self,

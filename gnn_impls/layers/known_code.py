@@ -14,6 +14,7 @@ import textwrap
 from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FunctionType, SimpleNamespace
+from typing import Any
 
 from torch import nn
 from torch_geometric.nn import Linear, MessagePassing, aggr
@@ -25,24 +26,29 @@ _GATHERING = ("_collect", "_lift", "_index_select")
 METHODS = (*STEPS, *DRIVERS, *_GATHERING)
 _HELPERS = ("gcn_norm", "spmm", "softmax", "add_self_loops", "remove_self_loops")
 _SHARED = {
-    "MessagePassing": (MessagePassing, (*DRIVERS, *_GATHERING)),
+    "MessagePassing": (MessagePassing, ("aggregate", *DRIVERS, *_GATHERING)),
     "Aggregation": (aggr.Aggregation, ("__call__", "reduce")),
     "SumAggregation": (aggr.SumAggregation, ("forward",)),
     "MeanAggregation": (aggr.MeanAggregation, ("forward",)),
+    "MaxAggregation": (aggr.MaxAggregation, ("forward",)),
+    "MinAggregation": (aggr.MinAggregation, ("forward",)),
     "Linear": (Linear, ("forward",)),
     "torch_Linear": (nn.Linear, ("forward",)),
 }
 
 
 class Watch:
-    """The code that the class `kind` would run as the subclass of PyG's `parent` that it is."""
+    """The code that the class `kind` would run as the subclass of PyG's `parent` that it is.
 
-    def __init__(self, kind: type, parent: type) -> None:
-        self._kind, self._parent = kind, parent
+    Only the `steps` named must be PyG's, and `aggregate` always. Others are run or recorded.
+    """
+
+    def __init__(self, kind: type, parent: type, steps: tuple[str, ...]) -> None:
+        self._kind, self._parent, self._steps = kind, parent, steps
         self._owners = SimpleNamespace(
             kind=kind,
             parent=parent,
-            module=sys.modules[parent.__module__],
+            module=sys.modules[parent.__module__] if steps else None,
             **{label: owner for label, (owner, _) in _SHARED.items()},
         )
         self._paths = self._find_paths()
@@ -62,9 +68,13 @@ class Watch:
         for name in METHODS:
             if name in DRIVERS and not is_pygs_driver(getattr(self._parent, name)):
                 return f"{self._parent.__name__}.{name} is patched"
+            if name in STEPS and name not in (*self._steps, "aggregate"):
+                continue
             method = getattr(self._kind, name)
-            original = getattr(MessagePassing if name in _GATHERING else self._parent, name)
-            if method is not original and not (name in DRIVERS and is_known_driver(method)):
+            original = getattr(self._parent if name in self._steps else MessagePassing, name)
+            if method is not original and not (is_known_driver if name in DRIVERS else _is_ours)(
+                method
+            ):
                 return f"the layer has its own {name} method"
         self._passed = found
         return None
@@ -76,7 +86,7 @@ class Watch:
     def _find_paths(self) -> dict[str, str]:
         """Where each function stands, by its label. That includes those that the steps call."""
         paths = {}
-        for name in ("forward", *STEPS):
+        for name in self._steps:
             paths[f"{self._parent.__name__}.{name}"] = f"parent.{name}"
         for name in _HELPERS:
             if hasattr(self._owners.module, name):
@@ -92,11 +102,31 @@ def is_pygs_driver(method: object) -> bool:
     if not isinstance(function, FunctionType):
         return False
     module = function.__globals__.get("__name__", "")  # which `functools.wraps` cannot disguise
-    return module == MessagePassing.__module__ or module.endswith(("_propagate", "_edge_updater"))
+    is_generated = "CollectArgs" in function.__globals__
+    return module == MessagePassing.__module__ or (
+        is_generated and module.endswith(("_propagate", "_edge_updater"))
+    )
 
 
 def is_known_driver(method: object) -> bool:
-    return is_pygs_driver(method) or getattr(method, "takes_a_road", False) is True
+    return is_pygs_driver(method) or _is_ours(method)
+
+
+def is_known(label: str, function: object) -> bool:
+    """Whether this is PyG's function of that label, as in a release that was tested."""
+    return _fingerprint(getattr(function, "__code__", None)) in _known().get(label, ())
+
+
+def with_globals(function: Any, **names: object) -> FunctionType:
+    """A copy of `function` in which these global names mean something else."""
+    scope = function.__globals__ | names
+    copy = FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+def _is_ours(method: object) -> bool:
+    return getattr(method, "takes_a_road", False) is True
 
 
 @functools.cache

@@ -1,19 +1,26 @@
 """PyG's `gcn_norm`, with its result kept beside the graph for as long as that stays the same."""
 
+import functools
+import sys
 from collections.abc import Callable
-from types import FunctionType
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from gnn_impls.aggregations import WeightedSum
 from gnn_impls.aggregations.request import Links, Request
 from gnn_impls.backends.shared import dispatch
+from gnn_impls.compat.torch import is_plain_eager
 from gnn_impls.graph import Edges, Graph, adj_t
 from gnn_impls.graph.checks import BadWeights
+from gnn_impls.layers.inputs import Detour
+from gnn_impls.layers.known_code import Watch, with_globals
 
+SEE_THE_NORM = ("forward", "message", "message_and_aggregate")
 _WITH_WEIGHTS = Request(kind=WeightedSum, backend="auto", dtype=torch.float32, weighted=True)
 
 
@@ -61,10 +68,31 @@ def kept_gcn_norm(
         return gcn_norm(edge_index, edge_weight, *settings)
 
 
-def keeping_its_norm(forward: Any) -> Callable[..., Any]:
-    """A PyG layer's `forward`, in which the name `gcn_norm` means `kept_gcn_norm`."""
-    scope = {**forward.__globals__, "gcn_norm": kept_gcn_norm}
-    return FunctionType(forward.__code__, scope, None, forward.__defaults__, forward.__closure__)
+def has_a_norm_to_keep(parent: Any) -> bool:
+    """Of PyG's own layers, since another's code might change the kept tensors or hand them out."""
+    return (
+        parent.__module__.startswith("torch_geometric.")
+        and "gcn_norm" in vars(sys.modules[parent.__module__])
+        and parent.message_and_aggregate is not MessagePassing.message_and_aggregate
+        and parent.aggregate is MessagePassing.aggregate
+    )
+
+
+def keeping_its_norm(kind: Any, parent: Any) -> Callable[..., Any]:
+    """A `forward` for the subclass `kind`: `parent`'s, with `gcn_norm` meaning `kept_gcn_norm`."""
+    watch = Watch(kind, parent, SEE_THE_NORM)
+
+    @functools.wraps(parent.forward)
+    def forward(self: Any, *arguments: Any, **options: Any) -> Any:
+        own = parent.forward
+        # A layer's own cache is open to the user, so it must not hold the kept tensors.
+        if is_plain_eager() and type(self) is kind and not getattr(self, "cached", False):
+            with suppress(Detour):
+                self._check_layer()
+                own = own if watch.stranger() else with_globals(own, gcn_norm=kept_gcn_norm)
+        return own(self, *arguments, **options)
+
+    return forward
 
 
 def as_known(edge_index: Any, weight: Tensor | None) -> tuple[Any, Tensor | None]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
-from torch_geometric.nn.aggr import MeanAggregation, SumAggregation
+from torch_geometric.nn.aggr import SumAggregation
 
 from gnn_impls.aggregations import Aggregation
 from gnn_impls.aggregations.request import Links, Request
@@ -26,7 +26,6 @@ Call = Callable[..., Any]
 Base = MessagePassing if TYPE_CHECKING else object
 
 SUMS = {"add": SumAggregation, "sum": SumAggregation}
-SUMS_AND_MEAN = {**SUMS, "mean": MeanAggregation}
 _NOT_ON_INSTANCES = frozenset(METHODS)
 # A frame that the compiler gives up on, for a sparse input say, must not have it trace a back end.
 _aggregate_untraced = torch.compiler.disable(dispatch.aggregate)
@@ -47,6 +46,8 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
     _aggregations: ClassVar[dict[str, type]] = SUMS  # the values of `aggr` that back ends serve
     _pyg_class: ClassVar[Any] = None  # the layer of PyG's that it is a subclass of
     _watch: ClassVar[Watch]
+    _known_steps: ClassVar[tuple[str, ...]] = ("forward", *STEPS)  # that the fast road replaces
+    _insists = True  # whether a named back end raises for a call that it cannot serve
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -55,7 +56,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
                 cls._pyg_class = base
         if cls._pyg_class is None:
             return
-        cls._watch = Watch(cls, cls._pyg_class)
+        cls._watch = Watch(cls, cls._pyg_class, cls._known_steps)
         # Explainers switch to the `propagate` that a class began with. An inherited one may be
         # the parent's generated code, which ignores their masks.
         if is_pygs_driver(cls.propagate) or cls.propagate is cls._pyg_class.propagate:
@@ -100,7 +101,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             if is_graph or self._backend != "auto":
                 raise
             reason = str(error)
-        if self._backend != "auto":
+        if self._backend != "auto" and self._insists:
             raise BackendUnavailable(
                 f"back end {self._backend!r} cannot serve this call, since {reason}. With "
                 "backend='auto', the layer runs PyG's own code for it"
@@ -130,7 +131,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         if self.flow != "source_to_target":
             raise Detour(f"flow is {self.flow!r}")
         summing = member(self, "aggr_module")
-        if type(self.aggr) is not str or type(summing) is not self._aggregations.get(self.aggr):
+        if not self._serves(summing):
             raise Detour(f"aggr is {self.aggr!r}")
         if (
             self._propagate_forward_pre_hooks
@@ -155,6 +156,9 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             for name in METHODS:
                 if name in own and not is_known_driver(own[name]):
                     raise Detour(f"the layer has its own {name} method")
+
+    def _serves(self, aggr_module: Any) -> bool:
+        return type(self.aggr) is str and type(aggr_module) is self._aggregations.get(self.aggr)
 
     def _check_context(self, is_graph: bool) -> None:
         """Raise `Detour` if something records the call, and would miss what a back end does."""

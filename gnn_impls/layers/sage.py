@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gnn_impls.layers import inputs
 from gnn_impls.layers.linear import fusable_weight
-from gnn_impls.layers.summing import Summing
+from gnn_impls.layers.summing import ANY_REDUCER, SELECTING, Summing
 
 
 class SAGEConv(Summing, pyg.SAGEConv):
@@ -19,7 +19,8 @@ class SAGEConv(Summing, pyg.SAGEConv):
         in_channels: The width of `x`, or a pair for sources and targets. -1 takes it from the
             first call.
         out_channels: The width of the output.
-        aggr: Back ends serve "mean" and "sum". Any other runs PyG's own code.
+        aggr: Back ends serve "mean" and "sum", and on a CPU "max" and "min". Any other runs
+            PyG's own code.
         normalize: Scale each output row to length one.
         root_weight: Add the term of the target's own features.
         project: Pass the sources through a linear map and a ReLU first.
@@ -33,6 +34,8 @@ class SAGEConv(Summing, pyg.SAGEConv):
 
     # PyG reads this comment from the class's own source, to generate its message passing.
     # propagate_type: (x: OptPairTensor)
+
+    _aggregations = ANY_REDUCER
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class SAGEConv(Summing, pyg.SAGEConv):
             x_source = self._mapped(self.lin, x_source).relu()
 
         lin = self.lin_l
-        weight = fusable_weight(lin, x_source)
+        weight = None if self.aggr in SELECTING else fusable_weight(lin, x_source)
         # Summing first is less work if it spares a backward, or if the rows that are then mapped
         # are narrower, or as in a sampled block, fewer.
         # It also keeps no x, which without a learned root weight PyG does not keep either.

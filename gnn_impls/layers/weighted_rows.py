@@ -1,79 +1,63 @@
-"""A faster `propagate` for any PyG layer whose message is a neighbour's row times a weight."""
+"""Know a message for a source's row times a weight, once for all of its calls.
+
+That is sound only for a function that reads nothing but its arguments. Such a layer is then served
+without a recording on each call, and so under `torch.compile` and in export too.
+"""
 
 import functools
-from collections.abc import Callable
-from contextlib import suppress
-from inspect import getmodule
+from types import FunctionType
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch_geometric.nn import MessagePassing
 
-from gnn_impls.aggregations.request import Links, cast
-from gnn_impls.compat.torch import is_plain_eager
-from gnn_impls.graph import Graph, adj_t
-from gnn_impls.layers import inputs
-from gnn_impls.layers.normalised import as_known, keeping_its_norm
-from gnn_impls.layers.summing import Summing
+from gnn_impls.layers.inputs import Detour
+from gnn_impls.layers.recording.lowering import as_weighted_row
+from gnn_impls.layers.recording.sandbox import Sandbox
+from gnn_impls.layers.recording.stand_in import term_of
+from gnn_impls.layers.recording.terms import Term
 
-
-class WeightedRows(Summing):
-    """The layer's own `forward` runs unchanged, so only the summing can differ from PyG."""
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # PyG replaces a `propagate` that is only inherited, and its explainers put these two back.
-        for name in ("propagate", "_orig_propagate", "_jinja_propagate"):
-            setattr(cls, name, cls.propagate)
-        if cls._pyg_class in cls.__bases__ and hasattr(getmodule(cls._pyg_class), "gcn_norm"):
-            cls.forward = _with_kept_norm(cls._pyg_class)  # type: ignore[method-assign]
-
-    def propagate(self, edge_index: Any, size: Any = None, **arguments: Any) -> Tensor:
-        if isinstance(edge_index, Graph):  # PyG's `forward` would have skipped normalising it
-            raise ValueError(f"{type(self).__name__} takes an edge_index or an adj_t, not a Graph")
-        return self._route(
-            self._sum_on_backend, self._sum_on_pyg, arguments["x"], edge_index, size, arguments
-        )
-
-    propagate.takes_a_road = True  # type: ignore[attr-defined]
-
-    def _sum_on_backend(self, x: Any, edge_index: Any, size: Any, arguments: Any) -> Tensor:
-        x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)
-        weight = arguments.get("edge_weight", arguments.get("norm"))
-        dtype = x_source.dtype
-        if isinstance(weight, Tensor) and not adj_t.is_adj_t(edge_index):
-            dtype = torch.promote_types(dtype, weight.dtype)
-        if self.fuse:
-            edge_index, weight = as_known(edge_index, weight)
-        # A lone tensor says nothing of the number of targets.
-        links = self._sum_links(
-            edge_index, x_source, None if isinstance(x, Tensor) else x_target, size
-        )
-        if not adj_t.is_adj_t(edge_index):
-            links = inputs.read_weights(links, weight, x_source.dtype)
-        if inputs.learns_weights(links):  # their gradient reads x, which the caller may change
-            x_source = x_source.clone()
-        return inputs.with_leading_axes(self._summed(links, cast(x_source, dtype)), x)
-
-    def _sum_on_pyg(self, x: Any, edge_index: Any, size: Any, arguments: Any) -> Tensor:
-        if self.explain or self.decomposed_layers != 1:  # which PyG's generated code leaves out
-            return MessagePassing.propagate(self, edge_index, size, **arguments)
-        return super().propagate(edge_index, size=size, **arguments)
-
-    def _is_weighted(self, links: Links) -> bool:
-        return True
+_RESHAPING = {"view", "reshape", "unsqueeze"}
+_EDGES, _WIDTH = 10_007, 10_009  # no message names these sizes
 
 
-def _with_kept_norm(parent: Any) -> Callable[..., Any]:
-    @functools.wraps(parent.forward)
-    def forward(self: WeightedRows, *arguments: Any, **options: Any) -> Any:
-        own = parent.forward
-        # A layer's own cache is open to the user, so it must not hold the kept tensors.
-        if is_plain_eager() and not getattr(self, "cached", False):
-            with suppress(inputs.Detour):
-                self._check_layer()
-                own = keeping_its_norm(own)
-        return own(self, *arguments, **options)
+@torch.compiler.assume_constant_result
+def weighted_row(message: Any, axes: tuple[tuple[str, int], ...]) -> tuple[str, str | None] | None:
+    """The names of the arguments that hold the sources' rows and the weights.
 
-    return forward
+    `axes` has each argument of `message`, with its number of axes, or -1 if it is None.
+    """
+    return _weighted_row(message, message.__code__, axes) if type(message) is FunctionType else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _weighted_row(message: Any, code: Any, axes: Any) -> tuple[str, str | None] | None:
+    gathered = [name for name, _ in axes if name.endswith(("_i", "_j"))]
+    if len(gathered) != 1 or not gathered[0].endswith("_j") or not _reads_only_arguments(code):
+        return None
+    sandbox = Sandbox(_EDGES, torch.device("cpu"))
+    given = {
+        name: Term("whole", (name,), (_EDGES, 1)[:count], torch.float32)
+        for name, count in axes
+        if count >= 0
+    }
+    given[gathered[0]] = rows = Term("source", (), (_EDGES, _WIDTH), torch.float32, True)
+    arguments = {name: sandbox.holding(given[name]) if name in given else None for name, _ in axes}
+    try:
+        result = term_of(sandbox.run(message, None, arguments))
+    except Detour:
+        return None
+    if result is rows:
+        return gathered[0][:-2], None
+    # The rows must be used as they are, since the real ones may have a batch axis.
+    if rows not in result.inputs or result.op != "mul" or not (found := as_weighted_row(result)):
+        return None
+    weight: Any = found[1]
+    while weight.op == "view":
+        weight = weight.inputs[0]
+    return (gathered[0][:-2], weight.inputs[0]) if weight.op == "whole" else None
+
+
+def _reads_only_arguments(code: Any) -> bool:
+    """No global, attribute or closure, and not `self` either, which is None in the recording."""
+    has_inner_code = any(isinstance(each, type(code)) for each in code.co_consts)
+    return _RESHAPING.issuperset(code.co_names) and not (code.co_freevars or has_inner_code)

@@ -12,7 +12,6 @@ from torch.testing import assert_close
 from torch_geometric.explain import DummyExplainer
 
 from gnn_impls import Graph, accelerate, set_backend
-from gnn_impls.layers.accelerated import WEIGHTED_ROWS
 from tests.layers.both_imports import (
     EDGES,
     LAYERS,
@@ -43,7 +42,7 @@ ARGUMENTS = {
     "SimpleConv": (),
 }
 UNWEIGHTED = ("ClusterGCNConv", "GATConv", "GATv2Conv", "SAGEConv", "GINConv")
-KINDS = [*LAYERS, *WEIGHTED_ROWS]
+KINDS = [*LAYERS, *ARGUMENTS]
 
 
 def build(kind):
@@ -178,16 +177,31 @@ def test_it_says_what_it_left_and_why(capsys):
     class Mine(pyg.GCNConv):
         pass
 
-    layers = [pyg.SAGEConv(6, 7), pyg.SAGEConv(6, 7, "max"), Mine(6, 7), pyg.TransformerConv(6, 7)]
+    deep = pyg.EdgeConv(pyg.MLP([12, 7, 7], norm=None))
+    layers = [pyg.SAGEConv(6, 7, "max"), Mine(6, 7), pyg.SAGEConv(6, 7, "std"), deep]
     kinds = list(map(type, layers))
-    accelerate(nn.ModuleList(layers), "csr", verbose=True)
+    model = accelerate(nn.ModuleList(layers), "csr", verbose=True)
     assert capsys.readouterr().out.splitlines() == [
         "0 (SAGEConv): accelerated",
-        "1 (SAGEConv): left alone, since aggr is 'max'",
-        "2 (Mine): left alone, since it is a subclass of GCNConv",
-        "3 (TransformerConv): left alone, since no back end computes its messages",
+        "1 (Mine): accelerated",
+        "2 (SAGEConv): left alone, since aggr is 'std'",
+        "3 (EdgeConv): left alone, since its message runs a network on each edge",
     ]
-    assert list(map(type, layers))[1:] == kinds[1:]
+    assert list(map(type, layers))[2:] == kinds[2:]
+    for layer in model:
+        layer(*inputs())
+    assert [layer.road for layer in model] == [
+        ("pyg", "csr cannot run: it has no aggregation of an elementwise message"),
+        ("csr", ""),
+        ("pyg", "aggr is 'std'"),
+        ("pyg", "its message runs a network on each edge"),
+    ]
+
+
+@pytest.mark.parametrize("model", [nn.Linear(1, 1), pyg.AGNNConv(), pyg.GENConv(6, 7)])
+def test_it_warns_if_it_served_no_layer(model):
+    with pytest.warns(UserWarning, match="accelerate served no layer"):
+        accelerate(model)
 
 
 def test_bad_arguments_are_refused():

@@ -128,6 +128,21 @@ def test_an_accelerated_model():
     assert_same(compiled_whole(model), model, *batch(20))
 
 
+@pytest.mark.parametrize(
+    ("make", "ops"),
+    [
+        (lambda: pyg.GraphConv(6, 7), 1),
+        (lambda: pyg.ResGatedGraphConv(6, 7), 0),
+        (lambda: pyg.SAGEConv(6, 7, "max"), 0),
+    ],
+)
+def test_only_a_weighted_row_stays_on_a_back_end_when_compiled(make, ops):
+    layer, graphs = accelerate(make()), []
+    compiled = torch.compile(layer, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
+    assert_same(compiled, layer, *batch(20))
+    assert graphs[0].code.count("gnn_impls.aggregate") == ops
+
+
 @pytest.mark.filterwarnings("ignore:.*beta state")
 def test_sparse_input_runs_outside_the_compiled_graph():
     layer, x = GCNConv(6, 7), torch.randn(20, 6)

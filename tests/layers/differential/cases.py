@@ -14,8 +14,12 @@ QUICK_SEEDS = 600
 
 ATTENTION = ("GATConv", "GATv2Conv")
 OURS = ("GCNConv", *ATTENTION, "SAGEConv", "GINConv")
-BIPARTITE = (*ATTENTION, "SAGEConv", "GINConv", "GraphConv", "SimpleConv")
-UNWEIGHTED = (*ATTENTION, "SAGEConv", "GINConv", "ClusterGCNConv")
+RECORDED = ("GraphConv", "APPNP", "SGConv", "SSGConv", "TAGConv", "GCN2Conv", "LGConv", "ARMAConv")
+RECORDED += ("MixHopConv", "ChebConv", "ClusterGCNConv", "GatedGraphConv", "SimpleConv", "LEConv")
+DERIVED = ("GINEConv", "ResGatedGraphConv", "EdgeConv", "CGConv")
+RECORDED += DERIVED
+BIPARTITE = (*ATTENTION, *DERIVED, "SAGEConv", "GINConv", "GraphConv", "SimpleConv")
+UNWEIGHTED = (*ATTENTION, *DERIVED, "SAGEConv", "GINConv", "ClusterGCNConv")
 LISTS = ("edge_index", "int32", "strided", "EdgeIndex")
 MATRICES = ("coo", "coalesced coo", "csr", "csr with repeats", "csc")
 MATRICES += ("SparseTensor",) * WITH_TORCH_SPARSE
@@ -118,13 +122,18 @@ def options_of(layer, dice, width, out):
         "ClusterGCNConv": shape | loops | {"diag_lambda": dice.one_of(0.0, 0.5)},
         "GatedGraphConv": {"out_channels": width, "num_layers": 1, "aggr": "mean"},
         "SimpleConv": aggr | {"combine_root": dice.one_of(None, "sum", "cat", "self_loop")},
+        "LEConv": shape,
+        "GINEConv": aggr | {"nn": (width, out)},
+        "ResGatedGraphConv": shape,
+        "EdgeConv": aggr | {"nn": (2 * width, out)},
+        "CGConv": {"channels": width},
     }[layer]
     return options | ({"flow": "target_to_source"} if dice.chance(0.03) else {})
 
 
-def draw(seed, accelerated_layers):
+def draw(seed):
     dice, is_quick = Dice(seed), seed < QUICK_SEEDS
-    layer = dice.choice(OURS[:3] + OURS if dice.chance(0.7) else accelerated_layers)
+    layer = dice.choice(OURS[:3] + OURS if dice.chance(0.7) else RECORDED)
     widths = (3, 8) if is_quick else (1, 3, 8, 8, 16, 17, 40, 64, 100)
     width, out = dice.choice(widths), dice.choice(widths)
     shared = {}
@@ -132,6 +141,8 @@ def draw(seed, accelerated_layers):
         out = 3 if is_quick else min(out, 40)
         shared = {"heads": 2 if is_quick else dice.one_of(1, 2, 3, 8)}
         shared |= {"edge_dim": 2} if dice.chance(0.3) else {}
+    if layer == "GINEConv" or (layer == "ResGatedGraphConv" and dice.chance(0.3)):
+        shared = {"edge_dim": 2}
     options, other_options = (options_of(layer, dice, width, out) | shared for _ in range(2))
 
     form = dice.choice(dice.one_of(LISTS[:1], LISTS, MATRICES, GRAPHS if layer in OURS else LISTS))

@@ -8,6 +8,7 @@ from torch_geometric.typing import SparseTensor
 
 import gnn_impls
 from gnn_impls import Graph
+from gnn_impls.layers.road import TwoRoads
 
 
 class Stage:
@@ -72,7 +73,7 @@ class Stage:
         """The arguments of a call that follow `x`."""
         case, form = self.case, self.case.form
         size, rest = (case.sources, case.targets), () if weight is None else (weight,)
-        is_ours = hasattr(layer or self.layer, "road")  # `accelerate` leaves some layers alone
+        is_ours = isinstance(layer or self.layer, TwoRoads)  # `accelerate` leaves some layers alone
         if form.startswith("Graph") and is_ours:
             return _as_graph(form, index, size, rest, holds_weight=case.layer == "GCNConv")
         if form == "int32" and is_ours:  # PyG's own gradients are wrong for one

@@ -17,7 +17,6 @@ import torch
 from torch_geometric.typing import SparseTensor
 
 from gnn_impls.backends import BackendUnavailable
-from gnn_impls.layers.accelerated import WEIGHTED_ROWS
 from gnn_impls.suite.equivalence.errors import TOLERANCE, error
 from tests.layers.differential.cases import QUICK_SEEDS, draw
 from tests.layers.differential.programs import PROGRAMS
@@ -112,7 +111,7 @@ def examine(case):
 def test_random_programs_give_pygs_numbers():
     roads, faults = Counter(), []
     for seed in seeds():
-        case = draw(seed, WEIGHTED_ROWS)
+        case = draw(seed)
         road, fault = examine(case)
         roads[road] += 1
         if fault:

@@ -1,0 +1,226 @@
+"""A faster `propagate` for any `MessagePassing` layer whose message can be recorded.
+
+The layer's own `forward` and `update` run unchanged, so only the aggregation can differ from PyG.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.utils.parametrize import is_parametrized
+from torch_geometric import EdgeIndex
+from torch_geometric.nn import MessagePassing
+
+from gnn_impls.aggregations.message import Reducer
+from gnn_impls.aggregations.request import cast
+from gnn_impls.compat.torch import is_plain_eager
+from gnn_impls.graph import Graph, adj_t
+from gnn_impls.layers import inputs
+from gnn_impls.layers.inputs import Detour
+from gnn_impls.layers.known_code import is_known, with_globals
+from gnn_impls.layers.normalised import as_known, has_a_norm_to_keep, keeping_its_norm
+from gnn_impls.layers.recording import calls
+from gnn_impls.layers.recording.lowering import Lowering, as_weighted_row
+from gnn_impls.layers.recording.sandbox import inspected
+from gnn_impls.layers.road import Road
+from gnn_impls.layers.summing import REDUCERS, Summing
+from gnn_impls.layers.weighted_rows import weighted_row
+
+
+class Recorded(Summing):
+    """Stands before a layer's own class, in the subclass that `recorded_class` makes."""
+
+    _insists = False  # whether a back end can serve the message shows only in a call
+    _known_steps: ClassVar = ()
+
+    def propagate(self, edge_index: Any, *given: Any, **arguments: Any) -> Any:
+        if isinstance(edge_index, Graph):  # the layer's `forward` would have skipped normalising it
+            raise ValueError(f"{type(self).__name__} takes an edge_index or an adj_t, not a Graph")
+        if self.fuse and adj_t.is_adj_t(edge_index) and not self._explain:
+            self._note("pyg", "its message_and_aggregate does not call PyG's spmm")
+            return self._propagate_on_pyg(None, edge_index, given, arguments)[0]
+        out, rest = self._route(
+            self._propagate_on_backend, self._propagate_on_pyg, None, edge_index, given, arguments
+        )
+        return out if rest is None else self.update(out, **rest)
+
+    propagate.takes_a_road = True  # type: ignore[attr-defined]
+    _orig_propagate = _jinja_propagate = propagate  # which PyG's explainers switch between
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if type(self) is not recorded_class(self._pyg_class):
+            return super().__reduce_ex__(protocol)
+        return blank, (self._pyg_class,), self.__getstate__()
+
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        """PyG generates its `propagate` for the layer's own class, which the other road runs."""
+        twin = object.__new__(self._pyg_class)
+        vars(twin).update(inspector=self.inspector, fuse=self.fuse)
+        twin._set_jittable_templates(raise_on_error)
+
+    def _serves(self, aggr_module: Any) -> bool:
+        return type(aggr_module) in REDUCERS
+
+    def _is_weighted(self, links: Any) -> bool:
+        return True
+
+    def _propagate_on_pyg(self, _: None, edge_index: Any, given: Any, arguments: Any) -> Any:
+        own = self._pyg_class.propagate
+        if self._explain or self.decomposed_layers != 1:  # which PyG's generated code leaves out
+            own = getattr(self._pyg_class, "_orig_propagate", own)
+        return own(self, edge_index, *given, **arguments), None
+
+    def _propagate_on_backend(self, _: None, edge_index: Any, given: Any, arguments: Any) -> Any:
+        """The aggregated messages, and the further arguments of `update`."""
+        if given:
+            raise Detour("propagate was given arguments without their names")
+        if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
+            raise Detour("the graph is not an edge_index, and no message_and_aggregate runs")
+        is_eager, reducer = is_plain_eager(), self._reducer()
+        is_sorted = isinstance(edge_index, EdgeIndex) and edge_index.is_sorted_by_col
+        if is_sorted and self.fuse and self.SUPPORTS_FUSED_EDGE_INDEX:
+            raise Detour("PyG multiplies a sorted EdgeIndex as a matrix")
+        for_message, for_update = calls.arguments_of(self, arguments)
+        size = arguments.get("size")
+        try:
+            out = self._sum_weighted_rows(edge_index, size, for_message, reducer)
+            if out is None:
+                if not is_eager or self.decomposed_layers != 1:
+                    raise Detour(
+                        "only a weighted row is served when compiled, traced or decomposed"
+                    )
+                out = self._record_and_aggregate(edge_index, size, for_message, reducer)
+        except (
+            ValueError,
+            RecursionError,
+        ) as error:  # PyG may take the call, and has its own errors
+            raise Detour(str(error)) from None
+        return out, for_update
+
+    def _sum_weighted_rows(
+        self, edge_index: Any, size: Any, arguments: dict[str, Any], reducer: Reducer
+    ) -> Tensor | None:
+        """None unless the message is known for a weighted row without being recorded again."""
+        axes = []
+        for name, value in arguments.items():
+            if name.endswith("_j") or (isinstance(value, Tensor) and 0 < value.dim() <= 2):
+                axes.append((name, 2 if name.endswith("_j") else value.dim()))
+            elif value is None:
+                axes.append((name, -1))
+            else:
+                return None
+        names = weighted_row(type(self).message, tuple(axes))
+        if names is None or reducer not in ("sum", "mean"):
+            return None
+        x, weight = arguments[f"{names[0]}_j"], None if names[1] is None else arguments[names[1]]
+        rows = x[0] if isinstance(x, tuple | list) else x
+        if not isinstance(rows, Tensor) or self.node_dim not in (-2, rows.dim() - 2):
+            return None
+        if rows.dim() < 2 or (weight is not None and weight.dim() == 2 and weight.shape[1] != 1):
+            return None
+        if self.decomposed_layers != 1 and type(self).update is not MessagePassing.update:
+            return None
+        return self._sum(x, edge_index, size, weight, self.node_dim, reducer)
+
+    def _sum(
+        self, x: Any, graph: Any, size: Any, weight: Tensor | None, node_dim: int, reducer: Reducer
+    ) -> Tensor:
+        x_source, x_target = inputs.read_pair(x, node_dim, self._backend)
+        dtype = x_source.dtype
+        dtype = dtype if weight is None else torch.promote_types(dtype, weight.dtype)
+        graph, weight = as_known(graph, weight)
+        # A lone tensor says nothing of the number of targets.
+        targets = None if isinstance(x, Tensor) else x_target
+        links = self._sum_links(graph, x_source, targets, size, reducer)
+        links = inputs.read_weights(links, weight, x_source.dtype)
+        if inputs.learns_weights(links):  # their gradient reads x, which the caller may change
+            x_source = x_source.clone()
+        out = self._summed(links, cast(x_source, dtype), reducer=reducer)
+        return inputs.with_leading_axes(out, x)
+
+    def _record_and_aggregate(
+        self, edge_index: Any, size: Any, arguments: dict[str, Any], reducer: Reducer
+    ) -> Tensor:
+        sources, targets = calls.ends_of(arguments, self.node_dim)
+        links = self._links(edge_index, sources, targets, size)
+        message = calls.record(self, arguments, links.value.shape[1], sources.device)
+        lowering = Lowering(message, links.value)
+        if reducer in ("sum", "mean") and (found := as_weighted_row(message)):
+            rows, factor = found[0].inputs[0], found[1]
+            weight = None if factor is None else lowering.computed(factor).flatten()
+            x = cast(rows, message.dtype).reshape(links.sources, message.width)
+            size = links.sources, links.targets
+            out = self._sum(x, links.value, size, weight, -2, reducer)
+        else:
+            self._check_message(edge_index, sources, reducer)
+            out = self._reduced(links, lowering.aggregation(reducer))
+        return out if len(message.shape) == 2 else out.view(links.targets, *message.shape[1:])
+
+    def _multiply(self, spmm: Any, src: Any, other: Any, reduce: str = "sum") -> Tensor:
+        """In place of PyG's `spmm`."""
+
+        def on_backend(x: Any, matrix: Any) -> Tensor:
+            if reduce not in ("add", "sum", "mean") or not adj_t.is_adj_t(matrix):
+                raise Detour(f"PyG's own product takes the {reduce} over this matrix")
+            try:
+                return self._sum(x, matrix, None, None, -2, "mean" if reduce == "mean" else "sum")
+            except ValueError as error:
+                raise Detour(str(error)) from None
+
+        if isinstance(src, Graph):
+            return spmm(src, other, reduce)
+        return self._route(on_backend, lambda x, matrix: spmm(matrix, x, reduce), other, src)
+
+
+@functools.cache
+def recorded_class(parent: Any) -> Any:
+    """The subclass that a layer of the class `parent` gets. It keeps the name."""
+    members = {"__module__": __name__, "__doc__": parent.__doc__, "_pyg_class": parent}
+    if parent.message_and_aggregate is not MessagePassing.message_and_aggregate:
+        members["message_and_aggregate"] = _with_our_product(parent)
+    kind = type(parent)(parent.__name__, (Recorded, parent), members)
+    if has_a_norm_to_keep(parent):
+        kind.forward = keeping_its_norm(kind, parent)
+    return kind
+
+
+def obstacle_to_a_subclass(layer: Any) -> str | None:
+    """Why `recorded_class` would change more of this layer than its aggregation."""
+    for base in type(layer).__mro__:
+        if base not in MessagePassing.__mro__ and base.__module__ not in ("abc", "typing"):
+            for name in vars(base).keys() & {"__init_subclass__", "__reduce__", "__reduce_ex__"}:
+                return f"it has its own {name} method"
+    if is_parametrized(layer):
+        return "torch has given it a class of its own for its parametrizations"
+    for name in dir(Recorded):
+        is_new = not name.startswith("__") and not name.endswith(("propagate", "_templates"))
+        if is_new and hasattr(layer, name) and not isinstance(getattr(layer, name), Road):
+            return f"it has an attribute {name}, which gnn-impls would need"
+    return None
+
+
+def blank(parent: type) -> Any:
+    """Stored pickles name this function."""
+    return object.__new__(recorded_class(parent))
+
+
+def _with_our_product(parent: Any) -> Callable[..., Any]:
+    @torch.compiler.disable
+    def multiply(self: Recorded, *arguments: Any, **options: Any) -> Any:
+        own = parent.message_and_aggregate
+        spmm = own.__globals__.get("spmm") if inspect.isfunction(own) else None
+        # A global that it sets would be set in the copy.
+        if is_known("spmm", spmm) and not inspected(own.__code__)[1]:
+            own = with_globals(own, spmm=functools.partial(self._multiply, spmm))
+        return own(self, *arguments, **options)
+
+    @functools.wraps(parent.message_and_aggregate)
+    def message_and_aggregate(self: Recorded, graph: Any, *arguments: Any, **options: Any) -> Any:
+        own = multiply if adj_t.is_adj_t(graph) else parent.message_and_aggregate
+        return own(self, graph, *arguments, **options)
+
+    message_and_aggregate.takes_a_road = True  # type: ignore[attr-defined]
+    return message_and_aggregate
