@@ -16,6 +16,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.typing import LineStyleType
 from PIL import Image
 
 from gnn_impls.catalog import MODELS
@@ -27,7 +28,7 @@ from gnn_impls.store.schema import WORKLOAD
 INK = "#22272e"
 MUTED = "#686868"
 
-_DASHES = ["-", "--", ":", "-."]
+_DASHES: list[LineStyleType] = ["-", "--", ":", "-."]
 _PLUGIN_COLOURS = ["#e7298a", "#8c564b", "#9acd32", "#17becf", "#800020", "#808000"]
 
 _STYLE = {
@@ -83,7 +84,7 @@ class Looks:
         marker = METHODS[backend].marker if backend in METHODS else "h"
         return {"color": self.colours[backend], "marker": marker}
 
-    def dashes(self, cell: Any) -> str:
+    def dashes(self, cell: Any) -> LineStyleType:
         return _DASHES[self._number(cell) % len(_DASHES)]
 
     def letter(self, cell: Any) -> str:

@@ -62,7 +62,7 @@ def _method(axes: Axes, cells: pd.DataFrame, looks: Looks) -> _End:
     """Draws a line for each machine and device, and gives the end of the one that goes furthest."""
     backend = cells.backend.iloc[0]
     name, colour = shortened(label(backend), 22), looks.colours[backend]
-    faint = {"linewidth": 1, "zorder": 1.5} if cells.group.iloc[0] == "peer" else {}
+    faint: dict[str, Any] = {"linewidth": 1, "zorder": 1.5} if cells.group.iloc[0] == "peer" else {}
     ends = []
     for _, own in cells.groupby(SETUP):
         axes.plot(own.x, own.value, ls=looks.dashes(own.iloc[0]), **looks.of(backend), **faint)
