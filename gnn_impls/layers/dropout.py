@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from gnn_impls.backends.shared.registry import why_unavailable
 from gnn_impls.compat.torch import has_memory, is_plain_eager
+from gnn_impls.layers.known_code import with_globals
 
 _PLAIN = (Tensor, nn.Parameter)
 
@@ -93,8 +94,7 @@ class MLP(_InPlaceOfAnother, pyg.MLP):
 def _with_our_dropout(function: Any) -> Any:
     if getattr(function, "__globals__", {}).get("__name__") != pyg.MLP.__module__:
         return function  # someone has patched it
-    names = function.__globals__ | {"F": SimpleNamespace(**vars(F) | {"dropout": dropout})}
-    return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    return with_globals(function, F=SimpleNamespace(**vars(F) | {"dropout": dropout}))
 
 
 def set_dropout(module: nn.Module, is_ours: bool) -> bool:
