@@ -155,6 +155,15 @@ def test_a_value_that_is_not_finite_travels_along_edges_alone(reducer, count):
     assert_same(message, edges(count))
 
 
+@pytest.mark.parametrize("count", [EDGES, 20_000])
+@pytest.mark.parametrize("given", [1, torch.inf])
+def test_a_targets_gradient_where_its_messages_are_flat(given, count):
+    message = filled(GINE._replace(roles=("source", "target")), "mean", 5)
+    index, grad = edges(count), torch.full((TARGETS, 5), given).double()
+    outs = expected(message, index), computed(message, index, "fused_cpu")
+    assert_close(*(torch.autograd.grad(out, message.tensors(), grad) for out in outs))
+
+
 @pytest.mark.parametrize("reducer", REDUCERS)
 def test_second_derivatives(reducer):
     steps = (("operand", 0), ("operand", 1), ("operand", 2), ("mul", 0, 1), ("tanh", 3))

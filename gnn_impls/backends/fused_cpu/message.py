@@ -1,5 +1,10 @@
-"""Any elementwise message: one pass forward, and one backward for each end that is learned."""
+"""Any elementwise message: one pass forward, and at most one backward for each end.
 
+In a sum, a target's gradient is that of its output times the sum of its messages' derivatives. The
+forward adds those up as it goes, which spares the backward its pass by target.
+"""
+
+import math
 from collections.abc import Set
 from typing import Any
 
@@ -19,20 +24,27 @@ def prepare(edges: Edges) -> Edges:
     return edges
 
 
-def forward(edges: Edges, message: Message, save: bool) -> tuple[Tensor, tuple[Tensor, ...]]:
+def forward(edges: Edges, message: Message, save: bool) -> tuple[Tensor, list[Tensor | None]]:
     schedule, (width,) = _schedule(edges, message, by_source=False), message.row_shape()
     out = empty(message.x, schedule.rows, width)
     ties = empty(out, schedule.rows, width) if save and message.selects else None
     has_hubs = schedule.rows > schedule.nodes
     zero_ties = ties is not None and not has_hubs and zero_is_a_tie()
-    given = message.reducer, schedule.degrees, results(out), results(ties), zero_ties
+    slopes = tuple(
+        empty(out, schedule.rows, width)
+        if save and role == "target" and tensor.requires_grad and not message.selects
+        else None
+        for role, tensor in zip(message.expression.roles, (message.x, *message.others), strict=True)
+    )
+    given = message.reducer, schedule.degrees, results(out), results(ties), zero_ties, slopes
     work = schedule.work(width * len(message.expression.steps))
     launch(work, (kernels.reduce, *_arguments(schedule, message, edges.num_sources, width), *given))
     if not message.selects:
-        return schedule.add_hub_rows(out), ()
+        sums = [each if each is None else schedule.add_hub_rows(each) for each in slopes]
+        return schedule.add_hub_rows(out), sums
     if has_hubs:
         out, ties = _merge_hubs(schedule, message.reducer, out, ties)
-    return out, () if ties is None else (out, ties)
+    return out, [out, ties]
 
 
 def backward(
@@ -42,12 +54,17 @@ def backward(
     if message.selects:
         tops, grad = saved[0], grad / saved[1]
     elif message.reducer == "mean":
-        grad = grad / _schedule(edges, message, by_source=False).degrees[:, None]
+        grad = grad / _schedule(edges, message, by_source=False).degrees.clamp(min=1)[:, None]
     roles = dict(zip(message.operands, message.expression.roles, strict=True))
+    grads: dict[str, Tensor] = {}
+    for name, slope in () if message.selects else zip(roles, saved, strict=True):
+        # An infinite gradient times a slope of zero must not become NaN.
+        if slope is not None and math.isfinite((product := grad * slope).sum()):
+            grads[name] = product
+    wanted = wanted - grads.keys()
     # The pass by source also serves the operands that belong to neither end.
     has_sources = any(roles[name] == "source" for name in wanted)
     at_targets = {name for name in wanted if roles[name] == "target" or not has_sources}
-    grads: dict[str, Tensor] = {}
     for by_source, names in ((True, wanted - at_targets), (False, at_targets)):
         if not names:
             continue

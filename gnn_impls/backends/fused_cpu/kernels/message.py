@@ -25,19 +25,26 @@ _START = {"max": -math.inf, "min": math.inf}
 def reduce(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any, edge_ids: Any,
     expression: Expression, operands: Any, constants: Any, misses_cache: int,
-    reducer: str, degrees: Any, out: Any, ties: Any, zero_ties: bool,
+    reducer: str, degrees: Any, out: Any, ties: Any, zero_ties: bool, slopes: Any,
 ) -> None:
-    """`ties`, how many messages reach each max or min, may be None."""
+    """`ties`, how many messages reach each max or min, may be None.
+
+    `slopes` has rows for the sum of the messages' derivatives by each operand, or None.
+    """
     constants = [cast(each, out.kind) for each in constants]
+    sloped = _wanted(expression, slopes, "target")
     for row in range(begin, end):
         node, first, last, id_base = span_of(spans, row)
         for tile in tiles(out, 2 if ties or len(expression.steps) > 4 else 1):
             total, count = out.full(_START.get(reducer, 0), tile), out.full(0, tile)
+            sums = [count for _ in sloped]
             for e in range(first, last):
                 if misses_cache:
                     _prefetch(expression, operands, "source", neighbours[e + LOOKAHEAD], tile)
                 rows = _rows(neighbours[e], node, edge_ids and id_base + edge_ids[e])
-                message = _values(expression, operands, constants, rows, out, tile)[-1]
+                values = _values(expression, operands, constants, rows, out, tile)
+                message, found = values[-1], _backwards(expression, values, out.full(1, tile))
+                sums = [each + found[k] for k, each in zip(sloped, sums, strict=True)]
                 if reducer not in _START:
                     total += message
                 else:
@@ -50,6 +57,8 @@ def reduce(
             elif reducer == "mean":
                 total /= degrees[node]
             out[row, tile] = total
+            for k, each in zip(sloped, sums, strict=True):
+                slopes[k][row, tile] = each
             if ties:
                 ties[row, tile] = count + _ones_where(total == 0, total) if zero_ties else count
 
