@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gnn_impls.layers import GCNConv as GCNConv
     from gnn_impls.layers import GINConv as GINConv
     from gnn_impls.layers import SAGEConv as SAGEConv
+    from gnn_impls.layers import TransformerConv as TransformerConv
     from gnn_impls.layers import set_backend as set_backend
     from gnn_impls.layers.accelerated import accelerate as accelerate
     from gnn_impls.layers.dropout import dropout as dropout
@@ -37,6 +38,7 @@ _HOMES = {
     "GCNConv": "layers",
     "GATv2Conv": "layers",
     "SAGEConv": "layers",
+    "TransformerConv": "layers",
     "GINConv": "layers",
     "set_backend": "layers",
     "accelerate": "layers.accelerated",

@@ -27,6 +27,9 @@ MODELS = {
     "sage": Model("GraphSAGE", "SAGEConv", "gcn"),
     "gin": Model("GIN", "GINConv", "gcn", arguments=_MLP),
     "gatv2": Model("GATv2", "GATv2Conv", "pair", out_channels=8, heads=8, arguments=_WITH_HEADS),
+    "transformer": Model(
+        "Transformer", "TransformerConv", "dot_attention", 8, heads=8, arguments=_WITH_HEADS
+    ),
 }
 DEFAULT_MODELS = ("gcn", "gat")
 

@@ -2,6 +2,7 @@
 
 from gnn_impls.aggregations.additive_attention import Attention
 from gnn_impls.aggregations.base import AGGREGATIONS, Aggregation
+from gnn_impls.aggregations.dot_attention import DotAttention
 from gnn_impls.aggregations.message import Message
 from gnn_impls.aggregations.pair_attention import PairAttention
 from gnn_impls.aggregations.request import Request
@@ -11,6 +12,7 @@ __all__ = [
     "AGGREGATIONS",
     "Aggregation",
     "Attention",
+    "DotAttention",
     "Message",
     "PairAttention",
     "Request",

@@ -23,7 +23,11 @@ class SoftmaxSum(Aggregation):
     def formula(self, pairs: Pairs, keep: Tensor | None = None) -> Tensor:
         h = self.rows()
         alpha = pairs.softmax(self.pair_scores(pairs, h))
-        return self.with_bias(pairs.sum(alpha if keep is None else alpha * keep, h))
+        return self.attended(pairs, alpha if keep is None else alpha * keep, h)
+
+    def attended(self, pairs: Pairs, alpha: Tensor, h: Tensor) -> Tensor:
+        """The result, given the attention of each pair and head."""
+        return self.with_bias(pairs.sum(alpha, h))
 
 
 def leaky_relu_(scores: Tensor, negative_slope: float) -> Tensor:

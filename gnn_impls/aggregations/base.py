@@ -58,6 +58,7 @@ class Aggregation:
     # Its cost. Each pair is for inference, then for training.
     is_product: ClassVar[bool] = False  # with a matrix that does not depend on the features
     scores_rows: ClassVar[bool] = False  # a score needs a whole row for its pair of nodes
+    scores_by_product: ClassVar[bool] = False  # all scores are one product of two matrices
     live: ClassVar[Mapping[str, tuple[Live, Live]]] = {}  # by back end
     rows_read: ClassVar[tuple[int, int]] = (1, 2)  # for each edge, by a fused kernel
     scores_read: ClassVar[tuple[int, int]] = (1, 2)  # for each edge and head, likewise

@@ -1,6 +1,6 @@
 """Back ends: one way each to aggregate over a graph."""
 
-from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations import Attention, DotAttention, PairAttention
 from gnn_impls.aggregations.cost import Cost, Problem
 from gnn_impls.backends.shared.protocol import Backend, BackendUnavailable
 from gnn_impls.backends.shared.registry import (
@@ -15,6 +15,7 @@ __all__ = [
     "Backend",
     "BackendUnavailable",
     "Cost",
+    "DotAttention",
     "PairAttention",
     "Problem",
     "available_backends",

@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations import Attention, DotAttention, PairAttention
 from gnn_impls.backends.shared import costs
+from gnn_impls.backends.shared.flash import written_out
 from gnn_impls.backends.shared.matrices import Blocks, Mask, head_by_head, to_mask, to_matrix
 from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.graph import Edges, Normalize, WeightedEdges
@@ -63,6 +64,15 @@ class Article(Backend):
             return F.dropout(alpha, attention.dropout) @ h  # [B, T, C]
 
         return head_by_head(one_head, layout, h, attention.targets, attention.vector)
+
+    prepare_dot_attention = prepare_gat
+
+    def dot_attention(self, layout: Mask, attention: DotAttention) -> Tensor:
+        queries, keys, values = layout.queries_keys_values(attention)  # [B, H, T or S, C]
+        edge = None if attention.edge is None else layout.by_pair(attention.edge)  # [B, H, T, S, C]
+        mask = layout.log_count[:, None]  # [B, 1, T, S]
+        out = written_out(mask, attention.scale, attention.dropout, queries, keys, values, edge)
+        return layout.by_node(out)
 
 
 def _normalized(adj: Tensor, normalize: Normalize) -> Tensor:

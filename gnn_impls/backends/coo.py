@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations import Attention, DotAttention, PairAttention
 from gnn_impls.aggregations.pairs import segment_softmax
 from gnn_impls.backends.shared import costs
 from gnn_impls.backends.shared.coo_ops import Entries, Pattern, product, to_entries, to_matrix
@@ -55,3 +55,13 @@ class Coo(Backend):
         scores = layout.counted(edge_scores(source, target, h, attention))  # [nnz, H]
         alpha = F.dropout(segment_softmax(scores, target, targets), attention.dropout)  # [nnz, H]
         return each_head(product, layout.pattern, alpha, h)  # [T, H, C]
+
+    prepare_dot_attention = prepare_gat
+
+    def dot_attention(self, layout: Entries, attention: DotAttention) -> Tensor:
+        (source, target), h = layout.listed(), attention.x  # an edge's repeats may differ
+        scores = edge_scores(source, target, h, attention)  # [E, H]
+        alpha = segment_softmax(scores, target, len(attention.targets))
+        alpha = F.dropout(alpha, attention.dropout)  # [E, H]
+        out = each_head(product, layout.pattern, layout.summed(alpha), h)  # [T, H, C]
+        return attention.with_edge_rows(out, target, alpha)

@@ -9,11 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations import Attention, DotAttention, PairAttention
 from gnn_impls.aggregations.attention import leaky_relu_
 from gnn_impls.backends.shared import costs
 from gnn_impls.backends.shared.csr_kernels import Rows, to_rows
-from gnn_impls.backends.shared.csr_ops import Matrix, at_sources, at_targets, row_softmax
+from gnn_impls.backends.shared.csr_ops import Matrix, at_sources, at_targets, row_dots, row_softmax
+from gnn_impls.backends.shared.heads import reordered
 from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
@@ -58,3 +59,14 @@ class Csr(Backend):
         scores = (leaky_relu_(pairs, attention.negative_slope) * attention.vector).sum(-1)  # [E, H]
         alpha = row_softmax(layout, scores)  # [E, H]
         return Matrix(layout, F.dropout(alpha, attention.dropout)) @ h  # [T, H, C]
+
+    prepare_dot_attention = prepare_gat
+
+    def dot_attention(self, layout: Rows, attention: DotAttention) -> Tensor:
+        attention, queries = reordered(attention, layout.order), attention.targets * attention.scale
+        scores = row_dots(layout, queries, attention.keys)  # [E, H]
+        if attention.edge is not None:
+            scores = scores + (at_targets(layout, queries) * attention.edge).sum(-1)
+        alpha = F.dropout(row_softmax(layout, scores), attention.dropout)  # [E, H]
+        out = Matrix(layout, alpha) @ attention.x  # [T, H, C]
+        return attention.with_edge_rows(out, layout.row, alpha)

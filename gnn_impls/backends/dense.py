@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations import Attention, DotAttention, PairAttention
 from gnn_impls.aggregations.attention import leaky_relu_
 from gnn_impls.backends.shared import costs
+from gnn_impls.backends.shared.flash import flash_attention, written_out
 from gnn_impls.backends.shared.matrices import Mask, Matrix, in_bands, to_coefficients, to_mask
 from gnn_impls.backends.shared.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
@@ -59,3 +60,13 @@ class Dense(Backend):
             return F.dropout(alpha, attention.dropout) @ h  # [B, H, band, C]
 
         return in_bands(one_band, layout, h, targets)
+
+    prepare_dot_attention = prepare_gat
+
+    def dot_attention(self, layout: Mask, attention: DotAttention) -> Tensor:
+        rows = layout.queries_keys_values(attention)  # [B, H, T or S, C]
+        mask = None if layout.is_complete else layout.log_count[:, None]  # [B, 1, T, S]
+        settings = mask, attention.scale, attention.dropout
+        if attention.edge is None:
+            return layout.by_node(flash_attention(*settings, *rows))
+        return layout.by_node(written_out(*settings, *rows, layout.by_pair(attention.edge)))

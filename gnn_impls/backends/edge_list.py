@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.aggregations import Attention, Message, PairAttention
+from gnn_impls.aggregations import Attention, DotAttention, Message, PairAttention
 from gnn_impls.aggregations.pairs import Listed, segment_softmax
 from gnn_impls.backends.shared import costs
 from gnn_impls.backends.shared.heads import edge_scores, reordered
@@ -67,6 +67,15 @@ class EdgeList(Backend):
 
     def message(self, layout: Listed, message: Message) -> Tensor:
         return message.formula(layout)
+
+    prepare_dot_attention = prepare_gat
+
+    def dot_attention(self, layout: SortedEdges, attention: DotAttention) -> Tensor:
+        (source, target), targets, h = layout, len(attention.targets), attention.x
+        attention = reordered(attention, layout.order)
+        scores = edge_scores(source, target, h, attention)  # [E, H]
+        alpha = F.dropout(segment_softmax(scores, target, targets), attention.dropout)  # [E, H]
+        return attention.with_edge_rows(propagate(source, target, alpha, h, targets), target, alpha)
 
 
 def propagate(

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.aggregations import Attention, PairAttention
+from gnn_impls.aggregations import Attention, DotAttention, PairAttention
 from gnn_impls.backends.shared import costs
 from gnn_impls.backends.shared.heads import each_head, edge_scores, reordered
 from gnn_impls.backends.shared.protocol import Backend
@@ -64,6 +64,15 @@ class TorchSparse(Backend):
         scores = edge_scores(source, target, h, attention)  # [E, H]
         alpha = F.dropout(_softmax(scores, target, matrix.size(0)), attention.dropout)  # [E, H]
         return each_head(_product, matrix, alpha, h)  # [T, H, C]
+
+    prepare_dot_attention = prepare_gat
+
+    def dot_attention(self, layout: tuple[Any, Tensor], attention: DotAttention) -> Tensor:
+        (matrix, order), h = layout, attention.x
+        (target, source, _), attention = matrix.coo(), reordered(attention, order)
+        scores = edge_scores(source, target, h, attention)  # [E, H]
+        alpha = F.dropout(_softmax(scores, target, matrix.size(0)), attention.dropout)  # [E, H]
+        return attention.with_edge_rows(each_head(_product, matrix, alpha, h), target, alpha)
 
 
 def _softmax(scores: Tensor, target: Tensor, num_targets: int) -> Tensor:

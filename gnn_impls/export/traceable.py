@@ -41,6 +41,7 @@ def _aggregate(links: Links, request: Request, aggregation: Aggregation) -> Tens
     form = links.value
     if isinstance(form, Tensor):
         form = EdgeListForm(form, links.weight)
-    if any(getattr(aggregation, name) is not None for name in aggregation.edge_operands):
+    has_features = any(getattr(aggregation, name) is not None for name in aggregation.edge_operands)
+    if has_features and (request.self_loops or isinstance(form, DenseForm)):
         raise ValueError("a layer has edge features")
     return aggregation.formula(form.pairs(links.sources, request))

@@ -6,5 +6,14 @@ from gnn_impls.layers.gcn import GCNConv
 from gnn_impls.layers.gin import GINConv
 from gnn_impls.layers.road import set_backend
 from gnn_impls.layers.sage import SAGEConv
+from gnn_impls.layers.transformer import TransformerConv
 
-__all__ = ["GATConv", "GATv2Conv", "GCNConv", "GINConv", "SAGEConv", "set_backend"]
+__all__ = [
+    "GATConv",
+    "GATv2Conv",
+    "GCNConv",
+    "GINConv",
+    "SAGEConv",
+    "TransformerConv",
+    "set_backend",
+]

@@ -15,6 +15,7 @@ from gnn_impls.layers.dropout import set_dropout
 from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.recorded import Recorded, obstacle_to_a_subclass, recorded_class
 from gnn_impls.layers.recording import calls
+from gnn_impls.layers.rgcn import RGCNConv
 from gnn_impls.layers.road import Road, TwoRoads
 from gnn_impls.layers.summing import SELECTING
 
@@ -115,6 +116,8 @@ CLASSES: dict[type, type[TwoRoads]] = {
     pyg.GCNConv: GCNConv,
     pyg.GATConv: layers.GATConv,
     pyg.GATv2Conv: layers.GATv2Conv,
+    pyg.TransformerConv: layers.TransformerConv,
+    pyg.RGCNConv: RGCNConv,
     pyg.SAGEConv: layers.SAGEConv,
     pyg.GINConv: layers.GINConv,
 }

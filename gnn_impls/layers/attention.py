@@ -1,4 +1,4 @@
-"""What the two attention layers share."""
+"""What the attention layers share."""
 
 import math
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Attending(TwoRoads):
         if self.node_dim != 0:
             raise inputs.Detour(f"node_dim is {self.node_dim}")
         check_dropout(self.dropout)
-        if not -math.inf < self.negative_slope < math.inf:
+        if not -math.inf < getattr(self, "negative_slope", 0) < math.inf:
             raise inputs.Detour(f"negative_slope is {self.negative_slope}")
         is_matrix = adj_t.is_adj_t(links.value)
         if is_matrix and self.lin_edge is not None:
@@ -122,15 +122,15 @@ def _with_attention(out: Tensor, links: Links, request: Request, attention: Any)
     alpha = alpha_of(h, attention.targets)
     if alpha.requires_grad and request.backend == "auto":
         # As in PyG, gradients flow through the returned weights. The values stay the back end's.
-        summed = attention.with_bias(pairs.sum(alpha, h))
+        summed = attention.attended(pairs, alpha, h)
         out = out.detach() + (summed - summed.detach())
     return out, (index, alpha)
 
 
 def _listed_edges(links: Links, request: Request, attention: Any) -> tuple[Tensor, Any]:
-    """A fresh list of the edges attended over, and `attention` for it. It can be compiled."""
+    """The edges attended over, and `attention` for it. It can be compiled."""
     value, score = links.value, attention.edge if attention.edge_operands else None
-    index = value.edge_index if isinstance(value, Graph) else value.clone()
+    index = value.edge_index if isinstance(value, Graph) else value
     has_loops = isinstance(value, Graph) and value._edges.complete and score is None
     if request.self_loops and not has_loops:
         index, score = remove_self_loops(index, score)

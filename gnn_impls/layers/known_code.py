@@ -24,7 +24,14 @@ STEPS = ("message", "aggregate", "message_and_aggregate", "update", "edge_update
 DRIVERS = ("propagate", "edge_updater")  # PyG generates these for each class
 _GATHERING = ("_collect", "_lift", "_index_select")
 METHODS = (*STEPS, *DRIVERS, *_GATHERING)
-_HELPERS = ("gcn_norm", "spmm", "softmax", "add_self_loops", "remove_self_loops")
+_HELPERS = (
+    "gcn_norm",
+    "spmm",
+    "softmax",
+    "add_self_loops",
+    "remove_self_loops",
+    "masked_edge_index",
+)
 _SHARED = {
     "MessagePassing": (MessagePassing, ("aggregate", *DRIVERS, *_GATHERING)),
     "Aggregation": (aggr.Aggregation, ("__call__", "reduce")),

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 from gnn_impls.backends import (
     Attention,
     BackendUnavailable,
+    DotAttention,
     PairAttention,
     Problem,
 )
@@ -24,7 +25,7 @@ from gnn_impls.graph import Edges, WeightedEdges
 
 CPU = torch.device("cpu")
 HEADS, CHANNELS, SLOPE = 3, 5, 0.3
-KINDS = ["gcn", "learned gcn", "gat", "gat with edge scores", "pair"]
+KINDS = ["gcn", "learned gcn", "gat", "gat with edge scores", "pair", "dot", "dot with edge rows"]
 
 
 def random_edges(sources, targets, count, repeats=False):
@@ -72,6 +73,8 @@ class Call:
         self.targets = draw(edges.num_targets, HEADS, CHANNELS)
         self.src, self.dst = size * draw(HEADS, CHANNELS), size * draw(HEADS, CHANNELS)
         self.edge = draw(edges.count, HEADS)
+        self.keys = size * draw(edges.num_sources, HEADS, CHANNELS)
+        self.rows = draw(edges.count, HEADS, CHANNELS)
         self.weight = draw(edges.count).requires_grad_(kind == "learned gcn")
         self.inputs = {
             "gcn": [self.h],
@@ -79,6 +82,8 @@ class Call:
             "gat": [self.h, self.targets, self.src, self.dst],
             "gat with edge scores": [self.h, self.targets, self.src, self.dst, self.edge],
             "pair": [self.h, self.targets, self.src],
+            "dot": [self.h, self.targets, self.keys],
+            "dot with edge rows": [self.h, self.targets, self.keys, self.rows],
         }[kind]
 
     def on(self, backend, dropout=0.0):
@@ -86,6 +91,11 @@ class Call:
             weighted = WeightedEdges(self.edges, self.weight, False, self.dtype)
             out = backend.gcn(backend.prepare_gcn(weighted), self.h.flatten(1))
             return out.unflatten(1, (HEADS, CHANNELS))
+        if "dot" in self.kind:
+            rows = {"x": self.h, "keys": self.keys, "targets": self.targets}
+            edge = None if self.kind == "dot" else self.rows
+            attention = DotAttention(**rows, edge=edge, scale=SLOPE, dropout=dropout)
+            return attention.run(backend, backend.prepare_dot_attention(self.edges, self.dtype))
         if self.kind == "pair":
             attention = PairAttention(self.targets, self.src, SLOPE, dropout)
             return backend.pair(backend.prepare_pair(self.edges, self.dtype), self.h, attention)
@@ -100,7 +110,10 @@ class Call:
         ends_at = torch.arange(self.edges.num_targets)[:, None] == target  # [T, E]
         if "gcn" in self.kind:
             return torch.einsum("te,ehc->thc", ends_at * self.weight, h_j)
-        if self.kind == "pair":
+        if "dot" in self.kind:
+            rows = self.rows * (self.kind != "dot")
+            h_j, scores = h_j + rows, SLOPE * (h_i * (self.keys[source] + rows)).sum(-1)
+        elif self.kind == "pair":
             scores = (torch.nn.functional.leaky_relu(h_j + h_i, SLOPE) * self.src).sum(-1)
         else:
             scores = (h_j * self.src + h_i * self.dst).sum(-1) + self.edge * (self.kind != "gat")
@@ -143,7 +156,7 @@ def test_outputs_and_gradients(plain, kind, graph):
     if "gcn" in kind and edges.complete:  # a weighted graph is always listed
         edges = Edges(edges.index, edges.num_nodes, CPU)
     call = Call(kind, edges)
-    if isinstance(plain, Article | Dense) and "repeats" in graph and "edge scores" in kind:
+    if isinstance(plain, Article | Dense) and "repeats" in graph and "edge" in kind:
         with pytest.raises(BackendUnavailable, match="repeated edges that have features"):
             call.on(plain)
     else:
@@ -180,6 +193,19 @@ def test_csr_in_float32_which_has_other_kernels(kind, graph):
 @pytest.mark.parametrize("kind", KINDS)
 def test_csr_serves_unusual_backward_passes(kind, derive):
     Call(kind, GRAPHS["repeats"]()).check(Csr(), derive)
+
+
+@pytest.mark.parametrize(
+    "derive", [second_derivatives, batched_gradients, derivatives_of_batched_gradients]
+)
+def test_flash_attention_serves_unusual_backward_passes(derive):
+    Call("dot", GRAPHS["repeats"]()).check(Dense(), derive)
+
+
+def test_dense_dot_attention_runs_torchs_flash_kernel():
+    with torch.profiler.profile() as profile:
+        Call("dot", GRAPHS["square"](), torch.float32).on(Dense()).sum().backward()
+    assert sum("flash_attention" in event.name for event in profile.events()) >= 2
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -270,7 +296,7 @@ def allocated_peak(call):
 
 
 @pytest.mark.parametrize("training", [False, True])
-@pytest.mark.parametrize("model", ["gcn", "gat", "pair"])
+@pytest.mark.parametrize("model", ["gcn", "gat", "pair", "dot_attention"])
 def test_the_predicted_memory_is_close(plain, model, training):
     nodes, heads, channels = 100, *((1, 64) if model == "gcn" else (8, 8))
     edges = random_edges(nodes, nodes, 12 * nodes)
@@ -287,6 +313,10 @@ def test_the_predicted_memory_is_close(plain, model, training):
             return plain.gcn_with_linear(layout, x, weight, bias[0])
         if model == "gat":
             return plain.gat_with_linear(layout, x, weight, Attention(bias, bias, SLOPE, 0), bias)
+        if model == "dot_attention":
+            h, keys, targets = ((x @ weight).view(nodes, heads, channels) for _ in range(3))
+            attention = DotAttention(x=h, keys=keys, targets=targets, scale=SLOPE)
+            return attention.run(plain, layout) + (x @ weight).view_as(h).add_(bias)
         h, targets = ((x @ weight).view(nodes, heads, channels) for _ in range(2))
         return plain.pair_with_bias(layout, h, PairAttention(targets, bias, SLOPE, 0), bias)
 

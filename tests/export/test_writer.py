@@ -15,6 +15,7 @@ from gnn_impls import (
     GINConv,
     Graph,
     SAGEConv,
+    TransformerConv,
     accelerate,
     export_onnx,
     set_backend,
@@ -41,6 +42,7 @@ class EveryOption(nn.Module):
                 GATConv(4, 3, heads=2, concat=False, add_self_loops=False),
                 GATConv((4, 4), 3),
                 GATv2Conv(4, 3, heads=2),
+                TransformerConv(4, 3, heads=2, beta=True),
                 SAGEConv(4, 3),
                 SAGEConv(4, 5, aggr="sum", project=True),
                 GINConv(nn.Linear(4, 3), eps=0.5),
@@ -117,6 +119,17 @@ def test_a_single_layer_survives_large_scores(tmp_path):
     layer = GATConv(WIDTH, 3, heads=2)
     export_onnx(layer, tmp_path / "layer.onnx")
     assert_agrees(layer, tmp_path / "layer.onnx", scale=100)
+
+
+def test_edge_features_that_the_model_makes_itself(tmp_path):
+    def forward(conv, x, edges):
+        source, target = edges if torch.is_tensor(edges) else edges.edge_index
+        return conv(x, edges, x.index_select(0, source) - x.index_select(0, target))
+
+    model = Custom(forward)
+    model.conv = TransformerConv(WIDTH, 3, heads=2, edge_dim=WIDTH)
+    export_onnx(model, tmp_path / "model.onnx")
+    assert_agrees(model, tmp_path / "model.onnx")
 
 
 def test_pygs_cache_is_not_exported(tmp_path):

@@ -6,6 +6,7 @@ import torch
 
 from gnn_impls import register_backend
 from gnn_impls.backends import BackendUnavailable
+from gnn_impls.backends.fused_gpu import FusedGpu
 from gnn_impls.catalog import MODELS
 from gnn_impls.suite.equivalence import survey
 from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
@@ -34,6 +35,9 @@ def faults_of(backend, against, model):
 @pytest.mark.parametrize("model", MODELS)
 def test_every_back_end_agrees(device_backend, device, model):
     chosen = [trial for trial in trials(device) if trial.case.model == model]
+    if (device_backend, model) == ("fused_gpu", "transformer"):
+        assert "has no dot-product" in attempt(chosen[0], device_backend, device).refusal
+        return
     if (device_backend, device) == ("fused_gpu", "cpu"):
         # The interpreter is slow, and these run the same kernels as the reference's trials.
         chosen = [trial for trial in chosen if trial.against != "PyG"]
@@ -114,6 +118,15 @@ def test_only_the_whole_suite_unlocks_fused_gpu(models, refused, unlocks, monkey
     monkeypatch.setattr(survey.proof, "record_pass", passes.append)
     survey.survey(["fused_gpu"], models, ["cpu"], None, io.StringIO())
     assert bool(passes) == unlocks
+
+
+def test_an_aggregation_that_fused_gpu_lacks_does_not_lock_it(monkeypatch):
+    passes = []
+    monkeypatch.setattr(survey, "attempt", lambda trial, *_: Outcome(trial, "output", 0.0))
+    monkeypatch.setattr(FusedGpu, "unavailable", lambda *_: None)
+    monkeypatch.setattr(survey.proof, "record_pass", passes.append)
+    (finding,) = survey.survey(["fused_gpu"], None, ["cpu"], None, io.StringIO())
+    assert passes and set(finding.skipped.values()) == {"it has no dot-product attention"}
 
 
 def test_nan_and_another_shape_equal_nothing():

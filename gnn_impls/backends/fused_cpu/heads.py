@@ -1,5 +1,6 @@
-"""What both kinds of attention share: their arguments, dropout, and the merging of split hubs."""
+"""What all kinds of attention share: their arguments, dropout, and the merging of split hubs."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +9,8 @@ from torch import Tensor
 from gnn_impls.aggregations import Aggregation
 from gnn_impls.backends.fused_cpu.dropout import described
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
-from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch, scratch
+from gnn_impls.backends.fused_cpu.jit.runtime import Work, divide, empty, launch, results, scratch
+from gnn_impls.backends.fused_cpu.kernels import two_ends
 from gnn_impls.backends.fused_cpu.kernels.dropout import drop_rows
 from gnn_impls.backends.fused_cpu.schedule import Schedule
 
@@ -21,11 +23,39 @@ def edge_arguments(
         schedule.spans,
         schedule.neighbours,
         schedule.edge_ids,
-        float(attention.negative_slope),
+        float(getattr(attention, attention.numbers[0])),  # a slope or a scale
         _dropout(attention),
         int(gathered.nbytes > CPU.cache_bytes),
         *scratch(like, work, gathered.shape[1], schedule.longest, schedule.longest, 1),
     )
+
+
+def attend_by_both_ends(
+    kernel: Callable[..., None],
+    schedule: Schedule,
+    attention: Aggregation,
+    operands: Sequence[Tensor | None],
+    save: bool,
+) -> tuple[Tensor, tuple[Any, ...]]:
+    """The forward of a kernel that is built on `two_ends`, and what `target_terms` needs."""
+    h, rows, (heads, channels) = attention.x, schedule.rows, attention.row_shape()
+    work, out = schedule.work(4 * heads * channels), empty(h, rows, heads, channels)
+    shifts, totals = empty(h, rows, heads), empty(h, rows, heads)
+    attended = empty(h, rows, heads, channels) if save else None
+    edges = edge_arguments(schedule, work, attention, h, out)
+    launch(work, (kernel, *edges, *operands, results(out), shifts, totals, results(attended)))
+    if rows > schedule.nodes:
+        merge_hubs(schedule, shifts, totals, out, attended)
+    return schedule.node_rows(out), (shifts, totals, attended) if save else ()
+
+
+def target_terms(grad: Tensor, saved: Any, with_bias: bool) -> tuple[Tensor, Any]:
+    """What the backward reads of each target, and each chunk's share of the bias's gradient."""
+    targets, heads, channels = grad.shape
+    work, terms = divide(targets, 2 * grad.numel()), empty(grad, targets, two_ends.SLOTS, heads)
+    grad_bias = grad.new_zeros(work.chunks, heads, channels) if with_bias else None
+    launch(work, (two_ends.target_terms, grad, *saved, terms, grad_bias))
+    return terms, grad_bias
 
 
 def merge_hubs(schedule: Schedule, shifts: Tensor, totals: Tensor, *averages: Any) -> None:

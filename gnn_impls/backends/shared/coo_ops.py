@@ -38,6 +38,11 @@ class Entries(NamedTuple):
         """[nnz, H] -> [nnz, H]. An edge listed k times weighs k times as much."""
         return scores if self.log_count is None else scores + self.log_count
 
+    def summed(self, values: Tensor) -> Tensor:
+        """[E, H] -> [nnz, H]."""
+        sums = values.new_zeros(self.pattern.indices.shape[1], values.shape[1])
+        return sums.index_add(0, self.entry, values)
+
     def merged(self, scores: Tensor) -> Tensor:
         """[E, H] -> [nnz, H]. An entry scores the log of the sum of its edges' exponentials."""
         if self.log_count is None:

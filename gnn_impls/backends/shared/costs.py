@@ -11,6 +11,9 @@ def article(problem: Problem) -> Cost:
     matrix = problem.matrix_bytes
     if problem.kind.is_product:
         return Cost(matrix, 3 * matrix + problem.node_bytes, 8 * matrix, 4 * problem.nodes**3)
+    if problem.kind.scores_by_product:
+        scores, rows = problem.heads * matrix, 8 * problem.node_bytes
+        return Cost(matrix, 3 * scores + rows, 5 * scores * _passes(problem))
     pairs = 2 * problem.channels * matrix  # of one head
     peak = pairs + matrix
     if problem.training:  # every head's pairs wait for the backward pass
@@ -24,6 +27,9 @@ def dense(problem: Problem) -> Cost:
     if problem.kind.is_product:
         return Cost(matrix, 3 * problem.node_bytes, matrix * passes, flops)
     scores = problem.heads * matrix
+    if problem.kind.scores_by_product:  # flash attention holds only a tile of them
+        peak = (11 if problem.training else 8) * problem.node_bytes
+        return Cost(matrix, peak, scores * passes, 2 * flops)
     row = problem.channels if problem.kind.scores_rows else 1
     narrowest = NARROWEST_BAND * row * scores / max(problem.nodes, 1)
     band = min(row * scores, max(CPU_BAND_NUMBERS * problem.itemsize, narrowest))
@@ -52,7 +58,7 @@ def edge_list(problem: Problem) -> Cost:
 
 def _sparse(problem: Problem, backend: str, layout_per_edge: int, moved: float) -> Cost:
     """`moved` counts one forward pass, without the rows that are scored."""
-    if problem.kind.scores_rows:
+    if problem.kind.scores_rows or (problem.kind.scores_by_product and backend != "csr"):
         moved += 4 * problem.message_bytes
     layout = layout_per_edge * problem.edges
     return Cost(layout, problem.peak_bytes(backend), moved * _passes(problem))

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.edge_list import propagate
+from gnn_impls.aggregations.pairs import Listed
 from gnn_impls.backends.shared.heads import each_head, swap_axes
 from gnn_impls.compat.torch import has_memory
 from gnn_impls.graph import Edges
@@ -106,7 +106,7 @@ def to_rows(edges: Edges) -> Rows:
 def multiply(rows: Rows, values: Tensor, x: Tensor) -> Tensor:
     """`matrix @ x`, for values [E] and `x` [S, F], or with heads, [E, H] and [S, H, C]."""
     if not _suits_kernels(rows, values, x):
-        return propagate(rows.column, rows.row, values, x, rows.shape[0])
+        return Listed(rows.column, rows.row, rows.shape[0]).sum(values, x)
     return _multiply(rows, values, x) if x.dim() == 2 else each_head(_multiply, rows, values, x)
 
 

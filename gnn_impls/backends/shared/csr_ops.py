@@ -55,6 +55,11 @@ def at_targets(rows: Rows, nodes: Tensor) -> Tensor:
     return _linear(partial(gather, rows, rows.row), partial(sum_rows, rows), nodes)
 
 
+def row_dots(rows: Rows, targets: Tensor, sources: Tensor) -> Tensor:
+    """The product of each edge's two rows: [T, H, C] and [S, H, C] -> [E, H]."""
+    return _RowDots.apply(rows, _head_major(targets), _head_major(sources))
+
+
 def row_softmax(rows: Rows, scores: Tensor) -> Tensor:
     """Softmax of [E, H] scores over each row's segment."""
     return _RowSoftmax.apply(rows, scores)
@@ -96,6 +101,20 @@ class _LearnedProduct(torch.autograd.Function):
             columns = ctx.rows.transposed()
             grad_x = multiply(columns, gather(ctx.rows, columns.order, values), grad)
         return None, sampled_product(ctx.rows, grad, x), grad_x
+
+
+class _RowDots(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Rows, targets: Tensor, sources: Tensor) -> Tensor:
+        ctx.rows = rows
+        ctx.save_for_backward(targets, sources)
+        return sampled_product(rows, targets, sources)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+        rows, columns, (targets, sources) = ctx.rows, ctx.rows.transposed(), ctx.saved_tensors
+        by_column = gather(rows, columns.order, grad)
+        return None, multiply(rows, grad, sources), multiply(columns, by_column, targets)
 
 
 class _RowSoftmax(torch.autograd.Function):

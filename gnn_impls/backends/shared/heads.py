@@ -1,14 +1,16 @@
 """Attention over listed edges, for the back ends in plain torch."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from gnn_impls.aggregations import Attention
+from gnn_impls.aggregations import Attention, DotAttention
 from gnn_impls.aggregations.attention import SoftmaxSum
 from gnn_impls.aggregations.pairs import Listed
+
+A = TypeVar("A", Attention, DotAttention)
 
 
 def edge_scores(source: Tensor, target: Tensor, h: Tensor, attention: SoftmaxSum) -> Tensor:
@@ -16,7 +18,7 @@ def edge_scores(source: Tensor, target: Tensor, h: Tensor, attention: SoftmaxSum
     return attention.pair_scores(Listed(source, target, num_targets=0), h)
 
 
-def reordered(attention: Attention, order: Tensor) -> Attention:
+def reordered(attention: A, order: Tensor) -> A:
     """`attention` for a layout that holds the listed edge `order[k]` at position k."""
     if attention.edge is None:
         return attention

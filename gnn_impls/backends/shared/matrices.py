@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gnn_impls.aggregations import DotAttention
 from gnn_impls.backends.shared.protocol import BackendUnavailable
 from gnn_impls.graph import Edges, WeightedEdges
 
@@ -63,31 +64,39 @@ class Mask(NamedTuple):
     has_edge: Tensor
     # Puts a value per listed edge in its place: [..., E] -> [..., B, T, S].
     place: Callable[[Tensor], Tensor]
+    is_complete: bool = False  # so that nothing needs masking
 
     def by_head(self, rows: Tensor) -> Tensor:
         """[B * N, H, ...] -> [B, H, N, ...], for the sources or the targets."""
         graphs = len(self.has_edge)
         return rows.unflatten(0, (graphs, len(rows) // graphs)).transpose(1, 2).contiguous()
 
+    def queries_keys_values(self, attention: DotAttention) -> tuple[Tensor, Tensor, Tensor]:
+        return (
+            self.by_head(attention.targets),
+            self.by_head(attention.keys),
+            self.by_head(attention.x),
+        )
+
     def by_node(self, out: Tensor) -> Tensor:
         """[B, H, T, C] -> [B * T, H, C], with zeros for a target without edges."""
         return (out.transpose(1, 2) * self.has_edge[..., None, None]).flatten(0, 1)
 
     def by_pair(self, edge: Tensor) -> Tensor:
-        """A score per edge and head, [E, H] -> [B, H, T, S]."""
+        """A score or a row per edge and head, [E, H, ...] -> [B, H, T, S, ...]."""
         if (self.log_count > 0).any():
             raise BackendUnavailable(
                 "a dense back end has one score for each pair of nodes, so it cannot take repeated "
                 "edges that have features: use a sparse one, such as 'csr'"
             )
-        return self.place(edge.T).transpose(0, 1)
+        return self.place(edge.movedim(0, -1)).movedim((-3, -2, -1), (0, 2, 3))
 
 
 def to_mask(edges: Edges, dtype: torch.dtype) -> Mask:
     if edges.complete:
         zero, shape = torch.zeros((), dtype=dtype, device=edges.device), _shape(edges)
         place = partial(torch.unflatten, dim=-1, sizes=shape)  # its edges are listed row by row
-        return Mask(zero.expand(shape), (zero + 1).expand(shape[:2]), place)
+        return Mask(zero.expand(shape), (zero + 1).expand(shape[:2]), place, is_complete=True)
     count = to_matrix(edges, torch.ones(edges.count, dtype=dtype, device=edges.device))
     has_edge = count.sum(-1) > 0
     log_count = count.log_().masked_fill_(~has_edge[..., None], 0)

@@ -72,7 +72,8 @@ class NamedBackend(_OurLayers):
         return reason or get_backend(self.name).untimed(device)
 
     def cost(self, cell: Cell, graph: Graph) -> Cost | None:
-        return get_backend(self.name).cost(problem_of(cell, graph))
+        backend, problem = get_backend(self.name), problem_of(cell, graph)
+        return backend.cost(problem) if backend.has(problem.model) else None
 
 
 class Floor(Contender):

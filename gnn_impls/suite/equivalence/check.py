@@ -98,7 +98,7 @@ def against_reference(case: Case, backend: str, device: str) -> Check:
 
 
 def _may_refuse(case: Case) -> bool:
-    """Edge scores, dropout and pair attention are optional."""
+    """Edge scores, dropout and the later kinds of attention are optional."""
     has_extras = "edge_dim" in case.options or "dropout" in case.options
     return has_extras or find_operator(case.model).kind.is_optional
 
@@ -205,7 +205,7 @@ def _known_answer(case: Case, known: Known, backend: str, device: str) -> Check:
     """One channel in and out, weight 1, no bias; in GAT only the source scores."""
     layer = case.layer(device, in_channels=1, out_channels=1, bias=False, backend=backend)
     for name, parameter in layer.named_parameters():
-        torch.nn.init.constant_(parameter, name != "att_dst")
+        torch.nn.init.constant_(parameter, name != "att_dst" and not name.endswith("bias"))
     column = partial(torch.tensor, dtype=torch.float64, device=device)
     weight = None if known.weights is None else column(known.weights)
     out = case.call(layer, Inputs(column(known.x)[:, None], case.edge_index().to(device), weight))()

@@ -25,6 +25,8 @@ class _WithoutLinearMaps(LayerCall):
         for parameter in self.layer.parameters():
             if parameter.dim() == 2:
                 torch.nn.init.eye_(parameter)
+            elif parameter.dim() == 1:  # PyG 2.6 gives a TransformerConv some despite bias=False
+                torch.nn.init.zeros_(parameter)
 
 
 class KernelJob(LayerJob):
@@ -42,7 +44,8 @@ class KernelJob(LayerJob):
         self.calls = [call]
 
     def _options(self) -> dict[str, Any]:
-        return {"in_channels": self.cell.heads * self.cell.out_channels, "bias": False}
+        width = self.cell.heads * self.cell.out_channels
+        return {"in_channels": width, "bias": False, **self.operator.alone}
 
     def _inputs(self, graph: Graph) -> tuple[Inputs, Graph]:
         x = self.features(graph.num_nodes, self.layer.in_channels)

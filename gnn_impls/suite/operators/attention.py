@@ -56,8 +56,8 @@ class AttentionOperator(Operator):
 
 
 def edges_of(layer: Any, inputs: Inputs) -> Tensor:
-    loops = min(inputs.size)
-    return one_loop_each(inputs.edge_index, loops) if layer.add_self_loops else inputs.edge_index
+    loops, has_loops = min(inputs.size), getattr(layer, "add_self_loops", False)
+    return one_loop_each(inputs.edge_index, loops) if has_loops else inputs.edge_index
 
 
 def by_head(layer: Any, x: Tensor, module: Any) -> Tensor:

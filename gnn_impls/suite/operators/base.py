@@ -63,6 +63,7 @@ class Operator:
     has_own_targets = False  # on a bipartite graph, its layer asks for another layout
     sums_input = False  # it aggregates before its linear map
     copied: tuple[str, ...] = ()  # the arguments that a twin reads from its layer
+    alone: ClassVar[Options] = {}  # those that leave out a term beside the aggregation
     prepared: ClassVar[Options] = {}  # those that make a layer take its edges as they come
 
     @property

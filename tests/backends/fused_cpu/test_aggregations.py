@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 
-from gnn_impls.aggregations import Attention, PairAttention, WeightedSum
+from gnn_impls.aggregations import Attention, DotAttention, PairAttention, WeightedSum
 from gnn_impls.backends.fused_cpu import FusedCpu, linear, weighted_sum
 from gnn_impls.backends.fused_cpu.jit import code, runtime
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
@@ -109,6 +109,14 @@ def check_pair(edges, *shape, dropout=0.0, tolerance=2e-5, **options):
     check(BACKEND.prepare_pair(edges, torch.float32), inputs, dropout, tolerance)
 
 
+def check_dot(edges, heads, channels, dropout=0.0, edge_rows=False, scale=0.3, tolerance=2e-5):
+    counts = {"x": edges.num_sources, "keys": edges.num_sources, "targets": edges.num_targets}
+    counts |= {"edge": edges.count} if edge_rows else {}
+    rows = {name: leaf(count, heads, channels) for name, count in counts.items()}
+    layout = BACKEND.prepare_dot_attention(edges, torch.float32)
+    check(layout, DotAttention(**rows, scale=scale), dropout, tolerance)
+
+
 KINDS = ["plain", "looped", "bipartite", "bipartite looped", "hubs", "complete", "empty"]
 
 
@@ -136,6 +144,7 @@ def test_no_sources_or_no_targets(sources, targets):
     check_sum(edges, 64, 64, "row")
     check_attention(edges, 8, 8, 64)
     check_pair(edges, 8, 8)
+    check_dot(edges, 8, 8)
 
 
 def test_autocast_does_not_reach_a_backward():
@@ -202,6 +211,13 @@ def test_additive_attention(kind):
 def test_pair_attention(kind):
     check_pair(graph(kind), 8, 8)
     check_pair(graph(kind), 8, 8, dropout=0.4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_dot_attention(kind):
+    check_dot(graph(kind), 8, 8)
+    check_dot(graph(kind), 8, 8, scale=10.0, tolerance=2e-4)
+    check_dot(graph(kind), 3, 21, dropout=0.4, edge_rows=kind != "complete")
 
 
 @pytest.mark.parametrize(("heads", "channels"), [(1, 1), (20, 9), (2, 150)])

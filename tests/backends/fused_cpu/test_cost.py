@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from gnn_impls import GATConv, GATv2Conv, GCNConv
+from gnn_impls import GATConv, GATv2Conv, GCNConv, TransformerConv
 from gnn_impls.aggregations.cost import Problem
 from gnn_impls.backends.fused_cpu import FusedCpu
 from gnn_impls.data.generators import uniform
@@ -25,7 +25,8 @@ def allocations(call):
 
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize(
-    ("model", "kind"), [("gcn", GCNConv), ("gat", GATConv), ("pair", GATv2Conv)]
+    ("model", "kind"),
+    [("gcn", GCNConv), ("gat", GATConv), ("pair", GATv2Conv), ("dot_attention", TransformerConv)],
 )
 def test_the_predicted_memory_is_close(model, kind, training):
     heads, channels = (1, 64) if model == "gcn" else (8, 8)

@@ -78,3 +78,14 @@ def test_what_is_finite_in_pyg_is_the_same_here(kind, spoilt, inner, width):
     for name, value in right.items():
         is_finite = value.isfinite()
         assert_close(ours[name][is_finite], value[is_finite], rtol=1e-3, atol=1e-2, msg=name)
+
+
+@pytest.mark.parametrize("kept", [0, 9])
+def test_a_split_hub_with_masked_edges_in_dot_attention(kept):
+    count = 2 * MIN_HUB_EDGES + 50
+    layer, x = pyg.TransformerConv(1, 1, bias=False), torch.randn(count + 1, 1)
+    layer.lin_key.weight.data[:], layer.lin_query.weight.data[:] = 1, 1e3
+    x[0], x[1 + kept :] = 1, -1e37
+    right, ours = both(layer, x, star(count))
+    assert right["out"].isfinite().all() == (kept > 0)
+    assert_close(ours["out"], right["out"], equal_nan=True)

@@ -1,5 +1,6 @@
 """Draw a layer, its options, a graph and a program from a seed."""
 
+import math
 import random
 from dataclasses import dataclass
 
@@ -11,14 +12,15 @@ from tests.layers.differential.programs import PROGRAMS
 
 # Seeds below this run with the other tests. They keep to few widths, since each is compiled.
 QUICK_SEEDS = 600
+RELATIONS = 5
 
-ATTENTION = ("GATConv", "GATv2Conv")
+ATTENTION = ("GATConv", "GATv2Conv", "TransformerConv")
 OURS = ("GCNConv", *ATTENTION, "SAGEConv", "GINConv")
 RECORDED = ("GraphConv", "APPNP", "SGConv", "SSGConv", "TAGConv", "GCN2Conv", "LGConv", "ARMAConv")
 RECORDED += ("MixHopConv", "ChebConv", "ClusterGCNConv", "GatedGraphConv", "SimpleConv", "LEConv")
 DERIVED = ("GINEConv", "ResGatedGraphConv", "EdgeConv", "CGConv")
 RECORDED += DERIVED
-BIPARTITE = (*ATTENTION, *DERIVED, "SAGEConv", "GINConv", "GraphConv", "SimpleConv")
+BIPARTITE = (*ATTENTION, *DERIVED, "SAGEConv", "GINConv", "GraphConv", "SimpleConv", "RGCNConv")
 UNWEIGHTED = (*ATTENTION, *DERIVED, "SAGEConv", "GINConv", "ClusterGCNConv")
 LISTS = ("edge_index", "int32", "strided", "EdgeIndex")
 MATRICES = ("coo", "coalesced coo", "csr", "csr with repeats", "csc")
@@ -107,6 +109,12 @@ def options_of(layer, dice, width, out):
         "GCNConv": gcn_options(dice, width, out),
         "GATConv": attention_options(dice, width, out),
         "GATv2Conv": attention_options(dice, width, out) | {"share_weights": dice.flag(0.3)},
+        "TransformerConv": shape
+        | {"concat": dice.flag(0.7), "beta": dice.flag(0.3), "root_weight": dice.flag(0.7)},
+        "RGCNConv": shape
+        | aggr
+        | {"num_relations": RELATIONS, "root_weight": dice.flag(0.7)}
+        | dice.one_of({}, {"num_bases": 2}, {"num_blocks": math.gcd(width, out, 4)}),
         "SAGEConv": shape | aggr | root,
         "GINConv": {"nn": (width, out), "eps": dice.one_of(0, 0.5), "train_eps": dice.flag()},
         "GraphConv": shape | aggr,
@@ -133,7 +141,7 @@ def options_of(layer, dice, width, out):
 
 def draw(seed):
     dice, is_quick = Dice(seed), seed < QUICK_SEEDS
-    layer = dice.choice(OURS[:3] + OURS if dice.chance(0.7) else RECORDED)
+    layer = dice.choice((*OURS[:4], *OURS, "RGCNConv") if dice.chance(0.7) else RECORDED)
     widths = (3, 8) if is_quick else (1, 3, 8, 8, 16, 17, 40, 64, 100)
     width, out = dice.choice(widths), dice.choice(widths)
     shared = {}

@@ -9,6 +9,7 @@ from torch_geometric.typing import SparseTensor
 import gnn_impls
 from gnn_impls import Graph
 from gnn_impls.layers.road import TwoRoads
+from tests.layers.differential.cases import RELATIONS
 
 
 class Stage:
@@ -64,6 +65,8 @@ class Stage:
             index = index.unique(dim=1)
         if case.form == "Graph.complete":
             index = torch.cartesian_prod(*[torch.arange(case.sources)] * 2).T.flip(0).contiguous()
+        if case.layer == "RGCNConv":  # the types stand in for weights, and one has no edge
+            return index, self.integers(RELATIONS - 1, index.shape[1])
         if not case.has_weights:
             return index, None
         weight = self.numbers(index.shape[1], *[2] * ("edge_dim" in case.options)).abs() + 1 / 4

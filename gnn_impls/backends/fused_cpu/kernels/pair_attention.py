@@ -11,31 +11,22 @@ With `sloped` the sum of d score * LeakyReLU'(pair) over a node's edges, the vec
 the sum of h * sloped over the sources, plus that of t * sloped over the targets.
 """
 
-# A kernel's lambdas are used at once, in the iteration that makes them.
-# ruff: noqa: B023
-
 from typing import Any
 
-from gnn_impls.backends.fused_cpu.jit.functions import exp, full
+from gnn_impls.backends.fused_cpu.jit.functions import full
 from gnn_impls.backends.fused_cpu.jit.rows import tiles
 from gnn_impls.backends.fused_cpu.jit.values import where
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
 from gnn_impls.backends.fused_cpu.kernels.attention import (
     dot,
     gather,
-    head_groups,
     head_tiles,
-    inverse_of,
     leaky_relu,
     over_channels,
     prefetch_heads,
-    softmax,
 )
-from gnn_impls.backends.fused_cpu.kernels.dropout import drop
 from gnn_impls.backends.fused_cpu.kernels.schedule import span_of
-
-# The slots of `terms[i]` in the backward.
-SHIFT, INVERSE_TOTAL, GRAD_DOT_OUT, SLOTS = range(4)
+from gnn_impls.backends.fused_cpu.kernels.two_ends import score_gradients, weigh
 
 # fmt: off
 
@@ -53,20 +44,14 @@ def attend(
 ) -> None:
     """`attended`, the output without its bias, may be None."""
     for row in range(begin, end):
-        node, first, last, id_base = span_of(spans, row)
+        node, first, last, _ = span_of(spans, row)
         for heads in head_tiles(h):
             for e in range(first, last):
                 if misses_cache:
                     prefetch_heads(h, neighbours[e + LOOKAHEAD], heads)
                 scores[e - first, heads] = score_of(h, neighbours[e], t, node, vector, slope, heads)
 
-        for heads in head_groups(weights):
-            shift, total = softmax(
-                scores, weights, first, last, heads,
-                lambda weight, e: drop(weight, dropout, edge_ids and id_base + edge_ids[e], heads),
-            )
-            inverse[0, heads] = inverse_of(total)
-            shifts[row, heads], totals[row, heads] = shift, total
+        weigh(scores, weights, inverse, shifts, totals, row, spans, edge_ids, dropout)
 
         for heads in head_tiles(h):
             for c in tiles(h):
@@ -77,19 +62,6 @@ def attend(
                     attended[row, heads, c] = summed
 
 
-def target_terms(
-    chunk: int, begin: int, end: int,
-    grad: Any, shifts: Any, totals: Any, attended: Any, terms: Any, grad_bias: Any,
-) -> None:
-    for node in range(begin, end):
-        for heads in head_tiles(grad):
-            terms[node, SHIFT, heads] = shifts[node, heads]
-            terms[node, INVERSE_TOTAL, heads] = 1 / totals[node, heads]
-            terms[node, GRAD_DOT_OUT, heads] = dot(grad, node, attended, node, heads)
-            for c in tiles(grad):
-                grad_bias[chunk, heads, c] += grad[node, heads, c]
-
-
 def gradients(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any, edge_ids: Any,
     slope: float, dropout: Any, misses_cache: int, scores: Any, dots: Any, summed_grad: Any,
@@ -98,7 +70,7 @@ def gradients(
 ) -> None:
     """`own` is h and `other` is t over the edges by source, and the reverse by target."""
     for row in range(begin, end):
-        node, first, last, id_base = span_of(spans, row)
+        node, first, last, _ = span_of(spans, row)
         for heads in head_tiles(own):
             for e in range(first, last):
                 if misses_cache:
@@ -113,21 +85,10 @@ def gradients(
                     dots[e - first, heads] = dot(other, neighbour, grad, node, heads)
                 scores[e - first, heads] = score
 
-        kept_alphas, grad_scores = scores, dots  # each takes the other's place
-        for heads in head_groups(scores):
-            total = scores.full(0, heads)
-            for e in range(first, last):
-                i = neighbours[e] if by_source else node
-                if by_source:
-                    terms.prefetch(neighbours[e + LOOKAHEAD], SHIFT, heads)
-                    terms.prefetch(neighbours[e + LOOKAHEAD], GRAD_DOT_OUT, heads)
-                alpha = exp(scores[e - first, heads] - terms[i, SHIFT, heads])
-                alpha *= terms[i, INVERSE_TOTAL, heads]
-                kept = drop(alpha, dropout, edge_ids and id_base + edge_ids[e], heads)
-                grad_score = kept * dots[e - first, heads] - alpha * terms[i, GRAD_DOT_OUT, heads]
-                kept_alphas[e - first, heads], grad_scores[e - first, heads] = kept, grad_score
-                total += grad_score
-            summed_grad[0, heads] = total * slope
+        score_gradients(
+            scores, dots, summed_grad, terms, row, spans, neighbours, edge_ids, dropout, by_source
+        )
+        kept_alphas, grad_scores = scores, dots
 
         for heads in head_tiles(own):
             for c in tiles(own):
@@ -138,7 +99,8 @@ def gradients(
                     on_positive += where(pair > 0, spread, 0)
                 summed = own.full(0, heads, c)
                 if first < last:  # with no edge, not even a NaN in the node's row may go on
-                    sloped = summed_grad[0, heads, None] + on_positive * (1 - slope)
+                    sloped = full(summed, summed_grad[0, heads, None]) * slope
+                    sloped += on_positive * (1 - slope)
                     grad_vector[chunk, heads, c] += sloped * own[node, heads, c]
                     summed = sloped * vector[heads, c]
                 grad_own[row, heads, c] = summed

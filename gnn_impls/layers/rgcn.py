@@ -1,0 +1,187 @@
+"""The relational layer of Schlichtkrull et al. (2018), for `accelerate`."""
+
+from typing import Any
+
+import torch
+import torch_geometric
+import torch_geometric.nn as pyg
+from torch import Tensor, nn
+
+from gnn_impls.aggregations import WeightedSum
+from gnn_impls.aggregations.request import Links, accumulation_dtype, cast
+from gnn_impls.backends import auto, get_backend
+from gnn_impls.backends.shared import dispatch
+from gnn_impls.compat.torch import is_exporting, is_plain_eager
+from gnn_impls.graph import Graph, adj_t
+from gnn_impls.graph.checks import describe
+from gnn_impls.graph.relations import Relations, relations_of
+from gnn_impls.layers import inputs
+from gnn_impls.layers.inputs import Detour
+from gnn_impls.layers.summing import Summing
+
+_INDICES = (torch.int64, torch.int32)
+_NOT_TRACEABLE = "the call is traced or transformed, and the number of rows depends on the data"
+
+
+class RGCNConv(Summing, pyg.RGCNConv):
+    """`out[i] = W x[i] + sum over relations r of W_r mean over j -r-> i of x[j]`.
+
+    PyG passes messages once for each relation, into a row for every node. Here one sum fills a row
+    for each pair of a relation and a target that has edges. Each relation then maps its own rows,
+    and a second sum adds up each target's.
+    """
+
+    # PyG reads this comment from the class's own source, to generate its message passing.
+    # propagate_type: (x: Tensor, edge_type_ptr: OptTensor)
+
+    def forward(self, x: Any, edge_index: Any, edge_type: Tensor | None = None) -> Tensor:
+        if is_exporting():  # on any back end, since the number of rows depends on the data
+            return self._on_pyg(x, edge_index, edge_type)
+        return self._route(self._on_backend, self._on_pyg, x, edge_index, edge_type)
+
+    def _on_pyg(self, x: Any, edge_index: Any, edge_type: Any) -> Tensor:
+        return self._pyg_forward(x, inputs.unwrapped(edge_index, None)[0], edge_type)
+
+    def _on_backend(self, x: Any, edge_index: Any, edge_type: Any) -> Tensor:
+        # A back end that is named runs outside a compiled graph. PyG's code may stay inside it.
+        relate = RGCNConv._relate if self._backend == "auto" else _relate_untraced
+        return relate(self, x, edge_index, edge_type)
+
+    def _relate(self, x: Any, edge_index: Any, edge_type: Any) -> Tensor:
+        if not is_plain_eager():
+            raise Detour(_NOT_TRACEABLE)
+        x_source, x_target = self._read_sides(x)
+        has_features = x_source.is_floating_point()
+        self._check_parameters(x_source, x_target)
+        sides = (each if has_features else each[:, None] for each in (x_source, x_target))
+        relations = self._relations(self._links(edge_index, *sides), edge_type)
+        if has_features:
+            self._check_pyg_keeps_relations_apart(relations)
+            rows, graph = self._target_rows(x_source, relations)
+        else:
+            rows, graph = self._source_rows(x_source, relations)
+        rows = cast(rows, torch.promote_types(rows.dtype, torch.get_default_dtype()))  # as in PyG
+        request = self._sum_request(accumulation_dtype(rows.dtype), weighted=True)
+        summed = self._aggregate(
+            _whole(graph), request._replace(normalize=None), WeightedSum(x=rows)
+        )
+        out = cast(summed, rows.dtype)
+        if self.root is not None:
+            out = out + (
+                self._product(x_target, self.root) if has_features else self.root[x_target]
+            )
+        return out if self.bias is None else out + self.bias
+
+    def _target_rows(self, x: Tensor, relations: Relations) -> tuple[Tensor, Graph]:
+        """What each relation adds to each target, and the graph that takes it there."""
+        into, out_of, counts = relations.target_rows()
+        parts = zip(self._summed(_whole(into), x).split(counts), self._weights(), strict=True)
+        return torch.cat([self._product(rows, weight) for rows, weight in parts]), out_of
+
+    def _source_rows(self, ids: Tensor, relations: Relations) -> tuple[Tensor, Graph]:
+        """Without features, a source sends a row of each relation's weights."""
+        dtype = accumulation_dtype(self.weight.dtype)
+        relation, source, out_of = relations.source_rows(self.aggr == "mean", dtype)
+        ids = ids[source]
+        if (
+            self.num_bases is None
+            or self.num_bases * len(ids) > self.num_relations * self.in_channels_l
+        ):
+            return self._weights()[relation, ids], out_of
+        # Mixing the bases for these rows alone takes less memory than doing so for all.
+        return (self.comp[relation].T[..., None] * self.weight[:, ids]).sum(0), out_of
+
+    def _weights(self) -> Tensor:
+        """[R, in, out], or with blocks, [R, blocks, in / blocks, out / blocks]."""
+        if self.num_bases is None:
+            return self.weight
+        return (self.comp @ self.weight.flatten(1)).unflatten(1, self.weight.shape[1:])
+
+    def _product(self, rows: Tensor, weight: Tensor) -> Tensor:
+        if weight.dim() == 3:
+            blocks = rows.unflatten(1, weight.shape[:2])
+            return torch.einsum("nbi,bio->nbo", blocks, weight).flatten(1)
+        if torch.is_autocast_enabled(rows.device.type):
+            return rows @ weight
+        name = self._backend
+        backend = auto.for_linear_maps(rows) if name == "auto" else get_backend(name)
+        return backend.affine(rows, weight.T, None)
+
+    def _read_sides(self, x: Any) -> tuple[Tensor, Tensor]:
+        """For the sources and the targets, either features [N, F] or the ids of embeddings [N]."""
+        source, target = x[:2] if isinstance(x, tuple) else (x, x)
+        if source is None:
+            source = torch.arange(self.in_channels_l, device=self.weight.device)
+            target = target if isinstance(x, tuple) else source
+        if self.node_dim == 0 and all(
+            type(each) is Tensor and each.dtype in _INDICES and each.dim() == 1
+            for each in (source, target)
+        ):
+            return source, target
+        for each in (source, target):
+            if inputs.read_features(each, self.node_dim, self._backend).dim() != 2:
+                raise Detour(f"x is {describe(each)}")
+            if each.layout != torch.strided:
+                raise Detour("x is sparse")
+        return source, target
+
+    def _check_parameters(self, x_source: Tensor, x_target: Tensor) -> None:
+        """Kernels check no shapes. Where these do not fit, PyG raises or broadcasts."""
+        relations, inner, width = self.num_relations, self.in_channels_l, self.out_channels
+        bases, blocks, has_features = self.num_bases, self.num_blocks, x_source.is_floating_point()
+        shapes: dict[str, tuple[int, ...]] = {"weight": (relations, inner, width)}
+        if bases is not None:
+            shapes = {"weight": (bases, inner, width), "comp": (relations, bases)}
+        if blocks is not None:
+            shapes["weight"] = relations, blocks, inner // blocks, width // blocks
+        if has_features and self.root is not None:
+            shapes["root"] = x_target.shape[1], width
+        if not (relations and width) or (x_source.shape[1] != inner if has_features else blocks):
+            raise Detour(f"x is {describe(x_source)}, which does not fit the layer")
+        may_differ = not has_features or torch.is_autocast_enabled(x_source.device.type)
+        for name, shape in shapes.items():
+            value, x = getattr(self, name), x_target if name == "root" else x_source
+            fits = type(value) in (nn.Parameter, Tensor) and value.shape == shape
+            if not (fits and value.device == x.device and (may_differ or value.dtype == x.dtype)):
+                raise Detour(f"{name} is {describe(value)}, which does not fit x")
+
+    def _relations(self, links: Links, edge_type: Any) -> Relations:
+        if adj_t.is_adj_t(links.value):
+            raise Detour("the types of the edges are the values of an adj_t")
+        graph = dispatch.graph_of(links, self._sum_request())
+        if (
+            type(edge_type) is not Tensor
+            or edge_type.dtype not in _INDICES
+            or edge_type.shape != (graph.num_edges,)
+            or edge_type.device != graph.device
+        ):
+            raise Detour(f"edge_type is {describe(edge_type)}, and not an integer per edge")
+        relations = relations_of(graph, edge_type, self.num_relations)
+        if not relations.is_valid:
+            raise Detour(f"edge_type has a value outside 0 to {self.num_relations - 1}")
+        return relations
+
+    def _check_pyg_keeps_relations_apart(self, relations: Relations) -> None:
+        """Where PyG picks pyg-lib's product, its mean is one over the edges of all relations."""
+        is_plain = self.num_bases is None and self.num_blocks is None
+        if (
+            torch_geometric.typing.WITH_SEGMM
+            and is_plain
+            and (self.aggr == "mean" or self.is_sorted)
+        ):
+            picks = torch_geometric.backend.use_segment_matmul
+            if picks is None:
+                sizes = self.num_relations, relations.most_edges(), *self.weight.shape[1:]
+                picks = torch_geometric.backend.use_segment_matmul_heuristic(*sizes)
+            if picks:
+                raise Detour("PyG uses pyg-lib's segment_matmul here, which gives other numbers")
+
+    def _message_width(self, x: Tensor) -> int:
+        return max(x.shape[-1], self.out_channels)
+
+
+_relate_untraced = torch.compiler.disable(RGCNConv._relate)
+
+
+def _whole(graph: Graph) -> Links:
+    return Links(graph, graph.num_sources, graph.num_targets)
