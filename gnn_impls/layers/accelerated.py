@@ -38,6 +38,14 @@ def __getattr__(name: str) -> type:
     return CLASSES.get(parent) or recorded_class(parent)
 
 
+class TransformerConv(layers.TransformerConv):
+    """It runs PyG's code on a back end that has no dot-product attention."""
+
+    # propagate_type: (query: Tensor, key: Tensor, value: Tensor, edge_attr: OptTensor)
+
+    _insists = False
+
+
 def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: bool = True) -> M:
     """Put the message-passing layers in `model` on a faster back end, in place. Returns `model`.
 
@@ -76,7 +84,9 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: 
 def _change(layer: Any, backend: str) -> str:
     """Accelerate one layer if that is safe, and say what became of it."""
     original: Any = type(layer)
-    if original in (*CLASSES.values(), layers.GCNConv) or isinstance(layer, Recorded):
+    if original in (*CLASSES.values(), layers.GCNConv, layers.TransformerConv) or isinstance(
+        layer, Recorded
+    ):
         layer.backend = backend
         return "accelerated already"
     if isinstance(layer, TwoRoads):
@@ -116,7 +126,7 @@ CLASSES: dict[type, type[TwoRoads]] = {
     pyg.GCNConv: GCNConv,
     pyg.GATConv: layers.GATConv,
     pyg.GATv2Conv: layers.GATv2Conv,
-    pyg.TransformerConv: layers.TransformerConv,
+    pyg.TransformerConv: TransformerConv,
     pyg.RGCNConv: RGCNConv,
     pyg.SAGEConv: layers.SAGEConv,
     pyg.GINConv: layers.GINConv,

@@ -11,7 +11,7 @@ from gnn_impls.aggregations import WeightedSum
 from gnn_impls.aggregations.request import Links, accumulation_dtype, cast
 from gnn_impls.backends import auto, get_backend
 from gnn_impls.backends.shared import dispatch
-from gnn_impls.compat.torch import is_exporting, is_plain_eager
+from gnn_impls.compat.torch import is_plain_eager
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.checks import describe
 from gnn_impls.graph.relations import Relations, relations_of
@@ -20,7 +20,6 @@ from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.summing import Summing
 
 _INDICES = (torch.int64, torch.int32)
-_NOT_TRACEABLE = "the call is traced or transformed, and the number of rows depends on the data"
 
 
 class RGCNConv(Summing, pyg.RGCNConv):
@@ -34,22 +33,17 @@ class RGCNConv(Summing, pyg.RGCNConv):
     # PyG reads this comment from the class's own source, to generate its message passing.
     # propagate_type: (x: Tensor, edge_type_ptr: OptTensor)
 
+    _insists = False
+
     def forward(self, x: Any, edge_index: Any, edge_type: Tensor | None = None) -> Tensor:
-        if is_exporting():  # on any back end, since the number of rows depends on the data
-            return self._on_pyg(x, edge_index, edge_type)
         return self._route(self._on_backend, self._on_pyg, x, edge_index, edge_type)
 
     def _on_pyg(self, x: Any, edge_index: Any, edge_type: Any) -> Tensor:
         return self._pyg_forward(x, inputs.unwrapped(edge_index, None)[0], edge_type)
 
     def _on_backend(self, x: Any, edge_index: Any, edge_type: Any) -> Tensor:
-        # A back end that is named runs outside a compiled graph. PyG's code may stay inside it.
-        relate = RGCNConv._relate if self._backend == "auto" else _relate_untraced
-        return relate(self, x, edge_index, edge_type)
-
-    def _relate(self, x: Any, edge_index: Any, edge_type: Any) -> Tensor:
         if not is_plain_eager():
-            raise Detour(_NOT_TRACEABLE)
+            raise Detour("the call is compiled or traced, and its sizes depend on the data")
         x_source, x_target = self._read_sides(x)
         has_features = x_source.is_floating_point()
         self._check_parameters(x_source, x_target)
@@ -178,9 +172,6 @@ class RGCNConv(Summing, pyg.RGCNConv):
 
     def _message_width(self, x: Tensor) -> int:
         return max(x.shape[-1], self.out_channels)
-
-
-_relate_untraced = torch.compiler.disable(RGCNConv._relate)
 
 
 def _whole(graph: Graph) -> Links:

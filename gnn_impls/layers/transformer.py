@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gnn_impls.aggregations import DotAttention
 from gnn_impls.aggregations.request import Links, Request, accumulation_dtype, cast
+from gnn_impls.backends import get_backend
 from gnn_impls.compat.torch import is_exporting
 from gnn_impls.graph import adj_t
 from gnn_impls.graph.checks import describe
@@ -68,6 +69,8 @@ class TransformerConv(Attending, pyg.TransformerConv):
         return Request(kind=DotAttention, backend=self._backend, dtype=dtype)
 
     def _on_backend(self, x: Any, edge_index: Any, edge_attr: Any, wants_weights: Any) -> Any:
+        if not _has_dot_attention(self._backend):
+            raise inputs.Detour(f"the back end has no {DotAttention.title}")
         x_source, x_target = inputs.read_pair(x, 0, self._backend)
         if x_target is None:
             raise ValueError(
@@ -123,3 +126,8 @@ class TransformerConv(Attending, pyg.TransformerConv):
             return out + own
         beta = self.lin_beta(torch.cat([out, own, out - own], dim=-1)).sigmoid()
         return beta * own + (1 - beta) * out
+
+
+@torch.compiler.assume_constant_result
+def _has_dot_attention(backend: str) -> bool:
+    return backend == "auto" or get_backend(backend).has(DotAttention.method)

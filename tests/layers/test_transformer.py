@@ -8,6 +8,7 @@ import torch_geometric.nn as pyg
 from torch.testing import assert_close
 
 from gnn_impls import TransformerConv, accelerate
+from gnn_impls.backends import BackendUnavailable
 from tests.layers.both_imports import EDGES, assert_same, inputs, on, with_gradients
 
 
@@ -65,3 +66,10 @@ def test_it_compiles_as_one_graph(dynamic):
         )
 
     assert_same(program)
+
+
+def test_a_back_end_without_dot_attention_fails_only_our_own_class():
+    with pytest.raises(BackendUnavailable, match="no dot-product attention"):
+        TransformerConv(6, 5, backend="fused_gpu")(*inputs())
+    (x, edges), layer = inputs(), pyg.TransformerConv(6, 5)
+    assert_close(accelerate(copy.deepcopy(layer), "fused_gpu")(x, edges), layer(x, edges))

@@ -188,7 +188,7 @@ def test_a_model_that_nothing_serves_is_told_before_any_timing(monkeypatch, caps
 
 def test_a_model_with_no_known_layer_is_unavailable():
     with pytest.raises(BackendUnavailable, match="none of the model's layers"):
-        job_of(pyg.TransformerConv(4, 4), X, EDGES)
+        job_of(Unserved(), X, EDGES)
 
 
 def test_a_model_with_two_node_types_or_a_cache_passes():

@@ -3,6 +3,7 @@
 In the shapes, T and S count the targets and the sources of one graph.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -43,7 +44,10 @@ Matrix = Tensor | Blocks | EqualRows
 
 def to_matrix(edges: Edges, values: Tensor) -> Tensor:
     """Values [E] -> [B, T, S]. Repeated edges add up."""
-    return _scatter(edges.index, _shape(edges), values)
+    shape = _shape(edges)
+    if edges.count > 2 * math.prod(shape) and values.is_cpu:  # long sums of repeats would drift
+        return _scatter(edges.index, shape, values.double()).to(values.dtype)
+    return _scatter(edges.index, shape, values)
 
 
 def to_coefficients(weighted: WeightedEdges) -> Matrix:
