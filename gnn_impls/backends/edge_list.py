@@ -18,11 +18,7 @@ from gnn_impls.graph import Edges, WeightedEdges
 
 
 class SortedEdges(tuple[Tensor, ...]):
-    """`source, target`, and for GCN `alpha`: [E] each.
-
-    A subclass of `EdgeList` may make a bare tuple, so the rest is read only for the inputs that
-    such a class is never given.
-    """
+    """`source, target`, and for GCN `alpha`: [E] each."""
 
     num_targets: int
     order: Tensor  # [E] which listed edge stands at each position
@@ -40,14 +36,13 @@ class EdgeList(Backend):
 
     def gcn(self, layout: SortedEdges, x: Tensor) -> Tensor:
         source, target, alpha = layout  # [E] each
-        return propagate(source, target, alpha, x, getattr(layout, "num_targets", None))  # [T, F]
+        return propagate(source, target, alpha, x, layout.num_targets)  # [T, F]
 
     def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> SortedEdges:
         return _sorted(edges)
 
     def gat(self, layout: SortedEdges, h: Tensor, attention: Attention) -> Tensor:
-        source, target = layout
-        targets = (h if attention.targets is None else attention.targets).shape[0]
+        (source, target), targets = layout, layout.num_targets
         if attention.edge is not None:
             attention = reordered(attention, layout.order)
         scores = edge_scores(source, target, h, attention)  # [E, H]

@@ -67,8 +67,6 @@ class GATConv(Attending, pyg.GATConv):
         backend: str = "auto",
         **kwargs: Any,
     ) -> None:
-        if kwargs.get("node_dim") == -2:  # which is what this layer does anyway
-            del kwargs["node_dim"]
         in_channels = check_shape(in_channels, out_channels, heads, dropout)
         settings = concat, negative_slope, dropout, add_self_loops, edge_dim, fill_value
         super().__init__(in_channels, out_channels, heads, *settings, bias, residual, **kwargs)

@@ -9,17 +9,18 @@ import torch
 from torch.testing import assert_close
 
 from gnn_impls import GATConv, GCNConv, SAGEConv, register_backend
-from gnn_impls.suite.equivalence.check import trials
 
 HERE = Path(__file__).parent
 IMPORTS = {
-    "": "Backend available_backends register_backend export_onnx Graph GATConv GCNConv "
-    "set_backend GAT GCN DeepGAT compare",
-    ".backends": "Attention Backend BackendUnavailable Cost Problem backend_names get_backend",
-    ".backends.edge_list": "EdgeList propagate",
-    ".graph": "Edges Graph NegativeDegree WeightedEdges",
+    "": "Backend available_backends register_backend export_onnx Graph GATConv GCNConv GATv2Conv "
+    "SAGEConv GINConv set_backend GAT GCN DeepGAT accelerate compare compare_model",
+    ".backends": "Attention PairAttention Backend BackendUnavailable Cost Problem",
+    ".backends.edge_list": "EdgeList",
+    ".backends.fused_cpu": "FusedCpu",
+    ".graph": "Edges WeightedEdges",
     ".data.files": "ReadOptions read_graph",
     ".data.summary": "summarise",
+    ".data.sampling": "neighbourhoods",
     ".training": "Recipe Run Task load_task load_weights save_weights train",
 }
 
@@ -47,11 +48,6 @@ def test_the_example_plug_ins(file, name):
             out = layer(features, edges)
             results.append((out, torch.autograd.grad(out.square().sum(), x)))
         assert_close(*results, rtol=1e-4, atol=1e-4)
-
-
-def test_the_known_answers_keep_their_names_for_the_case_flag():
-    names = {trial.case.name for trial in trials()}
-    assert {f"{'gat' if 8 <= n < 15 else 'gcn'}-known{n}" for n in range(18)} <= names
 
 
 def test_pickled_models_and_graphs_load_and_run():

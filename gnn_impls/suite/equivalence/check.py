@@ -194,9 +194,7 @@ def _gradcheck(case: Case, backend: str, device: str) -> Check:
 
 def _known_answers() -> Iterator[Trial]:
     for model in MODELS:
-        operator = find_operator(model)
-        numbers = operator.known_numbers or range(len(operator.known_answers))
-        for number, known in zip(numbers, operator.known_answers, strict=True):
+        for number, known in enumerate(find_operator(model).known_answers):
             case = Case(f"{model}-known{number}", model, len(known.x), known.edges, known.options)
             yield Trial(case, "known", KNOWN_ANSWER_TOLERANCE, partial(_known_answer, case, known))
 

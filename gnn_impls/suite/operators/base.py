@@ -57,7 +57,6 @@ class Operator:
     name: str  # in the catalog, and of its module
     settings: Mapping[str, Setting]
     known_answers: tuple[Known, ...]
-    known_numbers: tuple[int, ...] = ()  # in their names for `--case`, if not 0, 1, 2 and so on
     takes_bipartite = True
     takes_edge_features = False
     has_own_targets = False  # on a bipartite graph, its layer asks for another layout

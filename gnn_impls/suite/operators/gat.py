@@ -53,7 +53,6 @@ class Gat(AttentionOperator):
     name = "gat"
     settings = _SETTINGS
     known_answers = _KNOWN_ANSWERS
-    known_numbers = tuple(range(8, 15))
     takes_edge_features = True
     has_own_targets = True
     copied = (*AttentionOperator.copied, "edge_dim")

@@ -61,7 +61,6 @@ class Gcn(Operator):
     name = "gcn"
     settings = _SETTINGS
     known_answers = _KNOWN_ANSWERS
-    known_numbers = (*range(8), 15, 16, 17)
     takes_bipartite = False
     prepared = _PLAIN_SUM
 
