@@ -14,6 +14,8 @@ from gnn_impls.backends.fused_cpu.schedule import Schedule, schedule_of
 from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import Edges
 
+WIDE_HEAD = 16  # channels
+
 # fmt: off
 
 
@@ -25,32 +27,49 @@ def forward(edges: Edges, inputs: DotAttention, save: bool) -> tuple[Tensor, tup
 def backward(
     edges: Edges, inputs: DotAttention, saved: Any, grad: Tensor, wanted: Set[str]
 ) -> Gradients:
-    row, rows, grads = grad.shape[1:], _rows(inputs), {}
+    row, rows = grad.shape[1:], _rows(inputs)
+    grads: dict[str, Tensor | None] = {}
     terms, _ = target_terms(grad, saved, with_bias=False)
 
-    def one_pass(schedule: Schedule, by_source: bool, grad_sent: Tensor | None) -> Tensor:
-        work, grad_own = schedule.work(8 * row.numel()), empty(grad, schedule.rows, *row)
-        gathered = inputs.targets if by_source else inputs.keys
-        launch(work, (
-            kernels.gradients, *edge_arguments(schedule, work, inputs, gathered, grad),
-            by_source, *rows, grad, terms, results(grad_own), results(grad_sent),
-        ))
-        return schedule.add_hub_rows(grad_own)
+    def one_pass(kernel: Any, schedule: Schedule, gathered: Tensor, *arguments: Any) -> Tensor:
+        work, own = schedule.work(8 * row.numel()), empty(grad, schedule.rows, *row)
+        edge_walk = edge_arguments(schedule, work, inputs, gathered, grad)
+        launch(work, (kernel, *edge_walk, results(own), *arguments))
+        return schedule.add_hub_rows(own)
 
-    if wanted & {"targets", "edge"}:
-        grad_edge = empty(grad, edges.count, *row) if "edge" in wanted else None
-        grad_queries = one_pass(_schedule(edges, inputs, by_source=False), False, grad_edge)
-        grads = {"targets": grad_queries, "edge": grad_edge}
+    noted = None
+    rest: tuple[Any, ...]
     if wanted & {"keys", "x"}:
         schedule = _schedule(edges, inputs, by_source=True)
         grad_values = empty(grad, schedule.rows, *row)
-        grads["keys"] = one_pass(schedule, True, grad_values)
+        if "targets" in wanted and _notes_scores(edges, inputs):
+            noted = empty(grad, edges.count, row[0])
+        rest = results(grad_values), noted, True, *rows, grad, terms
+        grads["keys"] = one_pass(kernels.gradients, schedule, inputs.targets, *rest)
         grads["x"] = schedule.add_hub_rows(grad_values)
+    if wanted & {"targets", "edge"}:
+        schedule = _schedule(edges, inputs, by_source=False)
+        grads["edge"] = empty(grad, edges.count, *row) if "edge" in wanted else None
+        rest = results(grads["edge"]), None, False, *rows, grad, terms
+        kernel: Any = kernels.gradients
+        if noted is not None:
+            kernel, rest = kernels.query_gradients, (rows[1], noted)
+        grads["targets"] = one_pass(kernel, schedule, inputs.keys, *rest)
     return grads
 
 
+def _notes_scores(edges: Edges, inputs: DotAttention) -> bool:
+    """Whether a number per edge and head is worth keeping between the backward's two passes.
+
+    It spares the second its products with wide heads, and takes no more room than the queries.
+    """
+    channels = inputs.keys.shape[-1]
+    is_small = not edges.complete and edges.count <= edges.num_targets * channels
+    return is_small and channels >= WIDE_HEAD and inputs.edge is None
+
+
 def _schedule(edges: Edges, inputs: DotAttention, by_source: bool) -> Schedule:
-    with_ids = inputs.seed is not None or inputs.edge is not None
+    with_ids = inputs.seed is not None or inputs.edge is not None or _notes_scores(edges, inputs)
     return schedule_of(edges, by_source, with_ids)
 
 

@@ -217,6 +217,7 @@ def test_pair_attention(kind):
 def test_dot_attention(kind):
     check_dot(graph(kind), 8, 8)
     check_dot(graph(kind), 8, 8, scale=10.0, tolerance=2e-4)
+    check_dot(graph(kind), 2, 50, dropout=0.4)  # wide enough for the scores to be noted
     check_dot(graph(kind), 3, 21, dropout=0.4, edge_rows=kind != "complete")
 
 

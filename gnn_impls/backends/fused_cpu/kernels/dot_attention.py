@@ -7,8 +7,8 @@
     d queries[i] = scale * sum of d score * key
     d key = scale * d score * queries[i]        d value = alpha * g[i]
 
-Nothing is stored per edge: the backward recomputes alpha, once by target and once by source.
-`edge` may be None.
+The forward stores nothing per edge. The backward recomputes alpha by source, and then either again
+by target, or not at all if the first pass has noted each d score. `edge` may be None.
 """
 
 from typing import Any
@@ -18,6 +18,7 @@ from gnn_impls.backends.fused_cpu.jit.rows import tiles
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
 from gnn_impls.backends.fused_cpu.kernels.attention import (
     gather,
+    head_groups,
     head_tiles,
     over_channels,
     prefetch_heads,
@@ -83,8 +84,8 @@ def attend(
 def gradients(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any, edge_ids: Any,
     scale: float, dropout: Any, misses_cache: int, scores: Any, dots: Any, spare: Any,
+    grad_own: Any, grad_sent: Any, noted: Any,
     by_source: bool, queries: Any, keys: Any, values: Any, edge: Any, grad: Any, terms: Any,
-    grad_own: Any, grad_sent: Any,
 ) -> None:
     """Of the keys and the values by source. By target, of the queries and, unless None, `edge`."""
     for row in range(begin, end):
@@ -104,6 +105,9 @@ def gradients(
             scores, dots, None, terms, row, spans, neighbours, edge_ids, dropout, by_source
         )
         alphas, grad_scores = scores, dots
+        for heads in head_groups(noted) if noted else ():
+            for e in range(first, last):
+                noted[edge_ids[e], heads] = grad_scores[e - first, heads]
 
         for heads in head_tiles(keys):
             for c in tiles(keys):
@@ -122,3 +126,20 @@ def gradients(
                         as_key = grad_scores[e - first, heads, None] * query
                         as_value = alphas[e - first, heads, None] * upstream
                         grad_sent[edge_ids[e], heads, c] = as_key + as_value
+
+
+def query_gradients(
+    chunk: int, begin: int, end: int, spans: Any, neighbours: Any, edge_ids: Any,
+    scale: float, dropout: Any, misses_cache: int, grad_scores: Any, spare: Any, spare_row: Any,
+    grad_queries: Any, keys: Any, noted: Any,
+) -> None:
+    """From the gradients of the scores, as the pass by source has `noted` them."""
+    for row in range(begin, end):
+        _, first, last, _ = span_of(spans, row)
+        for heads in head_groups(noted):
+            for e in range(first, last):
+                grad_scores[e - first, heads] = noted[edge_ids[e], heads]
+        for heads in head_tiles(keys):
+            for c in tiles(keys):
+                sums = gather([grad_scores], keys, neighbours, first, last, heads, c, misses_cache)
+                grad_queries[row, heads, c] = sums[0] * scale
