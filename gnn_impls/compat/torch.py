@@ -1,5 +1,6 @@
 """What torch tells only through private names. If one is gone, `auto` runs PyG's own code."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
+
+# torch 2.11 says this even to a caller who has opted out.
+warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly", module="gnn_impls")
 
 
 def _find(path: str) -> Any:

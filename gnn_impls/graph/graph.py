@@ -34,7 +34,8 @@ class Graph(HasCache):
 
     # The user's weights, if they needed no gradient when they were copied. Only a parameter is
     # held, so that a copy of a model and its graph still belong together.
-    _frozen: Tensor | weakref.ref[Tensor] | None = None
+    _frozen: Tensor | None = None
+    _frozen_weakly: weakref.ref[Tensor] | None = None
 
     def __init__(
         self, edges: Edges, weight: Tensor | None = None, entries: Tensor | None = None
@@ -162,7 +163,7 @@ class Graph(HasCache):
                 weight = weight.to(device, torch.float32 if device.type == "mps" else None)
         moved = Edges(index, edges.num_sources, device, edges.blocks, edges.num_targets)
         graph = Graph(moved, weight, self._entries)
-        graph._frozen = self._frozen
+        graph._frozen, graph._frozen_weakly = self._frozen, self._frozen_weakly
         return graph
 
     def __repr__(self) -> str:
@@ -174,8 +175,7 @@ class Graph(HasCache):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        frozen = self._frozen if isinstance(self._frozen, Tensor) else None
-        return {**super().__getstate__(), "_frozen": frozen}
+        return {**super().__getstate__(), "_frozen_weakly": None}
 
     @staticmethod
     def _owning(index: Tensor) -> Graph | None:
@@ -187,12 +187,12 @@ class Graph(HasCache):
     def _of(self, weights: Tensor) -> Graph:
         """This graph, which now knows the user's tensor that it has copied its weights from."""
         if self._weight is not None and not self._learned:
-            self._frozen = weights if isinstance(weights, nn.Parameter) else weakref.ref(weights)
+            self._frozen = weights if isinstance(weights, nn.Parameter) else None
+            self._frozen_weakly = weakref.ref(weights) if self._frozen is None else None
         return self
 
     def _check_still_frozen(self) -> None:
-        frozen = self._frozen
-        weights = frozen if frozen is None or isinstance(frozen, Tensor) else frozen()
+        weights = self._frozen if self._frozen_weakly is None else self._frozen_weakly()
         if weights is not None and weights.requires_grad and torch.is_grad_enabled():
             raise ValueError(
                 "the edge weights require a gradient now, but did not when this Graph copied them, "

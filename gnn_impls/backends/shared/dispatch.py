@@ -34,7 +34,7 @@ def graph_of(links: Links, request: Request) -> Graph:
         if request.weighted and adj_t.is_adj_t(graph):
             weight = _weights_of(graph, request)
         graph = as_graph(graph, (links.sources, links.targets), equal, dense)
-    elif request.weighted and graph._frozen is not None:
+    elif request.weighted and graph._weight is not None:
         graph._check_still_frozen()
     return graph if weight is None else reweighted(graph, weight)
 

@@ -116,7 +116,7 @@ def test_any_negative_slope(edges, kind, slope):
     assert_matches_plain_torch(edges, inputs_for(kind, edges), slope=slope)
 
 
-@pytest.mark.parametrize(("kind", "vector"), [("gat", "att_src"), ("pair", "vector")])
+@pytest.mark.parametrize(("kind", "vector"), [("gat", "src"), ("pair", "vector")])
 def test_scores_far_beyond_the_range_of_exp(edges, kind, vector):
     inputs = inputs_for(kind, edges)
     getattr(inputs, vector).mul_(2000)
