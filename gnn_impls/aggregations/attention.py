@@ -1,6 +1,7 @@
 """What all kinds of attention share: scores, a softmax over each target's edges, and a sum."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,7 +14,7 @@ from gnn_impls.aggregations.pairs import Pairs
 class SoftmaxSum(Aggregation):
     """`out[i] = bias + sum over e = j -> i of softmax(scores)[e] * h[j]`, in each head."""
 
-    node_operands = ("x", "targets")
+    node_operands: ClassVar[tuple[str, ...]] = ("x", "targets")
     row_axes = 2
 
     def pair_scores(self, pairs: Pairs, h: Tensor) -> Tensor:

@@ -28,8 +28,8 @@ def dense(problem: Problem) -> Cost:
         return Cost(matrix, 3 * problem.node_bytes, matrix * passes, flops)
     scores = problem.heads * matrix
     if problem.kind.scores_by_product:  # flash attention holds only a tile of them
-        peak = (11 if problem.training else 8) * problem.node_bytes
-        return Cost(matrix, peak, scores * passes, 2 * flops)
+        rows = (11 if problem.training else 8) * problem.node_bytes
+        return Cost(matrix, rows, scores * passes, 2 * flops)
     row = problem.channels if problem.kind.scores_rows else 1
     narrowest = NARROWEST_BAND * row * scores / max(problem.nodes, 1)
     band = min(row * scores, max(CPU_BAND_NUMBERS * problem.itemsize, narrowest))

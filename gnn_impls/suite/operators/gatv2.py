@@ -65,11 +65,7 @@ class Gatv2(AttentionOperator):
         return PairAttention(x=h, vector=vector, targets=h, negative_slope=layer.negative_slope)
 
     def pyg_peaks(self, problem: Problem) -> dict[str, float]:
-        messages = problem.message_bytes
-        rest = 3 * problem.score_bytes + 4 * problem.node_bytes
-        plain = (6 if problem.training else 4) * messages + rest
-        compiled = (3 if problem.training else 1) * messages + rest
-        return {"edge list": plain, "matrix": plain, "compiled": compiled}
+        return attention.peaks_with_scored_rows(problem, node_rows=4)
 
 
 OPERATOR = Gatv2()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gnn_impls.aggregations import DotAttention
 from gnn_impls.backends import Problem
-from gnn_impls.suite.operators.attention import DROPOUT, ODD, USUAL, by_head
+from gnn_impls.suite.operators.attention import DROPOUT, ODD, USUAL, by_head, peaks_with_scored_rows
 from gnn_impls.suite.operators.base import (
     BIPARTITE,
     EXACT,
@@ -112,11 +112,7 @@ class Transformer(Operator):
         return inputs.edge_index, inputs.edge_attr
 
     def pyg_peaks(self, problem: Problem) -> dict[str, float]:
-        messages = problem.message_bytes
-        rest = 3 * problem.score_bytes + 5 * problem.node_bytes
-        plain = (6 if problem.training else 4) * messages + rest
-        compiled = (3 if problem.training else 1) * messages + rest
-        return {"edge list": plain, "matrix": plain, "compiled": compiled}
+        return peaks_with_scored_rows(problem, node_rows=5)
 
 
 OPERATOR = Transformer()
