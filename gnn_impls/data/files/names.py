@@ -14,6 +14,9 @@ _ENDS = re.compile(
     "|".join(_ROLES) + "|[a-z]|id|node|vertex|start|end|head|tail|subject|object|row|col|in|out"
     "|first|second|whom?|parent|child|citing|cited|friends?|follow[a-z]*|neighbou?rs?"
 )
+# Two letters, as in `u_id,i_id`, stand for two kinds, unless they are neighbours or these ends.
+_INITIALS = re.compile(r"([a-z])(?:[_ ]?id)? ([a-z])(?:[_ ]?id)?", re.I | re.A)
+_END_INITIALS = ("sd", "sr", "se", "so", "ft", "ht", "rc", "vu", "ji", "ba", "ts")
 _HINT = re.compile(r"[#% ]*((?:[Uu]ser(?:id)?|\w+(?:ID|Id|_id))(?: id\b)?)[ \t,;|]+([A-Za-z]\w*)")
 
 
@@ -37,8 +40,10 @@ def hinted_names(text: str) -> list[str]:
 
 def name_two_kinds(source: str, target: str) -> bool:
     """Whether the names leave it open that the columns number different things."""
-    if (source, target) == ("u", "i"):
-        return True
+    if initials := _INITIALS.fullmatch(f"{source} {target}"):
+        first, second = map(str.casefold, initials.groups())
+        if ord(second) - ord(first) not in (0, 1) and first + second not in _END_INITIALS:
+            return True
     if "(" not in source and (role_of(source), role_of(target)) == ("source", "target"):
         return False  # Neo4j names the kind in brackets.
     is_peer = not kind_of(target) and re.search("friend|follow|neighbo", target, re.I)
