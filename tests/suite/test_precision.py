@@ -3,9 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 
+from gnn_impls import check
 from gnn_impls.suite.equivalence.check import attempt, trials
 from gnn_impls.suite.equivalence.errors import Check
 from gnn_impls.suite.equivalence.precision import full_precision
+from tests.suite.own_layer.tutorial_layers import DenseGCN
 
 CUDA, CPU = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
 
@@ -36,3 +38,11 @@ def test_a_trial_runs_without_tf32_and_leaves_the_setting_as_it_was(write, read,
     assert attempt(replace(trials()[0], run=run), "csr", "cpu").passed
     assert seen == [("ieee", "ieee", False)]
     assert (read(), CUDA.fp32_precision) == (value, "tf32")
+
+
+def test_a_users_layer_is_checked_without_tf32():
+    seen, layer = set(), DenseGCN()
+    layer.register_forward_pre_hook(lambda *_: seen.add(torch.get_float32_matmul_precision()))
+    torch.set_float32_matmul_precision("medium")
+    assert check(layer).passed
+    assert (seen, torch.get_float32_matmul_precision()) == ({"highest"}, "medium")

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from gnn_impls.suite.copies import copied, held_by, undisturbed
+from gnn_impls.suite.equivalence.precision import full_precision
 from gnn_impls.suite.own_layer.calling import FORMS, Probe, Search, search
 from gnn_impls.suite.own_layer.examination import Examination
 from gnn_impls.suite.own_layer.fitting import fit
@@ -35,7 +36,7 @@ def check(layer: nn.Module, model: str | None = None, graph_as: str | None = Non
     if obstacle := _obstacle(layer):
         return Verdict(layer, unreadable=obstacle)
     device = next(layer.parameters()).device
-    with undisturbed(device), torch.autocast(device.type, enabled=False):
+    with undisturbed(device), full_precision(), torch.autocast(device.type, enabled=False):
         try:
             specimen = copied(layer, held_by(layer))
         except Exception as raised:  # an object's own way of copying may raise anything
