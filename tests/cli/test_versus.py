@@ -30,6 +30,9 @@ WRONG = """
 _gcn = Coo.gcn
 Coo.gcn = lambda *arguments: 2 * _gcn(*arguments)
 """
+GREEDY = """
+Csr.gcn = lambda *arguments: torch.empty(2**50)
+"""
 
 
 def commit(message):
@@ -46,21 +49,22 @@ def package(gnn_bench):
 
 
 @linux_only
-def test_a_commit_that_is_slower_in_one_back_end_and_wrong_in_another(gnn_bench, package):
-    for name, edit in (("edge_list", SLOWER), ("coo", WRONG)):
+def test_a_commit_whose_back_ends_are_slower_wrong_or_out_of_memory(gnn_bench, package):
+    for name, edit in (("edge_list", SLOWER), ("coo", WRONG), ("csr", GREEDY)):
         with (package / "backends" / f"{name}.py").open("a") as file:
             file.write(edit)
     commit("worse")
-    backends = ["--backend", "edge_list", "coo"]
+    backends = ["--backend", "edge_list", "coo", "csr"]
     status, out, err = gnn_bench("versus", sys.executable, "worse", *CELLS, *backends, "--json")
     assert status == 1, err
     document = json.loads(out)
-    slower, wrong = document["results"]
+    slower, wrong, greedy = document["results"]
     assert document["new"].startswith("commit ") and "torch 2." in document["old"]
     assert slower["finding"] == "slower" and slower["meetings"] >= 2
     assert 2 < slower["ratio_low"] <= slower["ratio"] <= slower["ratio_high"]
     assert (wrong["finding"], wrong["ratio"]) == ("broken", None)
     assert (wrong["old"]["status"], wrong["new"]["status"]) == ("ok", "mismatch")
+    assert (greedy["finding"], greedy["new"]["status"]) == ("broken", "too_large")
 
 
 def test_a_side_that_cannot_take_turns_is_refused(refusal, package):

@@ -27,6 +27,20 @@ BAD_COMMIT = {
     # asv asks both commits for a cell by its place in this commit's list.
     "suite/contenders/__init__.py": "_names = names\nnames = lambda: _names()[::-1]",
 }
+SLOW_AND_GREEDY = """
+import torch
+from gnn_impls.backends.coo import Coo
+from gnn_impls.suite.runner import harness
+
+Coo.gcn = lambda *given: torch.empty(2**50)
+harness.LIMITS = harness.Limits(call_seconds=1e-9)
+slots = {slot.params[0]: slot for slot in harness._TIERS[0] if "gcn" in slot.params}
+for name in ("edge_list", "dense", "coo"):
+    try:
+        print(harness.checked_worker(slots[name]).outcome.status)
+    except Exception as error:
+        print(type(error).__name__)
+"""
 
 
 class Checkout:
@@ -134,6 +148,13 @@ def test_the_same_python_with_spawn_is_reported_and_a_dry_run_is_not(checkout, c
     )
     assert "1 benchmark: 1 timed" in said and f"commit {checkout.bad[:8]}" in said
     assert path.stem in said and TORCH in path.stem
+
+
+@linux_only
+def test_a_back_end_that_has_become_very_slow_or_greedy_is_no_skip():
+    environment = os.environ | {"GNN_IMPLS_PRESET": "smoke"}
+    said = subprocess.check_output([sys.executable, "-c", SLOW_AND_GREEDY], env=environment)
+    assert said.split() == [b"ok", b"NotImplementedError", b"RuntimeError"]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, call_seconds, sweeps_n
 from gnn_impls.suite.plan.selection import Selection, check_names, select
 from gnn_impls.suite.runner import isolation, machine, spool
 from gnn_impls.suite.runner.host import FORK_SAFE_VARIABLES
-from gnn_impls.suite.runner.messages import Assignment, Outcome
+from gnn_impls.suite.runner.messages import AMPLE_MEMORY, Assignment, Outcome
 from gnn_impls.suite.runner.preload import preload
 from gnn_impls.suite.runner.worker import Worker
 
@@ -63,7 +63,9 @@ def checked_worker(slot: Slot) -> Worker:
     if slot not in _CELLS:
         raise NotImplementedError("no sweep of this commit holds this combination")
     isolation.die_with(os.getppid())
-    worker = Worker(Assignment(cell := replace(_CELLS[slot], sweeps=slot.tag), LIMITS))
+    cell = replace(_CELLS[slot], sweeps=slot.tag)
+    # asv sees no change in a skip, so a call that has become very slow must still be timed.
+    worker = Worker(Assignment(cell, LIMITS, is_patient=cell.group not in ("tutorial", "dense")))
 
     def record(facts: dict[str, Any], outcome: Outcome) -> None:
         _spool(slot, asdict(cell) | facts | outcome.row())
@@ -76,7 +78,10 @@ def checked_worker(slot: Slot) -> Worker:
         record(named.facts(), Outcome("failed", "its process crashed or timed out"))
         if worker.get_ready(lambda: named).status == "ok":
             worker.check_again()
-        record(named.facts(), outcome := worker.outcome)
+        outcome, needed = worker.outcome, worker.outcome.predicted_bytes
+        if outcome.status == "too_large" and needed and AMPLE_MEMORY * needed < worker.budget:
+            outcome.status = "failed"
+        record(named.facts(), outcome)
     if outcome.status != "ok":
         kind = RuntimeError if outcome.status in FAILURES else NotImplementedError
         raise kind(f"{outcome.status}: {outcome.reason}")

@@ -12,6 +12,8 @@ from gnn_impls.suite.cells import Cell, Limits
 
 PROTOCOL = 1
 LEAST_TRACKED_PEAK = 4 * 2**20
+# A cell that runs out of memory has failed, if this many times its usual need was free.
+AMPLE_MEMORY = 20
 
 Message = dict[str, Any]
 
@@ -25,6 +27,7 @@ class Assignment:
     leaves_room: bool = False  # whether it is too large unless others still fit beside it
     reserved_bytes: int = 0  # free now, but needed by a process that it takes turns with
     only_checks: bool = False  # whether it is there just to store the workload's reference
+    is_patient: bool = False  # whether only a predicted time, and no measured one, is too slow
 
     @classmethod
     def read(cls, message: Message) -> "Assignment":

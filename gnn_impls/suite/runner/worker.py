@@ -79,7 +79,7 @@ class Worker:
             if HEAP_SLACK * self.outcome.peak_bytes <= self.budget:
                 isolation.keep_freed_memory()
             self._check()
-            self._check_speed(quickest := self._warm_up(), "took")
+            self._check_measured(quickest := self._warm_up())
             self._set_timer(quickest)
         return self.outcome
 
@@ -155,7 +155,7 @@ class Worker:
         for _ in range(1 + is_dense):
             peak = memory.peak_bytes(lambda: times.append(job.seconds(job.call)), job.device)
             self.outcome.peak_bytes = peak
-            self._check_speed(times[-1], "took", PAGE_FAULT_SLACK)
+            self._check_measured(times[-1], PAGE_FAULT_SLACK)
             if peak > PLAIN_PEAK:
                 break
         self._check_room(HEAP_SLACK * peak)
@@ -190,6 +190,10 @@ class Worker:
         while (now := time.perf_counter()) < self.warm_at:
             self.job.timed_call()
         return now
+
+    def _check_measured(self, seconds: float, slack: float = 1) -> None:
+        if not self.assignment.is_patient:
+            self._check_speed(seconds, "took", slack)
 
     def _check_speed(self, seconds: float, verb: str, slack: float = 1) -> None:
         if seconds > slack * (limit := self.assignment.limits.call_seconds):

@@ -13,6 +13,7 @@ from statistics import fmean
 
 from tqdm.auto import tqdm
 
+from gnn_impls import memory
 from gnn_impls.store.schema import FAILURES, TIE_MARGIN, least_time
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import graphs, subjects
@@ -20,7 +21,7 @@ from gnn_impls.suite.plan.graphs import NamedGraph, PlainGraph
 from gnn_impls.suite.plan.plan import Plan, by_graph
 from gnn_impls.suite.runner import isolation
 from gnn_impls.suite.runner.host import Host, RemoteWorker
-from gnn_impls.suite.runner.messages import Assignment, Outcome
+from gnn_impls.suite.runner.messages import AMPLE_MEMORY, Assignment, Outcome
 from gnn_impls.suite.runner.pairing import LOOKS, Ratio, paired_ratio
 from gnn_impls.suite.versus import evidence
 from gnn_impls.suite.versus.sides import Side
@@ -124,7 +125,7 @@ class Duel:
     def _judge(self, change: Change, old: Outcome, new: Outcome) -> None:
         change.old, change.new = old, new
         if (old.status, new.status) != ("ok", "ok"):
-            change.finding = "broken" if self._is_broken(old, new) else "not compared"
+            change.finding = "broken" if self._is_broken(change) else "not compared"
             change.ratio = None
             return
         change.meetings.append(paired_ratio(new.samples, old.samples))
@@ -134,11 +135,14 @@ class Duel:
         change.ratio = evidence.pooled(change.meetings, cells)
         change.finding = evidence.finding(change.meetings, cells, 1 / least)
 
-    def _is_broken(self, old: Outcome, new: Outcome) -> bool:
-        """Another interpreter may lack a package, and a call near the limit may fall either way."""
+    def _is_broken(self, change: Change) -> bool:
+        """Another interpreter may lack a package, and a call near a limit may fall either way."""
+        old, new = change.old, change.new
         if old.status in FAILURES or new.status in FAILURES:
             return True
         if new.status == "too_slow":
             return old.status == "ok" and 2 * old.rough_seconds < self._plan.limits.call_seconds
+        if (old.status, new.status) == ("ok", "too_large"):
+            return AMPLE_MEMORY * old.tracked_bytes < memory.available_bytes(change.cell.device)
         same_packages = self._sides[0].python == self._sides[1].python
         return (old.status, new.status) == ("ok", "unavailable") and same_packages
