@@ -1,4 +1,4 @@
-"""Measure the benchmarks' own error, on back ends whose cost is known. See docs/method.md.
+"""Measure the benchmarks' own error, on back ends whose cost is known. See docs/results.md.
 
 python bench/instrument.py [plain] [fused] [twice]
 """

@@ -39,7 +39,7 @@ def test_the_documented_signatures_are_true():
     rows = re.findall(
         r"^\| `(\w+Conv)(\(.*?\))` \| `layer(\(.*?\))`", (ROOT / "docs/python.md").read_text(), re.M
     )
-    assert len(rows) == 5
+    assert len(rows) == 6
     for name, *documented in rows:
         layer = getattr(gnn_impls, name)
         for text, method in zip(documented, (layer.__init__, layer.forward), strict=True):

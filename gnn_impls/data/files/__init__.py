@@ -1,4 +1,4 @@
-"""Read a graph from a file in any of the formats of docs/graph-files.md, gzipped or not."""
+"""Read a graph from a file in any of the formats of docs/compare.md, gzipped or not."""
 
 from .options import ReadOptions
 from .reader import GraphFile, read_graph
