@@ -18,6 +18,8 @@ from typing import Any
 
 from torch import nn
 from torch_geometric.nn import Linear, MessagePassing, aggr
+from torch_geometric.nn.conv import gcn_conv
+from torch_geometric.utils import _softmax
 
 KNOWN = Path(__file__).with_suffix(".json")
 STEPS = ("message", "aggregate", "message_and_aggregate", "update", "edge_update")
@@ -32,7 +34,19 @@ _HELPERS = (
     "remove_self_loops",
     "masked_edge_index",
 )
+# What a helper calls in turn, by the names in its own module.
+_WITHIN = {
+    "gcn_norm": (
+        "gcn_conv",
+        (
+            *("add_remaining_self_loops", "add_self_loops_fn", "maybe_num_nodes", "scatter"),
+            *("set_sparse_value", "to_edge_index"),
+        ),
+    ),
+    "softmax": ("_softmax", ("scatter",)),
+}
 _SHARED = {
+    "aggr_base": (aggr.base, ("scatter",)),
     "MessagePassing": (MessagePassing, ("aggregate", *DRIVERS, *_GATHERING)),
     "Aggregation": (aggr.Aggregation, ("__call__", "reduce")),
     "SumAggregation": (aggr.SumAggregation, ("forward",)),
@@ -55,6 +69,8 @@ class Watch:
         self._owners = SimpleNamespace(
             kind=kind,
             parent=parent,
+            gcn_conv=gcn_conv,
+            _softmax=_softmax,
             module=sys.modules[parent.__module__] if steps else None,
             **{label: owner for label, (owner, _) in _SHARED.items()},
         )
@@ -98,6 +114,8 @@ class Watch:
         for name in _HELPERS:
             if hasattr(self._owners.module, name):
                 paths[name] = f"module.{name}"
+                home, called = _WITHIN.get(name, ("", ()))
+                paths |= {f"{home}.{each}": f"{home}.{each}" for each in called}
         for label, (_, names) in _SHARED.items():
             paths |= {f"{label}.{name}": f"{label}.{name}" for name in names}
         return paths

@@ -12,6 +12,7 @@ import torch
 import torch_geometric.nn as pyg
 from torch.testing import assert_close
 from torch_geometric.nn.conv import appnp, gcn_conv
+from torch_geometric.utils import _softmax
 
 import gnn_impls
 from gnn_impls import GATConv, GCNConv, Graph, accelerate
@@ -110,6 +111,28 @@ def test_a_patch_on_gcn_norm_counts(module, layer, monkeypatch):
     theirs = pyg.GCNConv(8, 8) if layer == "GCNConv" else pyg.APPNP(2, 0.1)
     fast, arguments = accelerate(copy.deepcopy(theirs)), inputs()
     monkeypatch.setattr(module, "gcn_norm", lambda edges, weight, *_, **__: (edges, weight))
+    assert_close(fast(*arguments), theirs(*arguments))
+
+
+@pytest.mark.parametrize(
+    ("module", "helper", "layer"),
+    [
+        *[(gcn_conv, "add_remaining_self_loops", layer) for layer in ("GCNConv", "SGConv")],
+        *[(gcn_conv, "scatter", layer) for layer in ("GCNConv", "SGConv")],
+        (_softmax, "scatter", "GATConv"),
+        (pyg.aggr.base, "scatter", "GraphConv"),
+    ],
+)
+def test_a_patch_on_what_a_helper_calls_counts(module, helper, layer, monkeypatch):
+    theirs, arguments, own = getattr(pyg, layer)(8, 8), inputs(), getattr(module, helper)
+    fast = accelerate(copy.deepcopy(theirs))
+    plain = fast(*arguments)
+    patches = {
+        "add_remaining_self_loops": lambda edges, weight, *_: (edges, weight),
+        "scatter": lambda *given, **options: own(*given, **options) + 1,
+    }
+    monkeypatch.setattr(module, helper, patches[helper])
+    assert not torch.allclose(theirs(*arguments), plain, atol=1e-3)
     assert_close(fast(*arguments), theirs(*arguments))
 
 
