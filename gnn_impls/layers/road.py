@@ -1,5 +1,6 @@
 """What all layers share: the choice between a back end and PyG's own code."""
 
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
@@ -47,7 +48,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
     _pyg_class: ClassVar[Any] = None  # the layer of PyG's that it is a subclass of
     _watch: ClassVar[Watch]
     _known_steps: ClassVar[tuple[str, ...]] = ("forward", *STEPS)  # that the fast road replaces
-    _insists = True  # whether a named back end raises for a call that it cannot serve
+    _insists = True  # whether a named back end raises, or only warns, for a call it cannot serve
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -101,11 +102,14 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             if is_graph or self._backend != "auto":
                 raise
             reason = str(error)
-        if self._backend != "auto" and self._insists:
-            raise BackendUnavailable(
-                f"back end {self._backend!r} cannot serve this call, since {reason}. With "
-                "backend='auto', the layer runs PyG's own code for it"
-            )
+        if self._backend != "auto":
+            why = f"back end {self._backend!r} cannot serve this call, since {reason}"
+            if self._insists:
+                raise BackendUnavailable(
+                    f"{why}. With backend='auto', the layer runs PyG's own code for it"
+                )
+            if not torch.compiler.is_compiling():
+                warnings.warn(f"{why}. {type(self).__name__} runs PyG's own code", stacklevel=2)
         self._note("pyg", reason)
         if isinstance(edge_index, Tensor) and edge_index.dtype == torch.int32:
             # PyG's gradients are wrong for an int32 edge_index.

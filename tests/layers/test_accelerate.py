@@ -188,14 +188,26 @@ def test_it_says_what_it_left_and_why(capsys):
         "3 (EdgeConv): left alone, since its message runs a network on each edge",
     ]
     assert list(map(type, layers))[2:] == kinds[2:]
-    for layer in model:
-        layer(*inputs())
+    with pytest.warns(UserWarning, match="back end 'csr' cannot serve"):
+        for layer in model:
+            layer(*inputs())
     assert [layer.road for layer in model] == [
         ("pyg", "csr cannot run: it has no aggregation of an elementwise message"),
         ("csr", ""),
         ("pyg", "aggr is 'std'"),
         ("pyg", "its message runs a network on each edge"),
     ]
+
+
+@pytest.mark.filterwarnings("error:back end .* cannot serve")
+def test_a_named_back_end_never_falls_back_silently():
+    layer = accelerate(pyg.APPNP(2, 0.1), "csr")
+    layer(*inputs())
+    layer.register_message_forward_hook(lambda *_: None)
+    with pytest.raises(UserWarning, match="since the layer has a message-passing hook"):
+        layer(*inputs())
+    set_backend(layer, "auto")(*inputs())
+    assert layer.road.name == "pyg"
 
 
 @pytest.mark.parametrize("model", [nn.Linear(1, 1), pyg.AGNNConv(), pyg.GENConv(6, 7)])
