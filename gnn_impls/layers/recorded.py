@@ -3,9 +3,11 @@
 The layer's own `forward` and `update` run unchanged, so only the aggregation can differ from PyG.
 """
 
+import dis
 import functools
 import inspect
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, ClassVar
 
 import torch
@@ -16,11 +18,11 @@ from torch_geometric.nn import MessagePassing
 
 from gnn_impls.aggregations.message import Reducer
 from gnn_impls.aggregations.request import cast
-from gnn_impls.compat.torch import is_plain_eager
+from gnn_impls.compat.torch import is_plain_eager, may_have_hooks, member
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.inputs import Detour
-from gnn_impls.layers.known_code import is_known, with_globals
+from gnn_impls.layers.known_code import STEPS, is_known, with_globals
 from gnn_impls.layers.normalised import as_known, has_a_norm_to_keep, keeping_its_norm
 from gnn_impls.layers.recording import calls
 from gnn_impls.layers.recording.lowering import Lowering, as_weighted_row
@@ -80,6 +82,8 @@ class Recorded(Summing):
         if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
             raise Detour("the graph is not an edge_index, and no message_and_aggregate runs")
         is_eager, reducer = is_plain_eager(), self._reducer()
+        if is_eager and may_have_hooks(member(self, "aggr_module")):
+            raise Detour("a hook on all modules would see the aggregation")
         is_sorted = isinstance(edge_index, EdgeIndex) and edge_index.is_sorted_by_col
         if is_sorted and self.fuse and self.SUPPORTS_FUSED_EDGE_INDEX:
             raise Detour("PyG multiplies a sorted EdgeIndex as a matrix")
@@ -189,17 +193,32 @@ def recorded_class(parent: Any) -> Any:
 
 def obstacle_to_a_subclass(layer: Any) -> str | None:
     """Why `recorded_class` would change more of this layer than its aggregation."""
+    assigned = set[str]()
     for base in type(layer).__mro__:
-        if base not in MessagePassing.__mro__ and base.__module__ not in ("abc", "typing"):
-            for name in vars(base).keys() & {"__init_subclass__", "__reduce__", "__reduce_ex__"}:
-                return f"it has its own {name} method"
+        if base in MessagePassing.__mro__ or base.__module__ in ("abc", "typing"):
+            continue
+        for name, value in vars(base).items():
+            is_unbound = name in STEPS and isinstance(value, staticmethod | classmethod)
+            if is_unbound or name in ("__init_subclass__", "__reduce__", "__reduce_ex__"):
+                return f"it has its own {name} method" + " that takes no self" * is_unbound
+            if inspect.isfunction(value) and name != "__init__":
+                code = getattr(inspect.unwrap(value), "__code__", value.__code__)
+                if "super" in code.co_names and {"type", "__class__"} & {*code.co_names}:
+                    return f"its {name} may give super() the instance's class, and so call itself"
+                assigned |= _assigned_attributes(code)
     if is_parametrized(layer):
         return "torch has given it a class of its own for its parametrizations"
     for name in dir(Recorded):
         is_new = not name.startswith("__") and not name.endswith(("propagate", "_templates"))
-        if is_new and hasattr(layer, name) and not isinstance(getattr(layer, name), Road):
+        is_taken = hasattr(layer, name) and not isinstance(getattr(layer, name), Road)
+        if is_new and (is_taken or name in assigned):
             return f"it has an attribute {name}, which gnn-impls would need"
     return None
+
+
+@functools.cache
+def _assigned_attributes(code: CodeType) -> set[str]:
+    return {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR"}
 
 
 def blank(parent: type) -> Any:

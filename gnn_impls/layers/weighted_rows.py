@@ -13,7 +13,7 @@ import torch
 from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.recording.lowering import as_weighted_row
 from gnn_impls.layers.recording.sandbox import Sandbox
-from gnn_impls.layers.recording.stand_in import term_of
+from gnn_impls.layers.recording.stand_in import StandIn, term_of
 from gnn_impls.layers.recording.terms import Term
 
 _RESHAPING = {"view", "reshape", "unsqueeze"}
@@ -41,7 +41,10 @@ def _weighted_row(message: Any, code: Any, axes: Any) -> tuple[str, str | None] 
         if count >= 0
     }
     given[gathered[0]] = rows = Term("source", (), (_EDGES, _WIDTH), torch.float32, True)
-    arguments = {name: sandbox.holding(given[name]) if name in given else None for name, _ in axes}
+    arguments: dict[str, Any] = dict.fromkeys(name for name, _ in axes)
+    for name, term in given.items():
+        # As if shared, since a product in place keeps the rows' dtype, which only a call knows.
+        arguments[name] = StandIn(term, _EDGES, torch.device("cpu"), is_shared=True)
     try:
         result = term_of(sandbox.run(message, None, arguments))
     except Detour:

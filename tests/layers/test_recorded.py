@@ -287,6 +287,11 @@ def hooked(layer, *arguments):
     return layer(*arguments)
 
 
+def hooked_everywhere(layer, *arguments):
+    with nn.modules.module.register_module_forward_hook(lambda module, given, out: out * 2):
+        return layer(*arguments)
+
+
 def explained(layer, *arguments):
     layer.explain, layer._edge_mask = True, torch.rand(SIZE)
     masked = layer(*arguments)
@@ -308,6 +313,7 @@ PROGRAMS = {
     "vmap": lambda layer, x, *rest: torch.vmap(lambda x: layer(x, *rest))(torch.stack([x, -x])),
     "penalty": penalty,
     "hooked": hooked,
+    "hooked everywhere": hooked_everywhere,
     "explained": explained,
 }
 
@@ -357,6 +363,62 @@ def test_rows_with_heads(row):
 
     layer = layer_of(lambda self, x_j, x_i, e, w: (x_j + x_i).relu() * e + w, node_dim=0)
     assert (assert_same(layer, program).name == "pyg") == (row in [(2, 1), (1, 4)])
+
+
+def test_a_product_in_place_keeps_the_dtype_of_the_rows():
+    def message(self, x_j, w):
+        x_j *= w.view(-1, 1)
+        return x_j
+
+    assert assert_same(layer_of(message)).name != "pyg"
+    assert_same(layer_of(message), PROGRAMS["float32 nodes"])
+
+
+def test_complex_rows_keep_their_imaginary_part():
+    def program(layer, x, *rest):
+        return layer(torch.complex(x, 2 * x), *rest)
+
+    assert_same(layer_of(lambda self, x_j: x_j.abs()), program)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_coordinates_far_from_zero_keep_their_differences(offset):
+    layer, (x, *rest) = layer_of(lambda self, x_j, x_i: self.lin(x_j - x_i)).float(), inputs()
+    road = assert_same(layer, arguments=[(x.detach().float() + offset).requires_grad_(), *rest])
+    assert (road.name == "pyg") == bool(offset)
+
+
+class Ogb(Layer):
+    def message(self, x_j, e):
+        return (x_j + e).relu()
+
+
+class StaticMessage(Layer):
+    @staticmethod
+    def message(w, x_j):
+        return x_j if w is None else w.view(-1, 1) * x_j
+
+
+class StaticUpdate(Ogb):
+    @staticmethod
+    def update(out, x):
+        return out + x
+
+
+class OldSuper(Ogb):
+    def forward(self, *arguments):
+        return super(self.__class__, self).forward(*arguments)
+
+
+class LateAttribute(Ogb):
+    def forward(self, x, edge_index, *rest):
+        self._links = edge_index
+        return super().forward(x, edge_index, *rest)
+
+
+@pytest.mark.parametrize("kind", [StaticMessage, StaticUpdate, OldSuper, LateAttribute])
+def test_a_class_that_a_subclass_would_break_is_left_alone(kind):
+    assert assert_same(kind().double()).name == "pyg"
 
 
 class Doubled(pyg.GINEConv):

@@ -4,6 +4,7 @@ Only what has a wide row for each edge and needs a node's row goes to the kernel
 rest as PyG would, except that a linear map of node rows is applied to the nodes.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -19,6 +20,8 @@ from gnn_impls.layers.recording import terms
 from gnn_impls.layers.recording.terms import Term
 
 MAX_STEPS = 64  # longer messages would take long to compile
+_MAX_CANCELLING = 256  # how much larger rows may be than their differences: eight bits
+_SAMPLED_EDGES = 64
 _HALF = (torch.float16, torch.bfloat16)
 _ROUNDS_OTHERWISE = "a kernel would round its message otherwise than PyG does"
 
@@ -96,7 +99,7 @@ class Lowering:
             case "whole":
                 return inputs[0]
             case "source" | "target":
-                return inputs[0].index_select(0, self._index[int(term.op == "target")].long())
+                return _gathered(term, self._index)
             case "view":
                 return inputs[0].reshape(term.shape)
             case "cast":
@@ -171,6 +174,7 @@ class Lowering:
         nodes = [part.inputs[0] for part in weights if part.is_gathered]
         if sum(map(len, nodes)) > 2 * len(nodes) * term.shape[0]:
             raise Detour("its linear map costs less on so few edges than on the nodes")
+        self._check_differences([each for each in parts if each[0].is_gathered])
         total, addend = None, bias and self.computed(bias)
         for part, own in weights.items():
             rows = part.inputs[0] if part.is_gathered else self.computed(part)
@@ -185,6 +189,23 @@ class Lowering:
             total = mapped if total is None else terms.elementwise("add", total, mapped)
         assert total is not None
         return total
+
+    def _check_differences(self, parts: list[tuple[Term, int, int]]) -> None:
+        """Close rows far from zero, such as map coordinates, lose their difference once mapped."""
+        for (a, column, sign), (b, *other) in itertools.combinations(parts, 2):
+            if other == [column, -sign] and a.shape == b.shape:
+                index = self._index[:, :: self._index.shape[1] // _SAMPLED_EDGES + 1]
+                first, second = (_gathered(each, index).detach() for each in (a, b))
+                if first.abs().sum() > _MAX_CANCELLING * first.dist(second, 1):
+                    raise Detour("its linear map takes small differences of large rows")
+
+
+def _gathered(term: Term, index: Tensor) -> Tensor:
+    ends = index[int(term.op == "target")].long()
+    try:
+        return term.inputs[0].index_select(0, ends)
+    except (IndexError, RuntimeError):  # PyG has its own error
+        raise Detour("edge_index names a node that has no row") from None
 
 
 def _role(term: Term, user: Term) -> Role:

@@ -147,7 +147,8 @@ class Sandbox:
     def _is_plain(self, value: Any) -> bool:
         if type(value) is not Tensor and type(value) is not nn.Parameter:
             return False
-        return value.layout == torch.strided and value.device == self._device
+        is_here = value.layout == torch.strided and value.device == self._device
+        return is_here and not value.is_complex()
 
     def _confined(self, function: FunctionType, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         code, scope = function.__code__, dict[str, Any](__builtins__={})
