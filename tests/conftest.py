@@ -7,6 +7,7 @@ if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
 from gnn_impls.backends.shared import registry
+from gnn_impls.layers import recorded
 from gnn_impls.store import schema
 
 # CI names the back ends that it installed, so that a skip cannot pass for a success.
@@ -50,3 +51,10 @@ def _any_load(request, monkeypatch):
     """Tests share their cores, and a busy machine would leave their timings without a winner."""
     if not request.node.get_closest_marker("minds_the_load"):
         monkeypatch.setattr(schema, "ENOUGH_CPU", 0)
+
+
+@pytest.fixture(autouse=True)
+def _any_size(request, monkeypatch):
+    """On the tests' tiny graphs, `auto` would leave every recorded message to PyG."""
+    if request.node.path.name != "test_docs.py":
+        monkeypatch.setattr(recorded, "WORTH_RECORDING", 0)

@@ -31,6 +31,9 @@ from gnn_impls.layers.road import Road
 from gnn_impls.layers.summing import REDUCERS, Summing
 from gnn_impls.layers.weighted_rows import weighted_row
 
+# Edges times features. PyG adds up fewer numbers in the time that recording and sorting take.
+WORTH_RECORDING = 2**18
+
 
 class Recorded(Summing):
     """Stands before a layer's own class, in the subclass that `recorded_class` makes."""
@@ -150,6 +153,9 @@ class Recorded(Summing):
     ) -> Tensor:
         sources, targets = calls.ends_of(arguments, self.node_dim)
         links = self._links(edge_index, sources, targets, size)
+        is_small = links.value.shape[1] * sources.shape[1] < WORTH_RECORDING
+        if is_small and self._backend == "auto" and reducer in ("sum", "mean"):
+            raise Detour("PyG's code is faster on so few edges")
         message = calls.record(self, arguments, links.value.shape[1], sources.device)
         lowering = Lowering(message, links.value)
         if reducer in ("sum", "mean") and (found := as_weighted_row(message)):

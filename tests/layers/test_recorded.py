@@ -437,6 +437,15 @@ def test_a_users_class_keeps_its_identity():
         assert twin.road.name == "fused_cpu"
 
 
+@pytest.mark.parametrize(("more", "road"), [(0, "fused_cpu"), (1, "pyg")])
+def test_auto_leaves_a_small_graph_to_pyg(more, road, monkeypatch):
+    layer, (x, index, e, _) = Doubled(nn.Identity()), inputs()
+    expected = layer(x, index, e)
+    monkeypatch.setattr("gnn_impls.layers.recorded.WORTH_RECORDING", e.numel() + more)
+    assert_close(accelerate(layer)(x, index, e), expected)
+    assert layer.road.name == road
+
+
 IN_MAIN = """
 import pickle, torch, torch_geometric.nn as pyg, gnn_impls
 class Mine(pyg.MessagePassing):
