@@ -34,9 +34,8 @@ def split_comments(text: bytes) -> tuple[Comments, bytes]:
         body = _WHOLE_LINE.sub(b"\n", b"\n" + text[len(leading) :])
         text = leading + (_AFTER_NUMBERS.sub(rb"\1", body) if has_hash else body)[1:]
 
-    kind = weights = None
-    if konect := _KONECT.match(leading):
-        kind, weights = konect[1].decode(), konect[2].decode()
+    konect = _KONECT.match(leading)
+    kind, weights = (konect[1].decode(), konect[2].decode()) if konect else (None, None)
     counts = _KONECT_COUNTS.match(leading, konect.end()) if konect else _SNAP_COUNTS.search(leading)
     if not counts:
         return Comments(leading, kind, weights, 0, [0, 0], 0), text

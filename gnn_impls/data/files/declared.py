@@ -50,8 +50,7 @@ def declared_edges(
         values = [str(link.attributes.get(name, default)) for link in links]
         weight = pd.to_numeric(np.array(values, object), errors="coerce").astype(np.float64)
 
-    ignored = [repr(other) for other in names if other != name]
-    notes = [kind, *weight_notes(name and repr(name), ignored)]
+    notes = [kind, *weight_notes(name and repr(name), [repr(n) for n in names if n != name])]
     labels = np.fromiter((label for _, label in nodes), object)
     undirected = np.array([link.undirected for link in links], bool)
     return Edges(index.reshape(-1, 2).T, weight, labels, notes, undirected)
