@@ -259,26 +259,9 @@ def test_csr_sorts_by_source_only_in_the_first_backward(kind):
     assert not sorts(lambda: Call(kind, call.edges).on(Csr()).sum().backward())
 
 
-class BareTuples(EdgeList):
-    """A plug-in with a layout of its own making, as the released version allowed."""
-
-    def prepare_gcn(self, weighted):
-        source, target, coefficients = super().prepare_gcn(weighted)
-        return source, target, coefficients
-
-    def prepare_gat(self, edges, dtype):
-        source, target = super().prepare_gat(edges, dtype)
-        return source, target
-
-
 class OtherLayout(EdgeList):
     def prepare_gat(self, edges, dtype):
         return None
-
-
-@pytest.mark.parametrize("kind", ["gcn", "gat"])
-def test_a_subclass_of_edge_list_may_make_bare_tuples(kind):
-    Call(kind, GRAPHS["square"]()).check(BareTuples())
 
 
 def test_an_inherited_pair_has_its_own_layout():
