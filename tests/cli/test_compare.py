@@ -88,7 +88,7 @@ def test_from_python_on_a_data_object(tmp_path, monkeypatch, capsys):
         (EDGES, {"heads": 512, "out_channels": 512}, "heads times out_channels"),
         (EDGES, {"threads": 10**5}, "threads .* at most"),
         (EDGES, {"threads": 0}, "threads"),
-        (EDGES, {"models": "transformer"}, "not a known model"),
+        (EDGES, {"models": "chebyshev"}, "not a known model"),
         (EDGES, {"max_seconds": 0}, "max_seconds"),
         (EDGES, {"max_seconds": "2"}, "max_seconds"),
         (EDGES, {"backends": "nope"}, "nope"),
