@@ -144,8 +144,8 @@ def test_each_call_on_a_batch_meets_a_new_graph(variant, monkeypatch):
 
 
 def test_an_unknown_model_or_contender_is_an_error():
-    with pytest.raises(ValueError, match="'transformer' is not a known model"):
-        new_job(cell_of("layer", "transformer", "inference", "auto"), GRAPH)
+    with pytest.raises(ValueError, match="'chebyshev' is not a known model"):
+        new_job(cell_of("layer", "chebyshev", "inference", "auto"), GRAPH)
     with pytest.raises(ValueError, match="'dgl' is not a known back end"):
         new_job(cell_of("layer", "gcn", "inference", "dgl"), GRAPH)
 
