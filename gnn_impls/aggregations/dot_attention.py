@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gnn_impls.aggregations.attention import SoftmaxSum
 from gnn_impls.aggregations.base import Live
-from gnn_impls.aggregations.pairs import Listed, Pairs
+from gnn_impls.aggregations.pairs import Listed, Pairs, sum_channels
 from gnn_impls.graph import Graph
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class DotAttention(SoftmaxSum):
     def pair_scores(self, pairs: Pairs, h: Tensor) -> Tensor:
         keys = pairs.at_sources(self.keys)
         keys = keys if self.edge is None else keys + self.edge
-        return (pairs.at_targets(self.targets) * keys).sum(-1) * self.scale
+        return sum_channels(pairs.at_targets(self.targets) * keys) * self.scale
 
     def attended(self, pairs: Pairs, alpha: Tensor, h: Tensor) -> Tensor:
         out = pairs.sum(alpha, h)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gnn_impls.aggregations.attention import SoftmaxSum, leaky_relu_
 from gnn_impls.aggregations.base import Live
-from gnn_impls.aggregations.pairs import Pairs
+from gnn_impls.aggregations.pairs import Pairs, sum_channels
 
 if TYPE_CHECKING:
     from gnn_impls.backends import Backend
@@ -58,4 +58,4 @@ class PairAttention(SoftmaxSum):
         return self.vector.shape
 
     def _score_of_sum(self, rows: Tensor) -> Tensor:
-        return (leaky_relu_(rows, self.negative_slope) * self.vector).sum(-1)
+        return sum_channels(leaky_relu_(rows, self.negative_slope) * self.vector)

@@ -61,6 +61,11 @@ class Listed:
         return out.index_add(0, self.target, messages)
 
 
+def sum_channels(rows: Tensor) -> Tensor:
+    """[P, H, C] -> [P, H]. Without edges, ONNX Runtime 1.22 would ignore an axis of -1."""
+    return rows.sum(rows.dim() - 1)
+
+
 def segment_softmax(scores: Tensor, target: Tensor, num_nodes: int) -> Tensor:
     """Softmax of [E, H] scores over each target's edges, shifted by that target's maximum."""
     segment = target[:, None].expand_as(scores)

@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -42,6 +43,7 @@ class EveryOption(nn.Module):
                 GATConv(4, 3, heads=2, concat=False, add_self_loops=False),
                 GATConv((4, 4), 3),
                 GATv2Conv(4, 3, heads=2),
+                GATv2Conv(4, 3, add_self_loops=False),
                 TransformerConv(4, 3, heads=2, beta=True),
                 SAGEConv(4, 3),
                 SAGEConv(4, 5, aggr="sum", project=True),
@@ -121,13 +123,14 @@ def test_a_single_layer_survives_large_scores(tmp_path):
     assert_agrees(layer, tmp_path / "layer.onnx", scale=100)
 
 
-def test_edge_features_that_the_model_makes_itself(tmp_path):
+@pytest.mark.parametrize("kind", [TransformerConv, partial(GATConv, add_self_loops=False)])
+def test_edge_features_that_the_model_makes_itself(kind, tmp_path):
     def forward(conv, x, edges):
         source, target = edges if torch.is_tensor(edges) else edges.edge_index
         return conv(x, edges, x.index_select(0, source) - x.index_select(0, target))
 
     model = Custom(forward)
-    model.conv = TransformerConv(WIDTH, 3, heads=2, edge_dim=WIDTH)
+    model.conv = kind(WIDTH, 3, heads=2, edge_dim=WIDTH)
     export_onnx(model, tmp_path / "model.onnx")
     assert_agrees(model, tmp_path / "model.onnx")
 
