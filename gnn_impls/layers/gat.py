@@ -122,7 +122,7 @@ class GATConv(Attending, pyg.GATConv):
         if weight is not None and (
             member(to_source, "bias") is not None
             or weight.shape[0] != att_src.numel()
-            or (x_source.requires_grad and not weight.requires_grad)  # PyG would not keep x
+            or (torch.is_grad_enabled() and not weight.requires_grad)  # PyG would not keep x
         ):
             weight = None
         h = self._heads(to_source, x_source) if weight is None else x_source
@@ -176,20 +176,23 @@ class GATConv(Attending, pyg.GATConv):
         vector = self._vector("att_edge", x, dtype)
         folded = (vector[:, :, None] * weight.view(*vector.shape, -1)).sum(1)
         features = features.to(dtype)
-        scores = F.linear(features, folded).to(dtype)
         if not self.add_self_loops:
-            return scores, None
-        return scores, F.linear(self._loop_features(links, features), folded).to(dtype)
+            return F.linear(features, folded).to(dtype), None
+        value = links.value
+        source, target = value._edges.index if isinstance(value, Graph) else value.long()
+        is_loop = source == target
+        # Listed loops are replaced, so an infinity in one must not reach the weights' gradient.
+        features = features.masked_fill(is_loop[:, None], 0)
+        added = self._loop_features(links, features, target.masked_fill(is_loop, -1))
+        return F.linear(features, folded).to(dtype), F.linear(added, folded).to(dtype)
 
-    def _loop_features(self, links: Links, features: Tensor) -> Tensor:
+    def _loop_features(self, links: Links, features: Tensor, target: Tensor) -> Tensor:
+        """[min(S, T), edge_dim]. A listed loop has the `target` -1, and does not count."""
         fill, shape = self.fill_value, (min(links.sources, links.targets), features.shape[1])
         if isinstance(fill, Tensor):
             return fill.to(features).expand(shape)
         if not isinstance(fill, str):
             return features.new_full(shape, 1 if fill is None else fill)
-        value = links.value
-        source, target = value._edges.index if isinstance(value, Graph) else value.long()
-        # Listed loops are replaced, so they go to a spare row. So does a bad index, refused later.
-        is_spare = (source == target) | (target < 0) | (target >= shape[0])
-        rows = torch.where(is_spare, shape[0], target)
+        # Listed loops go to a spare row. So does a bad index, which is refused later.
+        rows = torch.where((target < 0) | (target >= shape[0]), shape[0], target)
         return scatter(features, rows, 0, shape[0] + 1, fill)[:-1]

@@ -124,11 +124,13 @@ class GCNConv(TwoRoads, pyg.GCNConv):
         links = inputs.read_weights(links, edge_weight, request.dtype)
         if (self.cached or self.improved) and not self._is_accelerated and is_plain_eager():
             links = self._warn_of_idle_options(links, request)
-        if request.normalize == "symmetric" and self._needs_pygs_norm(links, request):
+        if request.normalize == "symmetric" and self._needs_pygs_norm(links):
             edge_index, edge_weight = self._pygs_norm(x, edge_index, edge_weight)
             request = request._replace(self_loops=False, normalize=None, loop_weight=1.0)
             value, beside = as_known(edge_index, edge_weight)
             links = inputs.read_weights(self._links(value, features, features), beside, dtype)
+        elif request.self_loops and links.weight is not None and isinstance(edge_index, Tensor):
+            links = _with_pygs_loop_gradients(links, links.weight, request)
         if isinstance(edge_index, Tensor) and edge_weight is not None:
             dtype = torch.promote_types(dtype, edge_weight.dtype)  # as PyG's product does
             if accumulation_dtype(dtype) != request.dtype:
@@ -150,22 +152,11 @@ class GCNConv(TwoRoads, pyg.GCNConv):
         out = self._aggregate(links, request, WeightedSum(x=features, linear=weight, bias=bias))
         return cast(inputs.with_leading_axes(out, x), dtype)
 
-    def _needs_pygs_norm(self, links: Links, request: Request) -> bool:
+    def _needs_pygs_norm(self, links: Links) -> bool:
         """PyG has a rule of its own for the loops of each kind of `adj_t`, and for its cache."""
         if self._is_accelerated and (self.cached or self._cached_edge_index is not None):
             return True
-        if isinstance(links.value, Graph):
-            return False
-        if links.weight is None:
-            return adj_t.is_adj_t(links.value)
-        # Of a node's listed loops only the last counts, but PyG gives each of them its gradient.
-        return (
-            links.weight.requires_grad
-            and request.self_loops
-            and request.backend == "auto"
-            and is_plain_eager()
-            and dispatch.graph_of(links._replace(weight=None), request)._edges.repeats_a_loop()
-        )
+        return adj_t.is_adj_t(links.value)
 
     def _pygs_norm(self, x: Tensor, edge_index: Any, edge_weight: Any) -> tuple[Any, Any]:
         edge_index, edge_weight = self._listed(x, edge_index, edge_weight)
@@ -252,6 +243,20 @@ class GCNConv(TwoRoads, pyg.GCNConv):
                 "uses the new one, where PyG's layer would go on with the first",
                 stacklevel=8,
             )
+
+
+def _with_pygs_loop_gradients(links: Links, weight: Tensor, request: Request) -> Links:
+    """Of a node's listed loops only the last counts, but PyG gives each of them its gradient."""
+    if not weight.requires_grad or (request.backend, request.normalize) != ("auto", "symmetric"):
+        return links
+    bare = links._replace(weight=None)
+    if is_plain_eager() and not dispatch.graph_of(bare, request)._edges.repeats_a_loop():
+        return links
+    source, target = links.value.long()
+    is_loop, fixed = source == target, weight.detach()
+    zeros = torch.where(is_loop & fixed.isfinite(), weight - fixed, 0)
+    shared = weight.new_zeros(links.sources).index_add(0, source, zeros)
+    return links._replace(weight=torch.where(is_loop, fixed + shared[source], weight))
 
 
 def _checksum(graph: Graph) -> tuple[int, ...]:

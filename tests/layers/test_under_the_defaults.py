@@ -218,15 +218,29 @@ def test_attention_weights_on_an_adj_t_have_pygs_form():
         assert_close(*(each(x, adj_t, return_attention_weights=True) for each in (layer, theirs)))
 
 
-def test_learned_weights_of_repeated_loops_get_pygs_gradient():
-    x, edges = inputs()
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_learned_weights_of_repeated_loops_get_pygs_gradient(is_compiled):
+    (x, edges), (theirs, *others) = inputs(), twins("GCNConv", 8, 8)
     edges[:, :2] = 0
     weight = (torch.rand(edges.shape[1]) + 0.5).requires_grad_()
+    if is_compiled:
+        torch.compiler.reset()
+        others = [torch.compile(each, backend="aot_eager", fullgraph=True) for each in others]
     expected, *grads = (
         torch.autograd.grad(layer(x, edges, weight).square().sum(), weight)
-        for layer in twins("GCNConv", 8, 8)
+        for layer in (theirs, *others)
     )
     assert_close(grads, [expected] * 2)
+
+
+def test_an_infinite_feature_of_a_replaced_loop_reaches_no_weight():
+    (x, edges), features = inputs(), torch.rand(120, 2)
+    edges[:, 0], features[0] = 0, -torch.inf
+    expected, *grads = (
+        torch.autograd.grad(layer(x, edges, features).square().sum(), [*layer.parameters()])
+        for layer in twins("GATConv", 8, 4, 2, edge_dim=2)
+    )
+    assert_close(grads, [expected] * 2, rtol=1e-4, atol=1e-4)
 
 
 def test_wider_weights_widen_the_result():
@@ -301,9 +315,11 @@ def test_a_residual_may_be_added_in_place(make, nodes):
 
 
 @SIZES
-@pytest.mark.parametrize("make", [pyg.LGConv, lambda: pyg.GCNConv(8, 8).requires_grad_(False)])
+@pytest.mark.parametrize(
+    "make", [pyg.LGConv, lambda: pyg.GCNConv(8, 8), lambda: pyg.GATConv(8, 4, 2, edge_dim=1)]
+)
 def test_a_residual_may_be_added_in_place_while_edge_weights_are_learned(make, nodes):
-    conv, (x, edges) = make(), inputs(nodes)
+    conv, (x, edges) = make().requires_grad_(False), inputs(nodes)
     weight = torch.rand(edges.shape[1]).add(0.5).requires_grad_()
 
     def gradient(conv):

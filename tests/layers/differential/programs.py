@@ -4,7 +4,10 @@ import copy
 import pickle
 
 import torch
+from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
+
+from gnn_impls.layers.road import TwoRoads
 
 PROGRAMS = {}
 
@@ -107,7 +110,7 @@ def optimiser_step(stage):
 @program
 def edited_in_place(stage):
     """Through NumPy, which torch does not notice. A `Graph` is a copy, so it is made again."""
-    before = training(stage)
+    before = tree_map_only(torch.Tensor, torch.clone, training(stage))  # it may hold the index
     index, weight = stage.index, stage.weight
     if not stage.case.form.startswith("Graph."):
         for edges in (index, stage.graph[0]):
@@ -130,7 +133,8 @@ def two_graphs_in_one_step(stage):
 @program
 def two_layers_on_one_graph(stage):
     other = stage.new_layer(stage.case.other_options)
-    is_alike = hasattr(other, "road") == hasattr(stage.layer, "road") and stage.case.form != "coo"
+    kinds = {isinstance(layer, TwoRoads) for layer in (other, stage.layer)}
+    is_alike = len(kinds) == 1 and stage.case.form != "coo"
     graphs = (
         stage.graph,
         stage.graph if is_alike else stage.in_form(stage.index, stage.weight, other),
@@ -213,8 +217,8 @@ def compiled(stage):
     layer, case = stage.layer, stage.case
     # The manual says that a compiled call refuses weights from which PyG computes NaN.
     has_bad_weights = case.spoilt and case.spoilt[0] == "weights"
-    # PyG's code often cannot be compiled for a matrix, and ours may then fail as it does.
-    if (stage.is_ours or case.is_matrix) and not has_bad_weights:
+    # PyG's code often cannot be compiled for these forms, and ours may then fail as it does.
+    if (stage.is_ours or case.is_matrix or case.form == "EdgeIndex") and not has_bad_weights:
         torch.compiler.reset()
         layer = torch.compile(layer, backend="aot_eager", dynamic=case.seed % 2 == 0)
     result = stage.call(layer=layer)
