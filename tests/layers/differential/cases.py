@@ -183,8 +183,6 @@ def draw(seed):
     # On an adj_t alone, PyG gives zero to a head in which an infinite node scores itself -inf.
     if layer in ATTENTION and form in MATRICES and spoilt[0] == "x":
         spoilt = "x", torch.nan
-    # One normalised channel is ±1, so its gradients are nothing but rounding in float32.
-    needs_float64 = layer == "SAGEConv" and out == 1 and options["normalize"]
     # PyG's second derivatives on an adj_t are wrong: its sparse kernels leave terms out.
     unfit = {"compiled": is_quick or dice.chance(0.7), "gradient_penalty": form in MATRICES}
     programs = [name for name in PROGRAMS if not unfit.get(name)]
@@ -195,9 +193,7 @@ def draw(seed):
         other_options=other_options,
         is_accelerated=layer not in OURS or dice.chance(0.5),
         backend=backend,
-        dtype=torch.float32
-        if is_quick or (dice.chance(0.8) and not needs_float64)
-        else torch.float64,
+        dtype=torch.float32 if is_quick or dice.chance(0.8) else torch.float64,
         width=width,
         features=features,
         sources=sources,

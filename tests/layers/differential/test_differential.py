@@ -85,7 +85,8 @@ def difference(case, ours, theirs):
             exact = outcome(case, False, torch.float64)[0][name]
             exact = exact.where(expected.isfinite(), math.nan)
             pygs_rounding = distance(expected, exact)
-            if pygs_rounding > allowed:  # a long sum cancels, and float32 cannot judge this case
+            is_noise = exact.nan_to_num().abs().max() < pygs_rounding  # as where the truth is zero
+            if pygs_rounding > allowed or is_noise:  # a sum cancels, and float32 cannot judge it
                 return examine(replace(case, dtype=torch.float64))[1]
             allowed, found = allowed + 2 * pygs_rounding, distance(ours[name], exact)
         if found > allowed:
