@@ -219,12 +219,14 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
                 and term.device == x.device
             )
             if fits and (bias is None or (addend is None and bias.dim() == 1)):
-                name = self._backend
-                return (auto.for_linear_maps(x) if name == "auto" else get_backend(name)).affine(
-                    x, weight, term
-                )
+                return self._affine(x, weight, term)
         out = project(lin, x)
         return out if addend is None else addend + out
+
+    def _affine(self, x: Tensor, weight: Tensor, term: Tensor | None) -> Tensor:
+        name = self._backend
+        backend = auto.for_linear_maps(x) if name == "auto" else get_backend(name)
+        return backend.affine(x, weight, term)
 
     def _note(self, name: str, reason: str = "") -> None:
         # Compiled code must have no side effect, or it could not be checkpointed.
