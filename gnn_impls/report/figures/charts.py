@@ -130,7 +130,7 @@ def _conditions(cells: pd.DataFrame, machines: list[dict[str, Any]]) -> str:
         facts.append(first["dtype"])
     if first.device == "cpu" and cells.threads.nunique() == 1:
         facts.append(words.counted(first.threads, "thread"))
-    return " · ".join([*facts, shortened(names[0] if names else words.setup(first), 44)])
+    return " · ".join([*facts, shortened(names[0] if names else words.setup(first), 48)])
 
 
 def _headline(figure: Figure, title: str, conditions: list[str]) -> None:
