@@ -207,8 +207,13 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         self._note(name)
         return out
 
-    def _mapped(self, lin: Any, x: Tensor, addend: Tensor | None = None) -> Tensor:
-        """`lin(x) + addend`, by the back end's own product where that gives the same."""
+    def _mapped(
+        self, lin: Any, x: Tensor, addend: Tensor | None = None, *, bias_cancels: bool = False
+    ) -> Tensor:
+        """`lin(x) + addend`, by the back end's own product where that gives the same.
+
+        A bias that cancels later gets a gradient of zero, and not rounding that grows with `x`.
+        """
         weight = fusable_weight(lin, x) if compat.is_plain_eager() else None
         if weight is not None:
             bias = member(lin, "bias")
@@ -219,14 +224,14 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
                 and term.device == x.device
             )
             if fits and (bias is None or (addend is None and bias.dim() == 1)):
-                return self._affine(x, weight, term)
+                if bias_cancels and bias is not None and torch.is_grad_enabled():
+                    term = bias.detach() + 0 * bias
+                name = self._backend
+                return (auto.for_linear_maps(x) if name == "auto" else get_backend(name)).affine(
+                    x, weight, term
+                )
         out = project(lin, x)
         return out if addend is None else addend + out
-
-    def _affine(self, x: Tensor, weight: Tensor, term: Tensor | None) -> Tensor:
-        name = self._backend
-        backend = auto.for_linear_maps(x) if name == "auto" else get_backend(name)
-        return backend.affine(x, weight, term)
 
     def _note(self, name: str, reason: str = "") -> None:
         # Compiled code must have no side effect, or it could not be checkpointed.

@@ -9,12 +9,11 @@ from torch import Tensor
 from gnn_impls.aggregations import DotAttention
 from gnn_impls.aggregations.request import Links, Request, accumulation_dtype, cast
 from gnn_impls.backends import get_backend
-from gnn_impls.compat.torch import is_exporting, is_plain_eager
+from gnn_impls.compat.torch import is_exporting
 from gnn_impls.graph import adj_t
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import inputs
 from gnn_impls.layers.attention import Attending, check_shape
-from gnn_impls.layers.linear import fusable_weight
 
 
 class TransformerConv(Attending, pyg.TransformerConv):
@@ -84,7 +83,9 @@ class TransformerConv(Attending, pyg.TransformerConv):
 
         # In PyG's order, in which lazy weights are drawn.
         queries = self._heads(self.lin_query, x_target)
-        keys, values = self._keys(x_source), self._heads(self.lin_value, x_source)
+        # The keys' bias moves all of a target's scores alike, which the softmax undoes.
+        keys = self._heads(self.lin_key, x_source, bias_cancels=True)
+        values = self._heads(self.lin_value, x_source)
         dtype = accumulation_dtype(values.dtype)
         attention = DotAttention(
             x=values,
@@ -104,19 +105,6 @@ class TransformerConv(Attending, pyg.TransformerConv):
 
     def _on_pyg(self, x: Any, edge_index: Any, edge_attr: Any, wants_weights: Any) -> Any:
         return self._pyg_forward(x, inputs.unwrapped(edge_index, None)[0], edge_attr, wants_weights)
-
-    def _keys(self, x: Tensor) -> Tensor:
-        """Their bias moves all of a target's scores alike, so its gradient is exactly zero.
-
-        Summed from the nodes' gradients, it would be rounding noise that grows with the graph.
-        """
-        weight = fusable_weight(self.lin_key, x) if is_plain_eager() else None
-        bias = None if weight is None else self.lin_key.bias
-        fits = bias is not None and (bias.dtype, bias.device) == (x.dtype, x.device)
-        if weight is None or bias is None or not fits or bias.shape != weight.shape[:1]:
-            return self._heads(self.lin_key, x)
-        keys = self._affine(x, weight, bias.detach() + 0 * bias)
-        return keys.unflatten(-1, (self.heads, self.out_channels))
 
     def _check_edge_features(self, links: Links, edge_attr: Any, x: Tensor) -> None:
         if adj_t.is_adj_t(links.value):
