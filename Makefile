@@ -24,7 +24,7 @@ environment = set -e; \
     trap 'test -e $@ || rm -rf $(@D)' EXIT; trap 'exit 130' INT TERM; $($(1)) -m venv $(@D); \
   fi
 
-.PHONY: setup bench test test-oldest lint sparse gpu
+.PHONY: setup bench test test-slow test-oldest lint sparse gpu
 
 setup: .venv/.base
 
@@ -43,8 +43,13 @@ bench: .venv/.base
 	$(BIN)/gnn-bench run $(ARGS)
 
 # Idle OpenMP threads sleep, or they would spin on the core that the other worker needs.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist worksteal
+
 test: .venv/.dev
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow $(ARGS)
 
 .venv-oldest/.base: pyproject.toml scripts/lower_bounds.py
 	@$(call environment,OLDEST_PYTHON); \

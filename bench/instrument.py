@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from gnn_impls.store import table
-from gnn_impls.store.schema import TIE_MARGIN, WORKLOAD
 from gnn_impls.suite.contenders.plugins import load_plugins
 from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.plan.presets import Sweep
 from gnn_impls.suite.plan.selection import Selection, select
 from gnn_impls.suite.runner.run import run_plan
+from gnn_impls.suite.store import table
+from gnn_impls.suite.store.schema import TIE_MARGIN, WORKLOAD
 
 PLUGINS = (str(Path(__file__).resolve().parents[1] / "examples" / "known_costs.py"),)
 # With two models and two modes, each of these graphs gives four pairs of twins.

@@ -20,7 +20,7 @@ SWEEPS = (
     *("race_1m", "race_10m", "race_50m", "bandwidth"),
     *("size", "density", "large", "batches", "epochs"),
 )
-GNN_BENCH = ["-c", "import sys; from gnn_impls.cli import main; sys.exit(main())"]
+GNN_BENCH = ["-c", "import sys; from gnn_impls.suite.cli import main; sys.exit(main())"]
 KERNEL_TESTS = ROOT / "tests" / "backends" / "fused_gpu"
 
 
@@ -48,7 +48,7 @@ class Sequence:
         return 1 if self.failed else 0
 
     def _time(self, part: str) -> None:
-        from gnn_impls.store.records import record_paths
+        from gnn_impls.suite.store.records import record_paths
 
         sweep, _, model = ("race_first" if part == "first" else part).partition("-")
         # Kept apart, or a run after the repair would find the kernels' cells already settled.
@@ -71,7 +71,7 @@ class Sequence:
         return self._kernels_pass
 
     def _report(self) -> None:
-        from gnn_impls.store.records import record_paths
+        from gnn_impls.suite.store.records import record_paths
 
         runs = [str(folder) for folder in sorted(self.out.glob("*")) if record_paths(folder)]
         if not runs:
@@ -111,13 +111,13 @@ def extend_import_path() -> None:
 
 def why_nothing_can_run(parts: list[str], device: str) -> str | None:
     """Found out now, and not by each part in turn or after an hour of timing."""
-    needed = ["torch_geometric", "gnn_impls.suite.runner.run", "gnn_impls.report.write"]
+    needed = ["torch_geometric", "gnn_impls.suite.runner.run", "gnn_impls.suite.report.write"]
     try:
         for module in needed + ["pytest"] * ("tests" in parts):
             import_module(module)
     except ImportError as error:
         return f"{error}. Put its wheel in {WHEELS}: docs/gpu.md lists what is needed"
-    from gnn_impls.backends.shared.registry import devices
+    from gnn_impls.backends.registry import devices
 
     if device not in devices() and parts != ["report"]:
         return f"the torch of {sys.executable} finds no {device} device"

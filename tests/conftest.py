@@ -6,9 +6,9 @@ import torch
 if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
-from gnn_impls.backends.shared import registry
+from gnn_impls.backends import registry
 from gnn_impls.layers import recorded
-from gnn_impls.store import schema
+from gnn_impls.suite.store import schema
 
 # CI names the back ends that it installed, so that a skip cannot pass for a success.
 REQUIRED = os.environ.get("GNN_IMPLS_REQUIRE", "").split()

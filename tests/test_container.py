@@ -6,7 +6,7 @@ from gnn_impls import container
 from gnn_impls.suite.plan.presets import Sweep
 from gnn_impls.suite.plan.selection import Selection, select
 from gnn_impls.suite.runner import machine
-from tests.cli.commands import linux_only
+from tests.suite.cli.commands import linux_only
 
 STAT = "anon 400\nactive_file 200\ninactive_file 100\n"
 

@@ -2,8 +2,8 @@
 
 from gnn_impls.aggregations import Attention, DotAttention, PairAttention
 from gnn_impls.aggregations.cost import Cost, Problem
-from gnn_impls.backends.shared.protocol import Backend, BackendUnavailable
-from gnn_impls.backends.shared.registry import (
+from gnn_impls.backends.protocol import Backend, BackendUnavailable
+from gnn_impls.backends.registry import (
     available_backends,
     backend_names,
     get_backend,

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention, DotAttention, PairAttention
-from gnn_impls.backends.shared import costs
-from gnn_impls.backends.shared.flash import written_out
-from gnn_impls.backends.shared.matrices import Blocks, Mask, head_by_head, to_mask, to_matrix
-from gnn_impls.backends.shared.protocol import Backend
+from gnn_impls.backends import costs
+from gnn_impls.backends.dense.flash import written_out
+from gnn_impls.backends.dense.matrices import Blocks, Mask, head_by_head, to_mask, to_matrix
+from gnn_impls.backends.protocol import Backend
 from gnn_impls.graph import Edges, Normalize, WeightedEdges
 from gnn_impls.graph.weights import inverse_power
 

@@ -6,9 +6,9 @@ import warnings
 import torch
 
 from gnn_impls.aggregations import Aggregation
-from gnn_impls.backends.shared.guarded import GuardedDense
-from gnn_impls.backends.shared.protocol import Backend
-from gnn_impls.backends.shared.registry import get_backend, why_unavailable
+from gnn_impls.backends.dense.guarded import GuardedDense
+from gnn_impls.backends.protocol import Backend
+from gnn_impls.backends.registry import get_backend, why_unavailable
 from gnn_impls.graph import Edges
 
 # On a CPU, a pair of nodes in a dense product costs about this share of an edge in a sparse one.

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from gnn_impls.aggregations import Attention, DotAttention, Message, PairAttention
 from gnn_impls.aggregations.pairs import Listed, segment_softmax
-from gnn_impls.backends.shared import costs
-from gnn_impls.backends.shared.heads import edge_scores, reordered
-from gnn_impls.backends.shared.protocol import Backend
+from gnn_impls.backends import costs
+from gnn_impls.backends.heads import edge_scores, reordered
+from gnn_impls.backends.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
 

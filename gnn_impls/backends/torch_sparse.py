@@ -13,9 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention, DotAttention, PairAttention
-from gnn_impls.backends.shared import costs
-from gnn_impls.backends.shared.heads import each_head, edge_scores, reordered
-from gnn_impls.backends.shared.protocol import Backend
+from gnn_impls.backends import costs
+from gnn_impls.backends.heads import each_head, edge_scores, reordered
+from gnn_impls.backends.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
 INSTALL = (

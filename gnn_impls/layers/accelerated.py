@@ -10,7 +10,7 @@ import torch_geometric.nn as pyg
 from torch import nn
 
 from gnn_impls import layers
-from gnn_impls.backends.shared.registry import check_backend_name
+from gnn_impls.backends.registry import check_backend_name
 from gnn_impls.layers.dropout import set_dropout
 from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.recorded import Recorded, obstacle_to_a_subclass, recorded_class

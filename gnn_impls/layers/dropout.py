@@ -10,7 +10,7 @@ import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import Tensor, nn
 
-from gnn_impls.backends.shared.registry import why_unavailable
+from gnn_impls.backends.registry import why_unavailable
 from gnn_impls.compat.torch import has_memory, is_plain_eager
 from gnn_impls.layers.known_code import with_globals
 

@@ -13,7 +13,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from gnn_impls.aggregations import WeightedSum
 from gnn_impls.aggregations.request import Divisor, Links, Request, accumulation_dtype, cast
 from gnn_impls.aggregations.weighted_sum import weighted_edges
-from gnn_impls.backends.shared import dispatch
+from gnn_impls.backends import dispatch
 from gnn_impls.compat.torch import is_plain_eager, member
 from gnn_impls.graph import Graph, Normalize, adj_t
 from gnn_impls.layers import inputs, legacy

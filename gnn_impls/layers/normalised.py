@@ -13,7 +13,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from gnn_impls.aggregations import WeightedSum
 from gnn_impls.aggregations.request import Links, Request
-from gnn_impls.backends.shared import dispatch
+from gnn_impls.backends import dispatch
 from gnn_impls.compat.torch import is_plain_eager
 from gnn_impls.graph import Edges, Graph, adj_t
 from gnn_impls.graph.checks import BadWeights

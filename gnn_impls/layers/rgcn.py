@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from gnn_impls.aggregations import WeightedSum
 from gnn_impls.aggregations.request import Links, accumulation_dtype, cast
-from gnn_impls.backends import auto, get_backend
-from gnn_impls.backends.shared import dispatch
+from gnn_impls.backends import auto, dispatch, get_backend
 from gnn_impls.compat.torch import is_plain_eager
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.checks import describe

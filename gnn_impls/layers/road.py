@@ -11,9 +11,8 @@ from torch_geometric.nn.aggr import SumAggregation
 
 from gnn_impls.aggregations import Aggregation
 from gnn_impls.aggregations.request import Links, Request
-from gnn_impls.backends import BackendUnavailable, auto
-from gnn_impls.backends.shared import compiled, dispatch
-from gnn_impls.backends.shared.registry import check_backend_name, get_backend
+from gnn_impls.backends import BackendUnavailable, auto, compiled, dispatch
+from gnn_impls.backends.registry import check_backend_name, get_backend
 from gnn_impls.compat import torch as compat
 from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph

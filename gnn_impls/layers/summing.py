@@ -10,7 +10,7 @@ from torch_geometric.nn import aggr
 from gnn_impls.aggregations import Message, WeightedSum
 from gnn_impls.aggregations.message import SOURCE_ROW, Reducer
 from gnn_impls.aggregations.request import Links, Request, accumulation_dtype, cast
-from gnn_impls.backends.shared.registry import why_unavailable
+from gnn_impls.backends.registry import why_unavailable
 from gnn_impls.compat.torch import is_plain_eager, member
 from gnn_impls.graph import adj_t
 from gnn_impls.layers import inputs

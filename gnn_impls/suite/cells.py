@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
-from gnn_impls.catalog import DEFAULT_MODELS, MODELS, find_model
+from gnn_impls.suite.catalog import DEFAULT_MODELS, MODELS, find_model
 
 MODES = ("inference", "training")
 DTYPES = ("float32", "float64", "float16", "bfloat16")

@@ -13,14 +13,9 @@ from typing import Any
 
 import pandas as pd
 
-from gnn_impls.backends.shared import registry
+from gnn_impls.backends import registry
 from gnn_impls.data.files import ReadOptions
 from gnn_impls.graph import Graph
-from gnn_impls.report.analysis.ranking import against_pyg, busy_warning
-from gnn_impls.report.text.own import own_entrants
-from gnn_impls.report.write import write_report
-from gnn_impls.store import table
-from gnn_impls.store.schema import WORKLOAD
 from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import Cell, Limits, Shape, shapes_with
 from gnn_impls.suite.contenders.plugins import load_plugins
@@ -31,8 +26,13 @@ from gnn_impls.suite.plan.presets import Sweep
 from gnn_impls.suite.plan.selection import Selection, select
 from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.race import Layers, RacedGraph, entrants_of, shapes_of
+from gnn_impls.suite.report.analysis.ranking import against_pyg, busy_warning
+from gnn_impls.suite.report.text.own import own_entrants
+from gnn_impls.suite.report.write import write_report
 from gnn_impls.suite.runner.host import Host
 from gnn_impls.suite.runner.run import run_plan
+from gnn_impls.suite.store import table
+from gnn_impls.suite.store.schema import WORKLOAD
 
 CALL_SECONDS = 2.0
 # A notebook shows only the first and last ten columns.

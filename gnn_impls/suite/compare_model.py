@@ -13,8 +13,6 @@ from torch_geometric.nn import MessagePassing
 from gnn_impls.graph import Graph
 from gnn_impls.layers.accelerated import accelerate
 from gnn_impls.layers.road import Road
-from gnn_impls.report import words
-from gnn_impls.report.text.own import whole_model
 from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import Cell, Limits, Shape, default_shape
 from gnn_impls.suite.compare import (
@@ -32,6 +30,8 @@ from gnn_impls.suite.copies import Parcel, copied, held_by, undisturbed
 from gnn_impls.suite.jobs.model import Call, ModelJob, tensors_in
 from gnn_impls.suite.plan.predict import Prediction, predict
 from gnn_impls.suite.plan.presets import Sweep
+from gnn_impls.suite.report import words
+from gnn_impls.suite.report.text.own import whole_model
 
 AS_IT_CAME = "pyg"
 DEFAULT_BACKENDS = ("auto", "csr")

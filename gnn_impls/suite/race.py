@@ -9,7 +9,6 @@ from torch import nn
 
 from gnn_impls import memory
 from gnn_impls.graph import Graph
-from gnn_impls.store.records import Record
 from gnn_impls.suite import contenders, jobs
 from gnn_impls.suite.cells import Cell, Shape, shapes_with
 from gnn_impls.suite.contenders.own import GROUP
@@ -21,6 +20,7 @@ from gnn_impls.suite.own_layer.reading import Reading
 from gnn_impls.suite.own_layer.verdict import replacement
 from gnn_impls.suite.plan.graphs import NamedGraph
 from gnn_impls.suite.plan.predict import Prediction
+from gnn_impls.suite.store.records import Record
 
 Layers = Mapping[str, nn.Module | Verdict]
 

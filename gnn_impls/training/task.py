@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.backends.shared.registry import devices
+from gnn_impls.backends.registry import devices
 from gnn_impls.data.datasets import load_dataset
 from gnn_impls.graph import Graph
 

@@ -13,8 +13,7 @@ from gnn_impls.aggregations import Message, Request
 from gnn_impls.aggregations.message import SOURCE_ROW, Expression
 from gnn_impls.aggregations.operations import OPERATIONS
 from gnn_impls.aggregations.request import Links, accumulation_dtype
-from gnn_impls.backends import BackendUnavailable
-from gnn_impls.backends.shared import dispatch
+from gnn_impls.backends import BackendUnavailable, dispatch
 
 SOURCES, TARGETS, EDGES = 13, 9, 40
 BACKENDS = ["edge_list", "fused_cpu"]

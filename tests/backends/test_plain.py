@@ -17,9 +17,9 @@ from gnn_impls.backends import (
 from gnn_impls.backends.article import Article
 from gnn_impls.backends.coo import Coo
 from gnn_impls.backends.csr import Csr
-from gnn_impls.backends.dense import Dense
+from gnn_impls.backends.csr import kernels as csr_kernels
+from gnn_impls.backends.dense import Dense, matrices
 from gnn_impls.backends.edge_list import EdgeList
-from gnn_impls.backends.shared import csr_kernels, matrices
 from gnn_impls.backends.torch_sparse import TorchSparse
 from gnn_impls.graph import Edges, WeightedEdges
 

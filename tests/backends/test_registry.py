@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from gnn_impls import Backend, GATConv, GCNConv, Graph, available_backends, register_backend
-from gnn_impls.backends import BackendUnavailable
-from gnn_impls.backends.shared import layouts, registry
+from gnn_impls.backends import BackendUnavailable, layouts, registry
 from gnn_impls.data.generators import uniform
 from gnn_impls.memory import peak_bytes
 

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from torch_geometric.data import Batch, Data
 
 from gnn_impls import GATConv, GCNConv, Graph
-from gnn_impls.backends.shared import layouts
+from gnn_impls.backends import layouts
 from gnn_impls.graph.cache import tensor_bytes
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from gnn_impls.backends import registry
 from gnn_impls.backends.fused_gpu import proof
-from gnn_impls.backends.shared import registry
 
 ROOT = Path(__file__).parents[2]
 UNLOCK = "check --device cuda --backend fused_gpu"

@@ -26,7 +26,7 @@ BUYS = ("user", "buys", "item")
 NOTEBOOK = """
 import copy, random, sys, torch, torch_geometric.nn as pyg
 from gnn_impls import compare_model
-from gnn_impls.store import schema
+from gnn_impls.suite.store import schema
 
 schema.ENOUGH_CPU = 0  # tests share their cores
 sys.modules["notebook"] = sys.modules[__name__]  # or PyG's Sequential runs this file again

@@ -7,7 +7,7 @@ import torch
 from gnn_impls import register_backend
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.backends.fused_gpu import FusedGpu
-from gnn_impls.catalog import MODELS
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence import survey
 from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
 from gnn_impls.suite.equivalence.errors import error

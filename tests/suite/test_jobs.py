@@ -6,9 +6,9 @@ from torch_geometric.data import Data
 
 from gnn_impls import register_backend
 from gnn_impls.backends.edge_list import EdgeList
-from gnn_impls.catalog import MODELS
 from gnn_impls.data.generators import uniform
 from gnn_impls.suite import contenders
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.cells import MODES, Cell
 from gnn_impls.suite.jobs import JOBS, batches, checked, epoch, layer, new_job
 from tests.suite import wrong_backends as wrong

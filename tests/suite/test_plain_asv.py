@@ -11,19 +11,19 @@ from asv.config import Config
 from asv.results import Results
 from asv.util import UserError
 
-from gnn_impls.cli import main
-from gnn_impls.store import table
-from gnn_impls.store.records import record_paths
+from gnn_impls.suite.cli import main
 from gnn_impls.suite.runner.asv_environment import SharedEnvironment, environment_name
 from gnn_impls.suite.runner.asv_results import stored_benchmarks, with_results
-from tests.cli.commands import STORED, linux_only
+from gnn_impls.suite.store import table
+from gnn_impls.suite.store.records import record_paths
+from tests.suite.cli.commands import STORED, linux_only
 
 ROOT = Path(__file__).parents[2]
 TORCH = metadata.version("torch")
 PYTHON = "{}.{}".format(*sys.version_info)
 BAD_COMMIT = {
     "backends/edge_list.py": "_gcn = EdgeList.gcn\nEdgeList.gcn = lambda *given: 2 * _gcn(*given)",
-    "backends/dense.py": "Dense.gcn = lambda *given: 1 / 0",
+    "backends/dense/__init__.py": "Dense.gcn = lambda *given: 1 / 0",
     # asv asks both commits for a cell by its place in this commit's list.
     "suite/contenders/__init__.py": "_names = names\nnames = lambda: _names()[::-1]",
 }

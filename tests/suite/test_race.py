@@ -12,7 +12,7 @@ from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.contenders.own import load_layers
 from gnn_impls.suite.jobs.own_layer import OwnLayerJob
 from gnn_impls.suite.race import RacedGraph, entrants_of
-from tests.cli.commands import EXAMPLE
+from tests.suite.cli.commands import EXAMPLE
 from tests.suite.own_layer.course_layers import (
     BatchedGAT,
     BatchedMeanGCN,

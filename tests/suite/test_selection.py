@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from gnn_impls import Backend, register_backend
-from gnn_impls.backends.shared import registry
-from gnn_impls.catalog import MODELS
+from gnn_impls.backends import registry
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.cells import Shape, default_shape
 from gnn_impls.suite.plan.axes import benchmark_name, key_of, slots, tag_of
 from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, Sweep, sweeps_named

@@ -9,7 +9,6 @@ from functools import partial
 
 import pytest
 
-from gnn_impls.store import table
 from gnn_impls.suite.cells import Cell, Limits
 from gnn_impls.suite.plan import graphs
 from gnn_impls.suite.plan.plan import Plan
@@ -18,7 +17,8 @@ from gnn_impls.suite.runner.messages import Assignment, Outcome
 from gnn_impls.suite.runner.turns import Contest
 from gnn_impls.suite.runner.waiting import CpuShare
 from gnn_impls.suite.runner.worker import Worker
-from tests.cli.commands import TINY, linux_only
+from gnn_impls.suite.store import table
+from tests.suite.cli.commands import TINY, linux_only
 
 
 def assignment(backend, shared=None):

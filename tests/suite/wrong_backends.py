@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 from gnn_impls.backends.edge_list import EdgeList, propagate
-from gnn_impls.backends.shared.heads import edge_scores
+from gnn_impls.backends.heads import edge_scores
 
 
 class Transposed(EdgeList):

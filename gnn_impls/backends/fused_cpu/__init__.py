@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gnn_impls.aggregations import Aggregation
 from gnn_impls.aggregations.cost import Cost, Problem
-from gnn_impls.backends.shared.fused import Fused
+from gnn_impls.backends.fused import Fused
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention
+from gnn_impls.backends.fused import Gradients
 from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs
 from gnn_impls.backends.fused_cpu.jit.runtime import divide, empty, launch, readable, results
 from gnn_impls.backends.fused_cpu.kernels import additive_attention as kernels
@@ -16,7 +17,6 @@ from gnn_impls.backends.fused_cpu.linear import (
     outer,
 )
 from gnn_impls.backends.fused_cpu.schedule import schedule_of
-from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import Edges
 
 # fmt: off

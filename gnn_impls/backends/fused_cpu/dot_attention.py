@@ -6,12 +6,12 @@ from typing import Any
 from torch import Tensor
 
 from gnn_impls.aggregations import DotAttention
+from gnn_impls.backends.fused import Gradients
 from gnn_impls.backends.fused_cpu.additive_attention import prepare as prepare
 from gnn_impls.backends.fused_cpu.heads import attend_by_both_ends, edge_arguments, target_terms
 from gnn_impls.backends.fused_cpu.jit.runtime import empty, launch, readable, results
 from gnn_impls.backends.fused_cpu.kernels import dot_attention as kernels
 from gnn_impls.backends.fused_cpu.schedule import Schedule, schedule_of
-from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import Edges
 
 WIDE_HEAD = 16  # channels

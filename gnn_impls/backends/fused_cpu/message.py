@@ -11,12 +11,12 @@ from typing import Any
 from torch import Tensor
 
 from gnn_impls.aggregations.message import Message, zero_is_a_tie
+from gnn_impls.backends.fused import Gradients
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.runtime import empty, launch, readable, results
 from gnn_impls.backends.fused_cpu.kernels import message as kernels
 from gnn_impls.backends.fused_cpu.linear import column_sums
 from gnn_impls.backends.fused_cpu.schedule import Schedule, schedule_of
-from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import Edges
 
 

@@ -6,13 +6,13 @@ from typing import Any
 from torch import Tensor
 
 from gnn_impls.aggregations import PairAttention
+from gnn_impls.backends.fused import Gradients
 from gnn_impls.backends.fused_cpu.additive_attention import prepare as prepare
 from gnn_impls.backends.fused_cpu.heads import attend_by_both_ends, edge_arguments, target_terms
 from gnn_impls.backends.fused_cpu.jit.runtime import empty, launch, readable
 from gnn_impls.backends.fused_cpu.kernels import pair_attention as kernels
 from gnn_impls.backends.fused_cpu.linear import column_sums
 from gnn_impls.backends.fused_cpu.schedule import schedule_of
-from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import Edges
 
 # fmt: off

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from gnn_impls.aggregations import WeightedSum
+from gnn_impls.backends.fused import Gradients
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
 from gnn_impls.backends.fused_cpu.jit.rows import tile_size
 from gnn_impls.backends.fused_cpu.jit.runtime import (
@@ -29,7 +30,6 @@ from gnn_impls.backends.fused_cpu.linear import (
     panel_lanes,
 )
 from gnn_impls.backends.fused_cpu.schedule import Schedule, in_source_blocks, schedule_of
-from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import WeightedEdges
 from gnn_impls.graph.weights import inverse_power
 

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from gnn_impls.aggregations import Aggregation
 from gnn_impls.aggregations.cost import Cost, Problem
+from gnn_impls.backends.fused import Fused
 from gnn_impls.backends.fused_gpu import runtime
 from gnn_impls.backends.fused_gpu.schedule import most_spare_rows
-from gnn_impls.backends.shared.fused import Fused
 
 
 class FusedGpu(Fused):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention
+from gnn_impls.backends.fused import Gradients
 from gnn_impls.backends.fused_gpu import schedule
 from gnn_impls.backends.fused_gpu.runtime import (
     ATTENTION_WARPS,
@@ -16,7 +17,6 @@ from gnn_impls.backends.fused_gpu.runtime import (
 )
 from gnn_impls.backends.fused_gpu.softmax import Results
 from gnn_impls.backends.fused_gpu.weighted_sum import add_spare_rows
-from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import Edges
 
 # So many programs share the nodes when the attention vectors' gradients are summed.

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from gnn_impls.aggregations import WeightedSum
+from gnn_impls.backends.fused import Gradients
 from gnn_impls.backends.fused_gpu import schedule
 from gnn_impls.backends.fused_gpu.runtime import contiguous, launch, padded, tile_for
-from gnn_impls.backends.shared.fused import Gradients
 from gnn_impls.graph import WeightedEdges
 
 # fmt: off

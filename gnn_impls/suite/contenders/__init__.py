@@ -1,6 +1,6 @@
 """Everything that can be timed: the back ends, `auto`, PyG's paths and the floor."""
 
-from gnn_impls.backends.shared import registry
+from gnn_impls.backends import registry
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.contenders.base import Contender, problem_of
 from gnn_impls.suite.contenders.ours import Auto, Floor, NamedBackend

@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from gnn_impls.backends import Cost, Problem
-from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
+from gnn_impls.suite.catalog import find_model
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import Operator

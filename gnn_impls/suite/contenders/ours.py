@@ -6,13 +6,12 @@ import torch
 from torch import nn
 
 from gnn_impls.aggregations.request import accumulation_dtype
-from gnn_impls.backends import Cost, auto, get_backend
+from gnn_impls.backends import Cost, auto, get_backend, layouts, registry
 from gnn_impls.backends.fused_gpu import proof
-from gnn_impls.backends.shared import layouts, registry
-from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
 from gnn_impls.layers import set_backend
 from gnn_impls.layers.accelerated import accelerate
+from gnn_impls.suite.catalog import find_model
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.contenders.base import Contender, Form, problem_of
 from gnn_impls.suite.operators.base import Operator

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch_geometric.utils import sort_edge_index
 
 from gnn_impls.backends import Cost
-from gnn_impls.backends.shared.registry import why_unavailable
+from gnn_impls.backends.registry import why_unavailable
 from gnn_impls.compat.torch import lacks_cpp_compiler
 from gnn_impls.graph import Graph
 from gnn_impls.suite.cells import Cell

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.catalog import MODELS
 from gnn_impls.graph import Graph
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence.graphs import COMMON, GRAPHS, Shape, random_graph
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import HALVES, Options, Pairs, Setting

@@ -11,7 +11,7 @@ import torch_geometric.nn
 from torch import Tensor
 
 from gnn_impls.backends import BackendUnavailable
-from gnn_impls.catalog import MODELS
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence.cases import Case, all_cases
 from gnn_impls.suite.equivalence.dropout import MaskReader
 from gnn_impls.suite.equivalence.errors import (

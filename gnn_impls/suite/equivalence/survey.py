@@ -7,9 +7,9 @@ from typing import TextIO
 import torch
 from tqdm import tqdm
 
+from gnn_impls.backends import registry
 from gnn_impls.backends.fused_gpu import proof
-from gnn_impls.backends.shared import registry
-from gnn_impls.catalog import MODELS
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
 from gnn_impls.suite.plan.selection import check_names, chosen_devices
 

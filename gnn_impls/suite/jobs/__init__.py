@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
+from gnn_impls.suite.catalog import find_model
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.jobs import batches, epoch, kernel, layer
 from gnn_impls.suite.jobs.base import Job

@@ -9,8 +9,8 @@ import torch
 from filelock import FileLock
 from torch import Tensor, nn
 
-from gnn_impls.catalog import find_model
 from gnn_impls.graph import Graph
+from gnn_impls.suite.catalog import find_model
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import Check, Seal, Tensors, worst, worst_of
 from gnn_impls.suite.equivalence.tensors import (

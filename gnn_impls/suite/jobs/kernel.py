@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gnn_impls.aggregations.request import accumulation_dtype
-from gnn_impls.backends.shared import dispatch, layouts
+from gnn_impls.backends import dispatch, layouts
 from gnn_impls.graph import Graph
 from gnn_impls.suite.equivalence.errors import Check, error
 from gnn_impls.suite.jobs.base import Job

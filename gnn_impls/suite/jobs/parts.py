@@ -11,7 +11,7 @@ from torch.autograd.profiler import profile, record_function
 from torch.autograd.profiler_util import FunctionEvent
 from torch_geometric.nn import MessagePassing
 
-from gnn_impls.store.schema import PARTS
+from gnn_impls.suite.store.schema import PARTS
 
 _SCOPES = {"graph": MessagePassing, "dropout": nn.Dropout}
 _PRODUCTS = ("aten::mm", "aten::addmm")

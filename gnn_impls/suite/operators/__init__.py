@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from gnn_impls.catalog import find_model
+from gnn_impls.suite.catalog import find_model
 from gnn_impls.suite.operators.base import Operator
 
 

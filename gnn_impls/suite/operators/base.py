@@ -11,7 +11,7 @@ from torch import Tensor, nn
 import gnn_impls
 from gnn_impls.aggregations import AGGREGATIONS, Aggregation, WeightedSum
 from gnn_impls.backends import Problem
-from gnn_impls.catalog import MODELS
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.operators.pieces import Expected
 from gnn_impls.suite.operators.reference import Inputs
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gnn_impls.catalog import MODELS
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence.errors import Tensors
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.pieces import KINK_MARGIN

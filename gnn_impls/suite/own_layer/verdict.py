@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from gnn_impls.report import words
 from gnn_impls.suite.own_layer import trials
 from gnn_impls.suite.own_layer.calling import flattened
 from gnn_impls.suite.own_layer.equations import ENDINGS
 from gnn_impls.suite.own_layer.reading import Reading
+from gnn_impls.suite.report import words
 
 M = TypeVar("M", bound=nn.Module)
 

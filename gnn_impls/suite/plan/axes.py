@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from gnn_impls.catalog import MODELS
-from gnn_impls.store.records import cell_key
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.cells import Cell, Shape, default_shape
+from gnn_impls.suite.store.records import cell_key
 
 NODES = (32, 256, 2048, 16_384)
 SMALL_NODES = (32, 64, 128, 256, 512)

@@ -9,11 +9,11 @@ import torch
 
 from gnn_impls.aggregations.request import Request
 from gnn_impls.aggregations.weighted_sum import WeightedSum, weighted_edges
-from gnn_impls.catalog import MODELS
 from gnn_impls.data import datasets, generators
 from gnn_impls.data.files import ReadOptions, read_graph
 from gnn_impls.graph import Graph, NegativeDegree
 from gnn_impls.suite import contenders, jobs
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan.predict import Prediction, predict
 

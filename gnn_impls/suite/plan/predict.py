@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from gnn_impls.backends import Cost
-from gnn_impls.backends.shared.registry import BUILT_IN
+from gnn_impls.backends.registry import BUILT_IN
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders, jobs
 from gnn_impls.suite.cells import MODES, Cell, shapes_with

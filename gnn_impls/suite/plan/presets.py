@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from gnn_impls.catalog import DEFAULT_MODELS, MODELS
+from gnn_impls.suite.catalog import DEFAULT_MODELS, MODELS
 from gnn_impls.suite.cells import MODES, Limits, Shape, default_shape
 from gnn_impls.suite.plan import axes
 

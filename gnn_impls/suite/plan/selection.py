@@ -8,9 +8,9 @@ from itertools import product
 import torch
 
 from gnn_impls import container
-from gnn_impls.backends.shared import registry
-from gnn_impls.catalog import MODELS
+from gnn_impls.backends import registry
 from gnn_impls.suite import contenders
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.cells import DTYPES, MODES, Cell, Shape, checked_count, default_shape
 from gnn_impls.suite.plan.presets import Sweep
 

@@ -19,10 +19,10 @@ from asv.benchmarks import Benchmarks
 from asv.config import Config
 from asv.results import Results, format_benchmark_result
 
-from gnn_impls.store.records import SUFFIX, Record, cell_key
 from gnn_impls.suite.plan import axes
 from gnn_impls.suite.runner import spool
 from gnn_impls.suite.runner.asv_results import Entry, param_lists, stored_benchmarks, with_results
+from gnn_impls.suite.store.records import SUFFIX, Record, cell_key
 
 _asv_discover = Benchmarks.discover
 

@@ -14,12 +14,12 @@ from asv.machine import Machine
 from asv.results import Results, iter_results
 from asv.runner import BenchmarkResult
 
-from gnn_impls.store.records import replace_file
-from gnn_impls.store.schema import FAILURES, FIRST_PARAM_NAMES
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import axes
 from gnn_impls.suite.runner.asv_environment import environment_name, requirements
 from gnn_impls.suite.runner.messages import Outcome
+from gnn_impls.suite.store.records import replace_file
+from gnn_impls.suite.store.schema import FAILURES, FIRST_PARAM_NAMES
 
 Combination = tuple[str, ...]  # as asv has it: the repr of each parameter's value
 Entry = dict[str, Any]  # in asv's list of benchmarks

@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
-from gnn_impls.store.records import Record
-from gnn_impls.store.schema import FAILURES
 from gnn_impls.suite.cells import Cell, Limits
 from gnn_impls.suite.plan import axes, bisection, graphs
 from gnn_impls.suite.plan.axes import Slot, Value
@@ -20,6 +18,8 @@ from gnn_impls.suite.runner.host import FORK_SAFE_VARIABLES
 from gnn_impls.suite.runner.messages import AMPLE_MEMORY, Assignment, Outcome
 from gnn_impls.suite.runner.preload import preload
 from gnn_impls.suite.runner.worker import Worker
+from gnn_impls.suite.store.records import Record
+from gnn_impls.suite.store.schema import FAILURES
 
 
 def _slots(sweeps: Iterable[str]) -> dict[Slot, Cell]:

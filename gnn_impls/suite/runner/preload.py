@@ -9,9 +9,9 @@ from functools import cache
 import torch
 import torch.utils.serialization.config  # which the first `torch.load` imports
 
-from gnn_impls.backends.shared import registry
-from gnn_impls.catalog import MODELS
+from gnn_impls.backends import registry
 from gnn_impls.suite import contenders
+from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.operators import find_operator
 

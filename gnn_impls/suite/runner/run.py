@@ -15,9 +15,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
-from gnn_impls.store import table
-from gnn_impls.store.records import SUFFIX, Record, record_paths
-from gnn_impls.store.schema import is_starved
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import bisection, graphs, subjects
 from gnn_impls.suite.plan.axes import key_of
@@ -30,6 +27,9 @@ from gnn_impls.suite.runner.host import Host
 from gnn_impls.suite.runner.messages import Assignment, Outcome
 from gnn_impls.suite.runner.pairing import over_fastest
 from gnn_impls.suite.runner.turns import Contest
+from gnn_impls.suite.store import table
+from gnn_impls.suite.store.records import SUFFIX, Record, record_paths
+from gnn_impls.suite.store.schema import is_starved
 
 
 def run_plan(

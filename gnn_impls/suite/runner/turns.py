@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from gnn_impls.store.schema import TIE_MARGIN
 from gnn_impls.suite.runner import isolation
 from gnn_impls.suite.runner.host import Host, RemoteWorker
 from gnn_impls.suite.runner.messages import Assignment, Outcome
 from gnn_impls.suite.runner.pairing import LOOKS, Ratio, over_fastest
+from gnn_impls.suite.store.schema import TIE_MARGIN
 
 # An interval is wide if it reaches further than this from its ratio.
 WIDE = 1.1

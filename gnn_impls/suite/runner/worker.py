@@ -12,12 +12,12 @@ from asv_runner.benchmarks.time import TimeBenchmark
 
 from gnn_impls import memory
 from gnn_impls.backends import BackendUnavailable
-from gnn_impls.report import words
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.contenders.plugins import load_plugins
 from gnn_impls.suite.equivalence.errors import TOLERANCE
 from gnn_impls.suite.jobs import Job
 from gnn_impls.suite.plan.subjects import Subject
+from gnn_impls.suite.report import words
 from gnn_impls.suite.runner import isolation
 from gnn_impls.suite.runner.messages import Assignment, Outcome
 from gnn_impls.suite.runner.waiting import CpuShare

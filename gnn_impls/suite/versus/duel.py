@@ -14,7 +14,6 @@ from statistics import fmean
 from tqdm.auto import tqdm
 
 from gnn_impls import memory
-from gnn_impls.store.schema import FAILURES, TIE_MARGIN, least_time
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import graphs, subjects
 from gnn_impls.suite.plan.graphs import NamedGraph, PlainGraph
@@ -23,6 +22,7 @@ from gnn_impls.suite.runner import isolation
 from gnn_impls.suite.runner.host import Host, RemoteWorker
 from gnn_impls.suite.runner.messages import AMPLE_MEMORY, Assignment, Outcome
 from gnn_impls.suite.runner.pairing import LOOKS, Ratio, paired_ratio
+from gnn_impls.suite.store.schema import FAILURES, TIE_MARGIN, least_time
 from gnn_impls.suite.versus import evidence
 from gnn_impls.suite.versus.sides import Side
 

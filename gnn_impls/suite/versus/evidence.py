@@ -10,8 +10,8 @@ from typing import Literal
 
 from scipy.special import stdtrit
 
-from gnn_impls.store.schema import TIE_MARGIN
 from gnn_impls.suite.runner.pairing import Ratio
+from gnn_impls.suite.store.schema import TIE_MARGIN
 
 Finding = Literal["same", "slower", "faster", "undecided"]
 

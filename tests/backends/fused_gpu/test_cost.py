@@ -7,7 +7,7 @@ import torch
 
 from gnn_impls import GATConv, GATv2Conv, GCNConv, Graph
 from gnn_impls.aggregations.cost import Problem
-from gnn_impls.backends.shared import layouts
+from gnn_impls.backends import layouts
 from gnn_impls.graph.cache import tensor_bytes
 
 NODES, EDGES, WIDTH = 1000, 10_000, 64

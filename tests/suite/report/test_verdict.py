@@ -1,0 +1,223 @@
+import pandas as pd
+import pytest
+
+from gnn_impls.suite.report.text.verdict import answers, verdict
+from tests.suite.report.synthetic import GAT, OWN_MODEL, cell, full_run, graph, table
+
+
+def sentences(*cells):
+    """All but the one on agreement, which has its own tests."""
+    return [text for text in verdict(answers(table(*cells))) if "agreed with" not in text]
+
+
+@pytest.mark.parametrize(
+    ("cells", "text"),
+    [
+        ([cell("coo", 1)], "coo agreed with the reference, within a relative error of 2.0e-07."),
+        (
+            [cell("coo", 1), cell("csr", 1, error=3e-6)],
+            "Both methods agreed with the reference, within a relative error of 3.0e-06.",
+        ),
+        (
+            [
+                cell("coo", 1),
+                cell("csr", 1),
+                cell("dense", 1),
+                cell("article", 1),
+                cell("article", status="mismatch", **GAT),
+            ],
+            "Wrong numbers came from the tutorials' dense code. All 3 other methods agreed",
+        ),
+    ],
+)
+def test_agreement_comes_first(cells, text):
+    assert answers(table(*cells))[0].sentences[0].startswith(text)
+
+
+def test_coo_against_the_edge_list_is_a_mean_from_the_size_shown_up():
+    cells = [cell("dense", 1, **graph(100, 400))]
+    for nodes, seconds in ((10, 99), (100, 2), (1000, 8)):
+        cells += [cell("coo", seconds, peak_bytes=0, **graph(nodes, 4 * nodes))]
+        cells += [cell("edge_list", 1, **graph(nodes, 4 * nodes))]
+    text = answers(table(*cells).assign(sweeps="size"))[0].sentences[1]
+    assert (
+        "COO is 4× slower than the edge list, with 0.50× the memory. That is the mean over 2"
+        in text
+    )
+
+
+def test_a_back_end_that_is_wrong_in_one_mode_is_not_recommended():
+    cells = [cell("mine", 1), cell("coo", 2), cell("dense", 4)]
+    cells += [cell("mine", status="mismatch", mode="training"), cell("coo", 2, mode="training")]
+    (answer,) = answers(table(*cells))
+    assert answer.sentences[-1].startswith("For GCN, use coo")
+
+
+def test_the_answer_on_one_graph():
+    seconds = {"pyg": 4, "fused_cpu": 0.5, "auto": 0.5, "edge_list": 58, "coo": 2, "article": 60}
+    cells = [cell(*pair) for pair in seconds.items()]
+    cells += [cell("dense", 1, peak_bytes=5 * 2**20), cell("mine", status="mismatch")]
+    (answer,) = answers(table(*cells))
+    mine, _, tutorial, coo, dense, choice = answer.sentences
+    assert tutorial.endswith(
+        "the tutorials' dense code ties with the edge list, with 1.00× the memory."
+    )
+    assert coo == "For GCN, COO is 29× faster than the edge list, with 1.00× the memory."
+    assert dense == "For GCN, dense is 2× faster than COO, with 3× the memory."
+    assert mine.startswith("Your plug-in mine ran as GCN 64→64. In inference, it gave wrong")
+    assert choice == (
+        "For GCN, use fused_cpu: it is 2× as fast as the next, dense. Against PyG at its best, "
+        "fused_cpu is 8× faster."
+    )
+    assert answer.notes == ["8 benchmarks: 7 timed, 1 mismatch (mine)."]
+    methods = [row[0] for row in answer.rows[1:]]
+    assert methods == ["article", "dense", "coo", "edge_list", "fused_cpu", "pyg", "mine"]
+    assert answer.rows[2] == ["dense", "dense matrix, tuned", "1 s", "6 MiB"]
+    assert answer.rows[-1][2:] == ["mismatch", "–"]
+
+
+@pytest.mark.parametrize(
+    ("dense", "text"),
+    [
+        (cell("dense", 4.0), "dense is 4× slower than CSR"),
+        (cell("dense", 1.02), "dense ties"),
+        (cell("dense", status="too_large"), "dense is out of memory"),
+        (cell("dense", status="too_slow"), "dense is too slow"),
+    ],
+)
+def test_dense_or_sparse(dense, text):
+    assert text in sentences(dense, cell("csr", 1.0), cell("coo", 2.0))[0]
+
+
+def test_the_crossovers_and_the_limit_of_dense_are_named():
+    cells = [
+        cell(backend, seconds, sweeps="density", **one)
+        for one, factor in ((graph(1000, 9990), 1), (graph(1000, 999000), 100))
+        for backend, seconds in (
+            ("dense", 1),
+            ("coo", factor / 3),
+            ("edge_list", factor / 13),
+            ("csr", factor / 300),
+        )
+    ]
+    too_large = cell("dense", status="too_large", **graph(10**5, 10**6))
+    text = " ".join(sentences(*cells, too_large))
+    assert "overtakes COO at 3% and the edge list at 13%, but does not beat CSR up to 100%" in text
+    assert "no longer fits in memory at 100,000 nodes" in text
+
+
+@pytest.mark.parametrize(
+    ("gat", "text"),
+    [
+        ("too_large", "no longer fits in memory at 100,000 nodes."),
+        ("too_slow", "no longer fits in memory at 100,000 nodes for GCN."),
+    ],
+)
+def test_the_limit_of_dense_names_a_model_only_if_they_differ(gat, text):
+    large = graph(10**5, 10**6)
+    cells = [cell("dense", 1.0), cell("dense", status="too_large", **large)]
+    assert text in " ".join(sentences(*cells, cell("dense", status=gat, model="gat", **large)))
+
+
+def test_a_full_run_is_answered_with_gcn_and_gat_on_the_largest_graph_that_all_ran():
+    cells = full_run()
+    others = cells[cells.model == "gcn"]
+    answer, _ = answers(pd.concat([cells, others.assign(model="x"), others.assign(variant="y")]))
+    assert answer.rows[0][2:] == ["GCN time", "GCN memory", "GAT time", "GAT memory"]
+    assert "training call of GCN 64→64 and GAT 64→8 heads of 8" in answer.caption
+    assert "4,096 nodes" in answer.caption
+    assert len(answer.sentences) == 6
+
+
+def test_a_users_model_is_answered_by_its_name():
+    shares = {"graph_share": 0.2, "linear_share": 0.7, "dropout_share": 0.0}
+    choice, _ = sentences(
+        cell("pyg", 3.0, peak_bytes=5 * 2**20, **shares, **OWN_MODEL),
+        cell("csr", 1.5, **OWN_MODEL),
+        cell("auto", 1.0, **OWN_MODEL),
+    )
+    assert choice == (
+        "In inference, accelerate(model, backend='auto') makes MyNet 3× faster (1 s against 3 s). "
+        "It saves 4 MiB (2 MiB against 6 MiB). As it came, it spends 20% on graph layers, 70% on "
+        "linear maps and 10% on other work."
+    )
+
+
+def test_each_model_gets_its_own_choice():
+    cells = [cell("csr", 1, mode=mode) for mode in ("inference", "training")]
+    cells += [cell("fused_cpu", 1.3, mode=mode) for mode in ("inference", "training")]
+    gcn, gat, _ = sentences(*cells, cell("csr", 12, **GAT), cell("fused_cpu", 1, **GAT))
+    assert gcn.startswith("For GCN, use csr: it is on average 1.30× as fast as the next")
+    assert gat.startswith("For GAT, use fused_cpu: it is 12× as fast as the next, csr")
+
+
+def test_modes_that_disagree_are_told_apart():
+    cells = [cell("csr", 1), cell("coo", 2)]
+    one, other, _ = sentences(
+        *cells, cell("csr", 3, mode="training"), cell("coo", 1, mode="training")
+    )
+    assert one.startswith("For GCN in inference, use csr")
+    assert other.startswith("For GCN in training, use coo")
+
+
+def test_a_choice_that_loses_on_the_graph_shown_says_so():
+    small = graph(64, 256)
+    cells = cell("csr", 2), cell("coo", 1), cell("csr", 1, **small), cell("coo", 9, **small)
+    assert "On the graph below, coo is 2× as fast as csr." in sentences(*cells)[0]
+
+
+def test_auto_counts_where_its_choice_was_not_timed():
+    auto = cell("auto", 1, chosen="fused_cpu")
+    assert sentences(auto, cell("coo", 2))[0].startswith("For GCN, use auto")
+    assert "use fused_cpu" in sentences(auto, cell("coo", 2), cell("fused_cpu", 1))[0]
+
+
+@pytest.mark.parametrize(
+    ("own", "text"),
+    [
+        (
+            {"seconds": 40, "peak_bytes": 19 * 2**20},
+            "it is 40× as slow as the best, csr (40 s against 1 s), and needs 10× the memory "
+            "(20 MiB against 2 MiB). Replace it with gnn_impls.GCNConv(64, 64, backend='csr').",
+        ),
+        (
+            {"status": "too_large", "reason": "9 GiB"},
+            "it is out of memory (9 GiB), while csr takes 1 s and 2 MiB. Replace it with "
+            "gnn_impls.GCNConv(64, 64, backend='csr').",
+        ),
+        (
+            {"seconds": 0.5, "finding": "It overflows."},
+            "it is 2× as fast as the best other method, csr (500 ms against 1 s), and needs 1.00× "
+            "the memory (2 MiB against 2 MiB). It overflows.",
+        ),
+    ],
+)
+def test_a_users_layer_leads(own, text):
+    columns = {"group": "layer", "replacement": "ours = gnn_impls.GCNConv(64, 64)\nout = ours(x)"}
+    lead, *_ = sentences(cell("csr", 1), cell("dense", 3), cell("mine", **columns, **own))
+    assert lead == f"Your layer mine ran as GCN 64→64. In inference, {text}"
+
+
+def test_a_tie_names_both():
+    choice, _ = sentences(cell("csr", 1.0, **GAT), cell("coo", 1.01, **GAT))
+    assert choice == "For GAT, use csr or coo: they tie."
+
+
+def test_gains_and_losses_that_cancel_are_a_tie_with_pyg():
+    cells = [cell("csr", 1), cell("pyg", 2)]
+    cells += [cell("csr", 2, **graph(99, 256)), cell("pyg", 1, **graph(99, 256))]
+    cells += [cell("csr", 1, **graph(64, 256)), cell("coo", 2, **graph(64, 256))]
+    assert "csr is on average tied" in " ".join(sentences(*cells))
+
+
+def test_a_mismatch_of_pyg_voids_its_ratio():
+    cells = cell("fused_cpu", 1.0), cell("pyg", 9.0), cell("pyg_sparse", status="mismatch")
+    text = " ".join(sentences(*cells))
+    assert "void" in text and "Only fused_cpu got a time" in text
+    assert "×" not in text
+
+
+def test_each_device_has_its_own_answer():
+    lines = sentences(cell("fused_cpu", 1.0), cell("pyg", 9.0, device="cuda"))
+    assert lines[::3] == ["On desk (cpu):", "On desk (cuda):"]
+    assert lines[1::3] == ["Only fused_cpu got a time.", "Only pyg got a time."]
