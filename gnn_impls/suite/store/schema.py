@@ -22,6 +22,9 @@ COLUMNS: dict[str, str | float | int | bool] = {
     "cpu_share": nan,
     **dict.fromkeys(PARTS, nan),
     **dict.fromkeys(["finding", "replacement"], ""),
+    # The time without the machine's drift, with its 95% interval.
+    **dict.fromkeys(["steady_seconds", "steady_low", "steady_high"], nan),
+    "drift": nan,  # the machine's slowest round over its fastest, while this cell's curve was timed
 }
 
 # What the cells that compete with each other have in common.
