@@ -105,3 +105,55 @@ def test_pickled_lazy_subclasses_still_take_their_width(layers_2):
         layer(layers_2["x"], layers_2["edge_index"]).shape for layer in layers_2["lazy"].values()
     ]
     assert shapes == [(12, 3)] * 3
+
+
+@pytest.fixture
+def layers_3():
+    """Recorded layers, dropout modules and the other accelerated kinds. Most had run already."""
+    return torch.load(HERE / "layers-3.pt", weights_only=False)["calls"]
+
+
+def served_layers(model):
+    return [each for each in model.modules() if hasattr(each, "backend")]
+
+
+def test_pickled_recorded_layers_give_their_outputs_and_still_reach_a_back_end(layers_3):
+    assert len(layers_3) == 30
+    for name, call in layers_3.items():
+        model, layers = call["model"], served_layers(call["model"])
+        if call["has_run"]:
+            roads = [each.road.name for each in model.modules() if hasattr(each, "road")]
+            assert roads == call["roads"], name
+        out = model(*call["inputs"])
+        assert_close(out, call["output"], msg=name)
+        if parameters := list(model.parameters()):
+            torch.autograd.grad(out.sum(), parameters, allow_unused=True)
+        for layer in layers:  # `auto` may leave so small a graph to PyG
+            layer.backend, layer.road = "fused_cpu", None
+        assert_close(model(*call["inputs"]), call["output"], msg=name)
+        assert [layer.road.name for layer in layers] == ["fused_cpu"] * len(layers), name
+
+
+def test_pickled_recorded_layers_give_their_outputs_on_pygs_code_too(layers_3):
+    for name, call in layers_3.items():
+        for layer in served_layers(call["model"]):
+            layer.backend = "auto"
+            layer.register_message_forward_hook(lambda *_: None)
+        assert_close(call["model"](*call["inputs"]), call["output"], msg=name)
+
+
+@pytest.mark.parametrize("name", ["Dropout", "MLP", "GIN with dropout", "GAT with dropout"])
+def test_pickled_dropout_still_drops_in_training(layers_3, name):
+    model, inputs = layers_3[name]["model"].train(), layers_3[name]["inputs"]
+    assert not torch.equal(model(*inputs), model(*inputs))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pickled_cache_of_pygs_keeps_its_first_graph(layers_3):
+    x, edge_index, weight = layers_3["GCNConv cached"]["inputs"]
+    for call in (layers_3["GCNConv cached"], layers_3["APPNP cached"]):
+        assert_close(call["model"](x, edge_index.flip(0), weight), call["output"])
+    ours = layers_3["our GCNConv cached"]["model"]
+    ours(x, edge_index, weight)
+    with pytest.warns(UserWarning, match="cached=True"):
+        ours(x, edge_index.flip(0), weight)
