@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.aggregations.attention import SoftmaxSum
-from gnn_impls.aggregations.base import BackendUnavailable, Live
+from gnn_impls.aggregations.base import BackendUnavailable
 from gnn_impls.aggregations.pairs import Pairs
 from gnn_impls.graph import Graph
 
@@ -29,14 +29,6 @@ class Attention(SoftmaxSum):
     edge_operands = ("edge", "loop")
     numbers = ("negative_slope", "dropout")
     scores_read = (1, 5)
-    live: ClassVar = {
-        "coo": (Live(3.2, scores=3.3), Live(3.7, scores=4.5, head_messages=3)),
-        "csr": (Live(3.3, scores=3.3), Live(4.7, scores=6.2)),
-        "torch_sparse": (Live(3, scores=4.2), Live(4, scores=7.5)),
-        "edge_list": (Live(2, scores=3, messages=1), Live(2, scores=5, messages=4)),
-        "fused_cpu": (Live(2, node_scores=2), Live(6, node_scores=10)),
-        "fused_gpu": (Live(1, node_scores=5), Live(4, node_scores=11)),
-    }
 
     src: Tensor  # [H, C]
     dst: Tensor  # [H, C]

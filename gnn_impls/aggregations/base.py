@@ -5,9 +5,9 @@ Shapes: S sources, T targets, E edges, and F features or H heads of C channels.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -24,19 +24,6 @@ AGGREGATIONS: dict[str, type[Aggregation]] = {}  # by their `method`
 
 class BackendUnavailable(ValueError):
     """The named back end cannot do this work here. The message says why."""
-
-
-class Live(NamedTuple):
-    """How many tensors of each size exist at a call's peak.
-
-    The counts were fitted to the allocations, and tests hold them to within a quarter.
-    """
-
-    features: float  # [N, H, C]
-    node_scores: float = 0  # [N, H]
-    scores: float = 0  # [E, H]
-    messages: float = 0  # [E, H, C]
-    head_messages: float = 0  # [E, C]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +46,6 @@ class Aggregation:
     is_product: ClassVar[bool] = False  # with a matrix that does not depend on the features
     scores_rows: ClassVar[bool] = False  # a score needs a whole row for its pair of nodes
     scores_by_product: ClassVar[bool] = False  # all scores are one product of two matrices
-    live: ClassVar[Mapping[str, tuple[Live, Live]]] = {}  # by back end
     rows_read: ClassVar[tuple[int, int]] = (1, 2)  # for each edge, by a fused kernel
     scores_read: ClassVar[tuple[int, int]] = (1, 2)  # for each edge and head, likewise
 

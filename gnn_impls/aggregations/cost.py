@@ -1,9 +1,19 @@
-"""The terms in which an aggregation says what it costs."""
+"""The terms in which a back end predicts what a call costs."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gnn_impls.aggregations.base import AGGREGATIONS, Aggregation
+
+
+class Live(NamedTuple):
+    """How many tensors of each size exist at a call's peak. Tests hold it to within a quarter."""
+
+    features: float  # [N, H, C]
+    node_scores: float = 0  # [N, H]
+    scores: float = 0  # [E, H]
+    messages: float = 0  # [E, H, C]
+    head_messages: float = 0  # [E, C]
 
 
 @dataclass(frozen=True)
@@ -42,9 +52,14 @@ class Problem:
         """One N x N matrix."""
         return self.nodes**2 * self.itemsize
 
-    def peak_bytes(self, backend: str) -> float:
-        """Of the tensors that the aggregation says are live on this back end."""
-        live = self.kind.live[backend][self.training]
+    @property
+    def passes(self) -> int:
+        """The work of a call, in forward passes."""
+        return 3 if self.training else 1
+
+    def peak_bytes(self, table: dict[str, tuple[Live, Live]]) -> float:
+        """From a back end's live tensors, by aggregation, in inference and in training."""
+        live = table[self.model][self.training]
         rows = live.features + live.node_scores / self.channels
         messages = live.messages + live.head_messages / self.heads
         per_edge = live.scores * self.score_bytes + messages * self.message_bytes
@@ -56,5 +71,5 @@ class Cost(NamedTuple):
 
     layout_bytes: float
     peak_bytes: float
-    moved_bytes: float  # read and written; sets the time, with `flops`
+    moved_bytes: float  # with `flops`, it only has to tell a call of seconds from one of minutes
     flops: float = 0

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
 import torch
 from torch import Tensor
 
 from gnn_impls.aggregations.attention import SoftmaxSum
-from gnn_impls.aggregations.base import Live
 from gnn_impls.aggregations.pairs import Listed, Pairs, sum_channels
 from gnn_impls.graph import Graph
 
@@ -35,13 +34,6 @@ class DotAttention(SoftmaxSum):
     scores_by_product = True
     rows_read = (2, 6)
     scores_read = (0, 3)
-    live: ClassVar = {
-        "coo": (Live(3, messages=3), Live(3, scores=3, messages=4)),
-        "csr": (Live(6, scores=3), Live(9, scores=6)),
-        "torch_sparse": (Live(3, messages=3), Live(3, scores=3, messages=4)),
-        "edge_list": (Live(3, messages=3), Live(3, scores=3, messages=6)),
-        "fused_cpu": (Live(5, node_scores=2), Live(8, node_scores=5)),
-    }
 
     keys: Tensor  # [S, H, C]
     targets: Tensor  # [T, H, C]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from gnn_impls.aggregations.attention import SoftmaxSum, leaky_relu_
-from gnn_impls.aggregations.base import Live
 from gnn_impls.aggregations.pairs import Pairs, sum_channels
 
 if TYPE_CHECKING:
@@ -29,14 +28,6 @@ class PairAttention(SoftmaxSum):
     scores_rows = True
     rows_read = (1, 4)
     scores_read = (0, 3)
-    live: ClassVar = {
-        "coo": (Live(2, messages=3), Live(2, scores=3, messages=2.6, head_messages=1.4)),
-        "csr": (Live(2.3, scores=1.5, messages=2), Live(2, scores=1, messages=3)),
-        "torch_sparse": (Live(2, messages=3), Live(2, scores=1, messages=3)),
-        "edge_list": (Live(2, messages=3), Live(1, scores=4, messages=5)),
-        "fused_cpu": (Live(3, node_scores=2), Live(6, node_scores=5)),
-        "fused_gpu": (Live(2, node_scores=3), Live(5, node_scores=4)),
-    }
 
     targets: Tensor  # [T, H, C]
     vector: Tensor  # [H, C]

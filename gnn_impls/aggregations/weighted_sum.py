@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from gnn_impls.aggregations.base import Aggregation, Live
+from gnn_impls.aggregations.base import Aggregation
 from gnn_impls.aggregations.pairs import Pairs
 from gnn_impls.aggregations.request import Request
 from gnn_impls.graph import Graph, Normalize, WeightedEdges
@@ -35,15 +35,6 @@ class WeightedSum(Aggregation):
     kernels = "weighted_sum"
     operands = ("x", "linear", "bias", "coefficients")
     is_product = True
-    live: ClassVar = {
-        "coo": (Live(3), Live(3, scores=1)),
-        "csr": (Live(2), Live(3, scores=0.5)),
-        "torch_sparse": (Live(3), Live(3, scores=3)),
-        # On the CPU, `index_add` also sorts the targets, in 32 bytes per edge.
-        "edge_list": (Live(2, scores=8, messages=1), Live(1, scores=8, messages=2)),
-        "fused_cpu": (Live(1), Live(3)),
-        "fused_gpu": (Live(1), Live(2)),
-    }
 
     # [E]. The layout holds their values. A fused back end sets this if they need a gradient.
     coefficients: Tensor | None = None

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention, DotAttention, PairAttention
-from gnn_impls.backends import costs
+from gnn_impls.aggregations.cost import Cost, Problem
 from gnn_impls.backends.dense.flash import written_out
 from gnn_impls.backends.dense.matrices import Blocks, Mask, head_by_head, to_mask, to_matrix
 from gnn_impls.backends.protocol import Backend
@@ -23,7 +23,6 @@ class Article(Backend):
     group = "tutorial"
     takes_bipartite = True
     takes_edge_scores = True
-    cost = staticmethod(costs.article)
 
     def prepare_gcn(self, weighted: WeightedEdges) -> tuple[Tensor, Normalize]:
         edges = weighted.edges
@@ -73,6 +72,19 @@ class Article(Backend):
         mask = layout.log_count[:, None]  # [B, 1, T, S]
         out = written_out(mask, attention.scale, attention.dropout, queries, keys, values, edge)
         return layout.by_node(out)
+
+    def cost(self, problem: Problem) -> Cost:
+        matrix = problem.matrix_bytes
+        if problem.kind.is_product:
+            return Cost(matrix, 3 * matrix + problem.node_bytes, 8 * matrix, 4 * problem.nodes**3)
+        if problem.kind.scores_by_product:
+            scores = problem.heads * matrix
+            return Cost(matrix, 3 * scores + 8 * problem.node_bytes, 5 * scores * problem.passes)
+        pairs = 2 * problem.channels * matrix  # of one head
+        peak = pairs + matrix
+        if problem.training:  # every head's pairs wait for the backward pass
+            peak = problem.heads * (pairs + 2 * matrix) + pairs // (1 + problem.kind.scores_rows)
+        return Cost(matrix, peak, problem.heads * pairs * (4 if problem.training else 2))
 
 
 def _normalized(adj: Tensor, normalize: Normalize) -> Tensor:

@@ -5,14 +5,16 @@
 Shapes: T targets, S sources, E edges, and F features or H heads of C channels.
 """
 
+from typing import TypeVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention, DotAttention, Message, PairAttention
+from gnn_impls.aggregations.attention import SoftmaxSum
+from gnn_impls.aggregations.cost import Cost, Live, Problem
 from gnn_impls.aggregations.pairs import Listed, segment_softmax
-from gnn_impls.backends import costs
-from gnn_impls.backends.heads import edge_scores, reordered
 from gnn_impls.backends.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
@@ -24,12 +26,22 @@ class SortedEdges(tuple[Tensor, ...]):
     order: Tensor  # [E] which listed edge stands at each position
 
 
+A = TypeVar("A", Attention, DotAttention)
+
+_LIVE = {
+    # On the CPU, `index_add` also sorts the targets, in 32 bytes per edge.
+    "gcn": (Live(2, scores=8, messages=1), Live(1, scores=8, messages=2)),
+    "gat": (Live(2, scores=3, messages=1), Live(2, scores=5, messages=4)),
+    "pair": (Live(2, messages=3), Live(1, scores=4, messages=5)),
+    "dot_attention": (Live(3, messages=3), Live(3, scores=3, messages=6)),
+}
+
+
 class EdgeList(Backend):
     name = "edge_list"
     group = "sparse"
     takes_bipartite = True
     takes_edge_scores = True
-    cost = staticmethod(costs.edge_list)
 
     def prepare_gcn(self, weighted: WeightedEdges) -> SortedEdges:
         return _sorted(weighted.edges, weighted.coefficients())
@@ -72,6 +84,10 @@ class EdgeList(Backend):
         alpha = F.dropout(segment_softmax(scores, target, targets), attention.dropout)  # [E, H]
         return attention.with_edge_rows(propagate(source, target, alpha, h, targets), target, alpha)
 
+    def cost(self, problem: Problem) -> Cost:
+        moved = 6 * problem.message_bytes * problem.passes
+        return Cost(26 * problem.edges, problem.peak_bytes(_LIVE), moved)
+
 
 def propagate(
     source: Tensor, target: Tensor, scale: Tensor, x: Tensor, num_targets: int | None = None
@@ -83,6 +99,18 @@ def propagate(
     rows = x.shape[0] if num_targets is None else num_targets
     out = torch.zeros_like(x) if rows == x.shape[0] else x.new_zeros(rows, *x.shape[1:])
     return out.index_add_(0, target, messages)
+
+
+def edge_scores(source: Tensor, target: Tensor, h: Tensor, attention: SoftmaxSum) -> Tensor:
+    """[E, H] the score of each edge. Edge operands have the order of `source` and `target`."""
+    return attention.pair_scores(Listed(source, target, num_targets=0), h)
+
+
+def reordered(attention: A, order: Tensor) -> A:
+    """`attention` for a layout that holds the listed edge `order[k]` at position k."""
+    if attention.edge is None:
+        return attention
+    return attention.changed(edge=attention.edge.index_select(0, order))
 
 
 def _sorted(edges: Edges, *values: Tensor) -> SortedEdges:

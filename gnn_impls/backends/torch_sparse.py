@@ -13,8 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention, DotAttention, PairAttention
-from gnn_impls.backends import costs
-from gnn_impls.backends.heads import each_head, edge_scores, reordered
+from gnn_impls.aggregations.cost import Cost, Live, Problem
+from gnn_impls.backends.csr.kernels import each_head
+from gnn_impls.backends.edge_list import edge_scores, reordered
 from gnn_impls.backends.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
@@ -23,11 +24,17 @@ INSTALL = (
     "--no-deps torch-scatter==2.1.2 torch-sparse==0.6.18`"
 )
 
+_LIVE = {
+    "gcn": (Live(3), Live(3, scores=3)),
+    "gat": (Live(3, scores=4.2), Live(4, scores=7.5)),
+    "pair": (Live(2, messages=3), Live(2, scores=1, messages=3)),
+    "dot_attention": (Live(3, messages=3), Live(3, scores=3, messages=4)),
+}
+
 
 class TorchSparse(Backend):
     name = "torch_sparse"
     group = "csr"
-    cost = staticmethod(costs.torch_sparse)
     takes_bipartite = True
     takes_edge_scores = True
     takes_transforms = False
@@ -73,6 +80,10 @@ class TorchSparse(Backend):
         scores = edge_scores(source, target, h, attention)  # [E, H]
         alpha = F.dropout(_softmax(scores, target, matrix.size(0)), attention.dropout)  # [E, H]
         return attention.with_edge_rows(each_head(_product, matrix, alpha, h), target, alpha)
+
+    def cost(self, problem: Problem) -> Cost:
+        peak = problem.peak_bytes(_LIVE)
+        return Cost(38 * problem.edges, peak, 4 * peak + 2 * problem.message_bytes * problem.passes)
 
 
 def _softmax(scores: Tensor, target: Tensor, num_targets: int) -> Tensor:

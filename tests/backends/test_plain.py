@@ -1,12 +1,12 @@
 """The back ends in plain torch, through their own methods, against each formula written out."""
 
 from dataclasses import replace
-from itertools import accumulate
 
 import pytest
 import torch
 from torch.testing import assert_close
 
+from gnn_impls import memory
 from gnn_impls.backends import (
     Attention,
     BackendUnavailable,
@@ -16,6 +16,7 @@ from gnn_impls.backends import (
 )
 from gnn_impls.backends.article import Article
 from gnn_impls.backends.coo import Coo
+from gnn_impls.backends.coo import ops as coo_ops
 from gnn_impls.backends.csr import Csr
 from gnn_impls.backends.csr import kernels as csr_kernels
 from gnn_impls.backends.dense import Dense, matrices
@@ -234,6 +235,23 @@ def test_csr_gives_a_card_only_sorted_and_distinct_columns(kind, graph, monkeypa
     assert bool(made) == bool(call.edges.count)
 
 
+@pytest.mark.parametrize("graph", ["more sources", "repeats", "no edges"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_coo_gives_a_card_one_coalesced_matrix_for_all_heads(kind, graph, monkeypatch):
+    make, made = torch.sparse_coo_tensor, []
+
+    def strictly(*parts, **options):
+        made.append(make(*parts, **options | {"check_invariants": True}))
+        return made[-1]
+
+    monkeypatch.setattr(coo_ops, "_needs_sorted_entries", lambda device: True)
+    monkeypatch.setattr(torch, "sparse_coo_tensor", strictly)
+    call = Call(kind, GRAPHS[graph]())
+    call.check(Coo())
+    assert all(each.is_coalesced() for each in made)
+    assert len(made[0]) == call.edges.num_targets * (1 if "gcn" in kind else HEADS)
+
+
 @pytest.mark.parametrize("kind", KINDS[2:])
 def test_csr_never_reduces_a_hub_as_one_segment(kind, monkeypatch):
     longest, reduce = [], torch.segment_reduce
@@ -268,16 +286,6 @@ def test_an_inherited_pair_has_its_own_layout():
     Call("pair", GRAPHS["more sources"]()).check(OtherLayout())
 
 
-def allocated_peak(call):
-    """By torch's own count of its allocations, which is exact even for a small call."""
-    with torch.profiler.profile(profile_memory=True) as profile:
-        call()
-    events = [
-        each for each in profile.profiler.kineto_results.events() if each.name() == "[memory]"
-    ]
-    return max(accumulate(each.nbytes() for each in sorted(events, key=lambda e: e.start_ns())))
-
-
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize("model", ["gcn", "gat", "pair", "dot_attention"])
 def test_the_predicted_memory_is_close(plain, model, training):
@@ -309,4 +317,4 @@ def test_the_predicted_memory_is_close(plain, model, training):
 
     call()
     cost = plain.cost(Problem(model, training, nodes, edges.count, heads, channels, 4))
-    assert cost.peak_bytes == pytest.approx(allocated_peak(call), rel=0.25)
+    assert cost.peak_bytes == pytest.approx(memory.allocated_by(call).peak, rel=0.25)

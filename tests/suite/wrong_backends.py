@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from gnn_impls.backends.edge_list import EdgeList, propagate
-from gnn_impls.backends.heads import edge_scores
+from gnn_impls.backends.edge_list import EdgeList, edge_scores, propagate
 
 
 class Transposed(EdgeList):

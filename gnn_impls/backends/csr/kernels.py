@@ -6,17 +6,19 @@ derivative, or a batch of gradients, gathers and adds as `edge_list` does.
 
 import math
 import warnings
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.aggregations.pairs import Listed
-from gnn_impls.backends.heads import each_head, swap_axes
 from gnn_impls.compat.torch import has_memory
 from gnn_impls.graph import Edges
 from gnn_impls.graph.cache import HasCache
+
+M = TypeVar("M")
 
 LARGEST_INT32 = 2**31 - 1
 _SUM = 0  # the mode of `torch.embedding_bag`
@@ -32,7 +34,7 @@ class Pattern(NamedTuple):
     place: Tensor | None = None  # [E] where each entry of the rows went, if some were merged
 
 
-class Rows(HasCache):
+class CsrRows(HasCache):
     """Where a matrix has entries. Row i owns those at `offsets[i]:offsets[i + 1]`.
 
     A repeated edge stays an entry of its own, since it has its own attention and gradient.
@@ -66,9 +68,9 @@ class Rows(HasCache):
             "positions", lambda: torch.arange(len(like) + 1, dtype=like.dtype, device=like.device)
         )
 
-    def transposed(self) -> "Rows":
+    def transposed(self) -> "CsrRows":
         """Only a backward pass asks for it. It is then kept."""
-        return self.cached("transposed", lambda: Rows(self.column, self.row, self.shape[::-1]))
+        return self.cached("transposed", lambda: CsrRows(self.column, self.row, self.shape[::-1]))
 
     def pieces(self) -> tuple[Tensor, Tensor]:
         """Rows cut at every √E-th entry: the offsets of the pieces, and of each row's pieces."""
@@ -91,26 +93,26 @@ class Rows(HasCache):
         return Pattern(F.pad(so_far, (1, 0))[self.offsets], self.column[is_first], so_far - 1)
 
 
-def to_rows(edges: Edges) -> Rows:
+def to_rows(edges: Edges) -> CsrRows:
     """A row per target and a column per source."""
 
-    def build() -> Rows:
+    def build() -> CsrRows:
         shape = edges.num_targets, edges.num_sources
         is_small = max(*shape, edges.count) < LARGEST_INT32
         source, target = (edges.index.int() if is_small else edges.index).unbind()
-        return Rows(target, source, shape)
+        return CsrRows(target, source, shape)
 
     return edges.cached("csr", build)
 
 
-def multiply(rows: Rows, values: Tensor, x: Tensor) -> Tensor:
+def multiply(rows: CsrRows, values: Tensor, x: Tensor) -> Tensor:
     """`matrix @ x`, for values [E] and `x` [S, F], or with heads, [E, H] and [S, H, C]."""
     if not _suits_kernels(rows, values, x):
         return Listed(rows.column, rows.row, rows.shape[0]).sum(values, x)
     return _multiply(rows, values, x) if x.dim() == 2 else each_head(_multiply, rows, values, x)
 
 
-def sampled_product(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
+def sampled_product(rows: CsrRows, left: Tensor, right: Tensor) -> Tensor:
     """`left @ right.T` at the entries alone: [T, F] and [S, F] -> [E], or with heads, [E, H]."""
     if not _suits_kernels(rows, left, right):
         return (left.index_select(0, rows.row) * right.index_select(0, rows.column)).sum(-1)
@@ -125,14 +127,14 @@ def sampled_product(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
     return swap_axes(torch.stack([*map(one_head, swap_axes(left), swap_axes(right))]))
 
 
-def gather(rows: Rows, index: Tensor, table: Tensor) -> Tensor:
+def gather(rows: CsrRows, index: Tensor, table: Tensor) -> Tensor:
     """`table[index]`, for an index with a number per entry."""
     if table.dim() == 2 and _suits_bags(table) and _suits_kernels(rows, table):
         return _sum_bags(rows.positions(), index, table)
     return table.index_select(0, index)
 
 
-def sum_rows(rows: Rows, values: Tensor) -> Tensor:
+def sum_rows(rows: CsrRows, values: Tensor) -> Tensor:
     """The sum of each row's entries: [E, ...] -> [T, ...]."""
     if not _suits_kernels(rows, values):
         return values.new_zeros(rows.shape[0], *values.shape[1:]).index_add(0, rows.row, values)
@@ -141,14 +143,14 @@ def sum_rows(rows: Rows, values: Tensor) -> Tensor:
     return _sum_bags(rows.offsets, rows.positions()[:-1], values)
 
 
-def reduce_rows(rows: Rows, values: Tensor, how: str) -> Tensor:
+def reduce_rows(rows: CsrRows, values: Tensor, how: str) -> Tensor:
     """Each row's "sum" or "max", in two steps: a GPU gives a whole segment to one thread."""
     for offsets in rows.pieces():
         values = torch.segment_reduce(values, how, offsets=offsets, unsafe=True)
     return values
 
 
-def sum_columns(rows: Rows, values: Tensor) -> Tensor:
+def sum_columns(rows: CsrRows, values: Tensor) -> Tensor:
     """The sum of each column's entries: [E, ...] -> [S, ...]."""
     columns = rows.transposed()
     if _suits_kernels(rows, values) and _suits_bags(values):
@@ -156,7 +158,21 @@ def sum_columns(rows: Rows, values: Tensor) -> Tensor:
     return sum_rows(columns, columns.in_order(values))
 
 
-def _multiply(rows: Rows, values: Tensor, x: Tensor) -> Tensor:
+def each_head(
+    product: Callable[[M, Tensor, Tensor], Tensor], matrix: M, alpha: Tensor, h: Tensor
+) -> Tensor:
+    """A sparse matrix has one value per entry, so each head needs a product of its own."""
+    heads = zip(swap_axes(alpha), swap_axes(h), strict=True)
+    return torch.stack([product(matrix, values, rows) for values, rows in heads], dim=1)
+
+
+def swap_axes(tensor: Tensor) -> Tensor:
+    """[A, B, ...] -> [B, A, ...], contiguous."""
+    # torch transposes a tensor of just two axes on one thread.
+    return tensor.unsqueeze(0).transpose(1, 2).contiguous().squeeze(0)
+
+
+def _multiply(rows: CsrRows, values: Tensor, x: Tensor) -> Tensor:
     if _suits_bags(x):
         return _sum_bags(rows.offsets, rows.column, x, values)
     if rows.pattern.place is not None:
@@ -165,7 +181,7 @@ def _multiply(rows: Rows, values: Tensor, x: Tensor) -> Tensor:
     return torch.mm(_sparse(rows, values), x.contiguous())
 
 
-def _sparse(rows: Rows, values: Tensor) -> Tensor:
+def _sparse(rows: CsrRows, values: Tensor) -> Tensor:
     parts = rows.pattern.offsets, rows.pattern.column, values
     return torch.sparse_csr_tensor(*parts, rows.shape, device=values.device, check_invariants=False)
 
@@ -193,7 +209,7 @@ def _suits_bags(table: Tensor) -> bool:
     return table.is_cpu and table.dtype == torch.float32
 
 
-def _suits_kernels(rows: Rows, *tensors: Tensor) -> bool:
+def _suits_kernels(rows: CsrRows, *tensors: Tensor) -> bool:
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return False
     return rows.is_regular and all(tensor.numel() and has_memory(tensor) for tensor in tensors)

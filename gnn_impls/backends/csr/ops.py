@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from gnn_impls.backends.csr.kernels import (
-    Rows,
+    CsrRows,
     gather,
     multiply,
     reduce_rows,
     sampled_product,
     sum_columns,
     sum_rows,
+    swap_axes,
 )
-from gnn_impls.backends.heads import swap_axes
 from gnn_impls.graph.cache import HasCache
 
 # In float32, the exponentials of scores within this bound neither vanish nor overflow in a sum.
@@ -28,10 +28,10 @@ SAFE_SCORE = 60
 Map = Callable[[Tensor], Tensor]
 
 
-class Matrix(HasCache):
+class CsrMatrix(HasCache):
     """[T, S] with `values` [E] at the entries of `rows`. Values [E, H] make a matrix per head."""
 
-    def __init__(self, rows: Rows, values: Tensor) -> None:
+    def __init__(self, rows: CsrRows, values: Tensor) -> None:
         super().__init__()
         self.rows, self.values = rows, values
 
@@ -45,22 +45,22 @@ class Matrix(HasCache):
         return multiply(columns, self.cached("values", lambda: columns.in_order(self.values)), grad)
 
 
-def at_sources(rows: Rows, nodes: Tensor) -> Tensor:
+def at_sources(rows: CsrRows, nodes: Tensor) -> Tensor:
     """What each edge's source holds: [S, ...] -> [E, ...]."""
     return _linear(partial(gather, rows, rows.column), partial(sum_columns, rows), nodes)
 
 
-def at_targets(rows: Rows, nodes: Tensor) -> Tensor:
+def at_targets(rows: CsrRows, nodes: Tensor) -> Tensor:
     """What each edge's target holds: [T, ...] -> [E, ...]."""
     return _linear(partial(gather, rows, rows.row), partial(sum_rows, rows), nodes)
 
 
-def row_dots(rows: Rows, targets: Tensor, sources: Tensor) -> Tensor:
+def row_dots(rows: CsrRows, targets: Tensor, sources: Tensor) -> Tensor:
     """The product of each edge's two rows: [T, H, C] and [S, H, C] -> [E, H]."""
     return _RowDots.apply(rows, _head_major(targets), _head_major(sources))
 
 
-def row_softmax(rows: Rows, scores: Tensor) -> Tensor:
+def row_softmax(rows: CsrRows, scores: Tensor) -> Tensor:
     """Softmax of [E, H] scores over each row's segment."""
     return _RowSoftmax.apply(rows, scores)
 
@@ -89,7 +89,7 @@ class _Linear(torch.autograd.Function):
 
 class _LearnedProduct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Rows, values: Tensor, x: Tensor) -> Tensor:
+    def forward(ctx: Any, rows: CsrRows, values: Tensor, x: Tensor) -> Tensor:
         ctx.rows = rows
         ctx.save_for_backward(values, x)
         return multiply(rows, values, x)
@@ -105,7 +105,7 @@ class _LearnedProduct(torch.autograd.Function):
 
 class _RowDots(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Rows, targets: Tensor, sources: Tensor) -> Tensor:
+    def forward(ctx: Any, rows: CsrRows, targets: Tensor, sources: Tensor) -> Tensor:
         ctx.rows = rows
         ctx.save_for_backward(targets, sources)
         return sampled_product(rows, targets, sources)
@@ -119,7 +119,7 @@ class _RowDots(torch.autograd.Function):
 
 class _RowSoftmax(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Rows, scores: Tensor) -> Tensor:
+    def forward(ctx: Any, rows: CsrRows, scores: Tensor) -> Tensor:
         if _may_overflow(scores):
             highest = reduce_rows(rows, scores, "max")
             weights = (scores - at_targets(rows, highest)).exp_()

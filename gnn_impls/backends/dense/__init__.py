@@ -11,9 +11,10 @@ from torch import Tensor
 
 from gnn_impls.aggregations import Attention, DotAttention, PairAttention
 from gnn_impls.aggregations.attention import leaky_relu_
-from gnn_impls.backends import costs
+from gnn_impls.aggregations.cost import Cost, Problem
+from gnn_impls.backends.dense import matrices
 from gnn_impls.backends.dense.flash import flash_attention, written_out
-from gnn_impls.backends.dense.matrices import Mask, Matrix, in_bands, to_coefficients, to_mask
+from gnn_impls.backends.dense.matrices import Coefficients, Mask, in_bands, to_mask
 from gnn_impls.backends.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
 
@@ -23,12 +24,11 @@ class Dense(Backend):
     group = "dense"
     takes_bipartite = True
     takes_edge_scores = True
-    cost = staticmethod(costs.dense)
 
-    def prepare_gcn(self, weighted: WeightedEdges) -> Matrix:
-        return to_coefficients(weighted)
+    def prepare_gcn(self, weighted: WeightedEdges) -> Coefficients:
+        return matrices.to_coefficients(weighted)
 
-    def gcn(self, layout: Matrix, x: Tensor) -> Tensor:
+    def gcn(self, layout: Coefficients, x: Tensor) -> Tensor:
         return layout @ x  # [T, S] @ [S, F]
 
     def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Mask:
@@ -70,3 +70,18 @@ class Dense(Backend):
         if attention.edge is None:
             return layout.by_node(flash_attention(*settings, *rows))
         return layout.by_node(written_out(*settings, *rows, layout.by_pair(attention.edge)))
+
+    def cost(self, problem: Problem) -> Cost:
+        matrix, passes = problem.matrix_bytes, problem.passes
+        flops = 2 * problem.nodes**2 * problem.heads * problem.channels * passes
+        if problem.kind.is_product:
+            return Cost(matrix, 3 * problem.node_bytes, matrix * passes, flops)
+        scores = problem.heads * matrix
+        if problem.kind.scores_by_product:  # flash attention holds only a tile of them
+            rows = (11 if problem.training else 8) * problem.node_bytes
+            return Cost(matrix, rows, scores * passes, 2 * flops)
+        row = problem.channels if problem.kind.scores_rows else 1
+        narrowest = matrices.NARROWEST_BAND * row * scores / max(problem.nodes, 1)
+        band = min(row * scores, max(matrices.CPU_BAND_NUMBERS * problem.itemsize, narrowest))
+        peak = (row + 1) * scores + 2 * band if problem.training else band + 2 * band / row
+        return Cost(matrix, peak + 5 * problem.node_bytes, (row + 1) * scores * passes, flops)

@@ -39,7 +39,7 @@ class EqualRows(NamedTuple):
         return (self.row @ x).expand_as(x).contiguous()
 
 
-Matrix = Tensor | Blocks | EqualRows
+Coefficients = Tensor | Blocks | EqualRows
 
 
 def to_matrix(edges: Edges, values: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ def to_matrix(edges: Edges, values: Tensor) -> Tensor:
     return _scatter(edges.index, shape, values)
 
 
-def to_coefficients(weighted: WeightedEdges) -> Matrix:
+def to_coefficients(weighted: WeightedEdges) -> Coefficients:
     edges = weighted.edges
     if edges.complete:
         row = torch.ones(1, edges.num_nodes, dtype=weighted.dtype, device=edges.device)

@@ -8,8 +8,15 @@ import torch
 from torch import Tensor
 
 from gnn_impls.aggregations import Aggregation
-from gnn_impls.aggregations.cost import Cost, Problem
+from gnn_impls.aggregations.cost import Cost, Live, Problem
 from gnn_impls.backends.fused import Fused
+
+_LIVE = {
+    "gcn": (Live(1), Live(3)),
+    "gat": (Live(2, node_scores=2), Live(6, node_scores=10)),
+    "pair": (Live(3, node_scores=2), Live(6, node_scores=5)),
+    "dot_attention": (Live(5, node_scores=2), Live(8, node_scores=5)),
+}
 
 
 @functools.cache
@@ -61,4 +68,4 @@ class FusedCpu(Fused):
         if problem.kind.is_product:
             layout += problem.itemsize * problem.edges
         moved = problem.kind.rows_read[problem.training] * problem.message_bytes
-        return Cost((1 + problem.training) * layout, problem.peak_bytes("fused_cpu"), moved)
+        return Cost((1 + problem.training) * layout, problem.peak_bytes(_LIVE), moved)

@@ -7,10 +7,16 @@ import torch
 from torch import Tensor
 
 from gnn_impls.aggregations import Aggregation
-from gnn_impls.aggregations.cost import Cost, Problem
+from gnn_impls.aggregations.cost import Cost, Live, Problem
 from gnn_impls.backends.fused import Fused
 from gnn_impls.backends.fused_gpu import runtime
 from gnn_impls.backends.fused_gpu.schedule import most_spare_rows
+
+_LIVE = {
+    "gcn": (Live(1), Live(2)),
+    "gat": (Live(1, node_scores=5), Live(4, node_scores=11)),
+    "pair": (Live(2, node_scores=3), Live(5, node_scores=4)),
+}
 
 
 class FusedGpu(Fused):
@@ -52,4 +58,4 @@ class FusedGpu(Fused):
         gathered = problem.message_bytes + 4 * problem.edges + 2 * sums.node_bytes
         moved = kind.rows_read[problem.training] * gathered
         moved += kind.scores_read[problem.training] * problem.score_bytes
-        return Cost(layout, problem.node_bytes + sums.peak_bytes("fused_gpu"), moved)
+        return Cost(layout, problem.node_bytes + sums.peak_bytes(_LIVE), moved)

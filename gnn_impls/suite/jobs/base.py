@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnn_impls import memory
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import Cell
@@ -48,6 +49,12 @@ class Job:
         result = self.call()
         self.synchronise()
         return result
+
+    def peak_bytes(self) -> int:
+        """What a call allocates at most. Ask after the first, which may build what it keeps."""
+        if self.contender.group in ("plugin", "layer") and self.device.type == "cpu":
+            return memory.foreign_peak(self.call)
+        return memory.allocated_by(self.call, self.device).peak
 
     def synchronise(self) -> None:
         if self.device.type != "cpu":

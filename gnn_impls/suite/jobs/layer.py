@@ -37,7 +37,9 @@ class LayerJob(CheckedJob):
 
     def check(self) -> Check:
         check = super().check()
-        self.facts["layout_bytes"] = tensor_bytes(self.form.layout)  # a call may have added to it
+        held = tensor_bytes(self.form.layout)  # only now, since a call may have added to it
+        is_unseen = not held and self.contender.group == "plugin"  # such as a handle from C
+        self.facts["layout_bytes"] = None if is_unseen else held
         return check
 
     def _forward(self) -> Tensor:
