@@ -53,8 +53,7 @@ def _any_load(request, monkeypatch):
         monkeypatch.setattr(schema, "ENOUGH_CPU", 0)
 
 
-@pytest.fixture(autouse=True)
-def _any_size(request, monkeypatch):
+@pytest.fixture
+def any_size(monkeypatch):
     """On the tests' tiny graphs, `auto` would leave every recorded message to PyG."""
-    if request.node.path.name != "test_docs.py":
-        monkeypatch.setattr(recorded, "WORTH_RECORDING", 0)
+    monkeypatch.setattr(recorded, "WORTH_RECORDING", 0)

@@ -21,7 +21,7 @@ class Operation(NamedTuple):
 
 
 def _sigmoid(v: Any, a: Any) -> Any:
-    return 1 / (1 + v.exp(-a))
+    return 1 / (1 + v.wide_exp(-a))
 
 
 def _log1p(v: Any, a: Any) -> Any:
@@ -50,7 +50,7 @@ OPERATIONS = {
     "sqrt": Operation(torch.sqrt, lambda v, a: v.sqrt(a), lambda v, g, out, _: (g / (2 * out),)),
     "rsqrt": Operation(
         torch.rsqrt, lambda v, a: 1 / v.sqrt(a), lambda v, g, y, _: (-0.5 * g * (y * y * y),)),
-    "exp": Operation(torch.exp, lambda v, a: v.exp(a), lambda v, g, out, _: (g * out,)),
+    "exp": Operation(torch.exp, lambda v, a: v.wide_exp(a), lambda v, g, out, _: (g * out,)),
     "log": Operation(torch.log, lambda v, a: v.log(a), lambda v, g, _, a: (g / a,)),
     "tanh": Operation(torch.tanh, lambda v, a: v.tanh(a), lambda v, g, y, _: (g * (1 - y * y),)),
     "sigmoid": Operation(torch.sigmoid, _sigmoid, lambda v, g, y, _: (g * ((1 - y) * y),)),
@@ -66,8 +66,8 @@ OPERATIONS = {
         F.silu, lambda v, a: a * _sigmoid(v, a),
         lambda v, g, _, a: (g * (s := _sigmoid(v, a)) * (1 + a * (1 - s)),)),
     "softplus": Operation(
-        F.softplus, lambda v, a: v.where(a > 20, a, _log1p(v, v.exp(a))),
-        lambda v, g, _, a: (v.where(a > 20, g, g * _sigmoid(v, a)),)),
+        F.softplus, lambda v, a: v.where(a > 20, a, _log1p(v, v.wide_exp(a))),
+        lambda v, g, _, a: (v.where(a > 20, g, g * (z := v.wide_exp(a)) / (z + 1)),)),
     "maximum": Operation(
         torch.maximum, lambda v, a, b: v.maximum(a, b),
         lambda v, g, _, a, b: _to_the_larger(v, g, a, b)),

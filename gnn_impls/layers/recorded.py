@@ -25,11 +25,11 @@ from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.known_code import STEPS, is_known, with_globals
 from gnn_impls.layers.normalised import as_known, has_a_norm_to_keep, keeping_its_norm
 from gnn_impls.layers.recording import calls
-from gnn_impls.layers.recording.lowering import Lowering, as_weighted_row
-from gnn_impls.layers.recording.sandbox import inspected
+from gnn_impls.layers.recording.lowering import Lowering
+from gnn_impls.layers.recording.sandbox import globals_and_refusal
+from gnn_impls.layers.recording.terms import as_weighted_row
 from gnn_impls.layers.road import Road
 from gnn_impls.layers.summing import REDUCERS, Summing
-from gnn_impls.layers.weighted_rows import weighted_row
 
 # Edges times features. PyG adds up fewer numbers in the time that recording and sorting take.
 WORTH_RECORDING = 2**18
@@ -116,10 +116,10 @@ class Recorded(Summing):
             if name.endswith("_j") or (isinstance(value, Tensor) and 0 < value.dim() <= 2):
                 axes.append((name, 2 if name.endswith("_j") else value.dim()))
             elif value is None:
-                axes.append((name, -1))
+                axes.append((name, 0))
             else:
                 return None
-        names = weighted_row(type(self).message, tuple(axes))
+        names = calls.weighted_row(type(self).message, tuple(axes))
         if names is None or reducer not in ("sum", "mean"):
             return None
         x, weight = arguments[f"{names[0]}_j"], None if names[1] is None else arguments[names[1]]
@@ -238,7 +238,7 @@ def _with_our_product(parent: Any) -> Callable[..., Any]:
         own = parent.message_and_aggregate
         spmm = own.__globals__.get("spmm") if inspect.isfunction(own) else None
         # A global that it sets would be set in the copy.
-        if is_known("spmm", spmm) and not inspected(own.__code__)[1]:
+        if is_known("spmm", spmm) and not globals_and_refusal(own.__code__)[1]:
             own = with_globals(own, spmm=functools.partial(self._multiply, spmm))
         return own(self, *arguments, **options)
 

@@ -13,7 +13,7 @@ from torch_geometric.nn import MessagePassing, conv
 
 from gnn_impls import accelerate
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.usefixtures("any_size"), pytest.mark.filterwarnings("ignore")]
 
 NODES, EDGES, WIDTH = 12, 48, 8
 MANUAL = Path(__file__).parents[2] / "docs" / "accelerate.md"

@@ -1,13 +1,16 @@
 """Layers as users write them, many of them meant to fool the recording, against plain PyG."""
 
+import contextlib
 import copy
 import functools
+import gc
 import itertools
 import math
 import pickle
 import random
 import subprocess
 import sys
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -21,8 +24,12 @@ from torch_geometric import EdgeIndex
 from torch_geometric.utils import degree, softmax
 
 from gnn_impls import accelerate
+from tests.backends.fused_cpu.test_cost import allocations
 
-pytestmark = pytest.mark.filterwarnings("ignore:accelerate served no layer")
+pytestmark = [
+    pytest.mark.usefixtures("any_size"),
+    pytest.mark.filterwarnings("ignore:accelerate served no layer"),
+]
 
 SIZE = 8  # of nodes, edges and features alike, so that no shape tells them apart
 
@@ -140,6 +147,8 @@ SERVED = {
     "a map with edges": lambda self, x_j, e: self.pair(torch.cat([x_j, e], 1)).relu(),
     "a narrow gate": lambda self, x_j, x_i: self.gate(torch.cat([x_i, x_j], 1)).sigmoid() * x_j,
     "heads": lambda self, x_j, w: (x_j.view(-1, 2, 4) * w.view(-1, 1, 1)).view(x_j.size(0), -1),
+    "maximum": lambda self, x_j, e: torch.maximum(x_j, e) * self.vector,
+    "a copy of the edges' rows": lambda self, x_j, e: x_j * (e.clone() * self.vector),
     "an unused index": lambda self, x_j, index: -x_j,
 }
 REFUSED = {
@@ -157,11 +166,15 @@ REFUSED = {
     "len": (lambda self, x_j, w: x_j / len(w), "number of edges"),
     "targets": (lambda self, x_j, size_i: x_j * (size_i == SIZE), "reads size_i"),
     "branch": (lambda self, x_j: x_j if self.number > 0 else -x_j, "reads the values"),
-    "equality": (lambda self, x_j, w: x_j * (w == 0).view(-1, 1), "reads the values"),
+    "equality": (lambda self, x_j, w: x_j * (w == 0).view(-1, 1), "Tensor.__eq__"),
+    "a product of matrices": (lambda self, x_j: x_j @ self.matrix, "Tensor.__matmul__"),
+    "the largest feature": (lambda self, x_j: x_j - x_j.max(), "along an axis"),
+    "rows on top of rows": (lambda self, x_j: torch.cat([x_j, x_j])[:SIZE], "along axis 0"),
+    "a mapped difference": (lambda self, x_j, x_i: self.lin(x_j - x_i), "sum or difference"),
     "dropout": (lambda self, x_j: F.dropout(x_j, 0.5, self.training), "random"),
     "noise": (lambda self, x_j: torch.rand(()) * x_j, "calls rand"),
     "Python's noise": (lambda self, x_j: random.random() * x_j, "calls random"),
-    "a norm": (lambda self, x_j: self.norm(x_j), ""),
+    "a norm": (lambda self, x_j: self.norm(x_j), "calls BatchNorm1d"),
     "a buffer": (lambda self, x_j: x_j * self.seen.add_(1), "in place"),
     "a property": (lambda self, x_j: x_j * self.counted, "side effect"),
     "a log": (lambda self, x_j: self.log.append(1) or x_j, "list.append"),
@@ -176,7 +189,7 @@ REFUSED = {
     "a network": (lambda self, x_j: self.lin(self.lin(x_j).relu()), "network"),
     "joined rows": (lambda self, x_j, e: torch.cat([x_j, e], -1), "joins"),
     "a long sum": (lambda self, x_j: sum([x_j] * 100), "64 steps"),
-    "a very long sum": (lambda self, x_j: sum([x_j] * 1000), "recursion"),
+    "a very long sum": (lambda self, x_j: sum([x_j] * 1000), "64 steps"),
     "a narrower type": (lambda self, x_j: (x_j.float() * 1.1).double(), "round"),
 }
 
@@ -381,11 +394,92 @@ def test_complex_rows_keep_their_imaginary_part():
     assert_same(layer_of(lambda self, x_j: x_j.abs()), program)
 
 
-@pytest.mark.parametrize("offset", [0, 1e6])
-def test_coordinates_far_from_zero_keep_their_differences(offset):
-    layer, (x, *rest) = layer_of(lambda self, x_j, x_i: self.lin(x_j - x_i)).float(), inputs()
-    road = assert_same(layer, arguments=[(x.detach().float() + offset).requires_grad_(), *rest])
-    assert (road.name == "pyg") == bool(offset)
+@pytest.mark.parametrize(
+    "message",
+    [
+        lambda self, x_j, x_i: self.pair(torch.cat([x_i, x_j - x_i], 1)),
+        lambda self, x_j, e: self.pair(torch.cat([x_j, x_j - e], 1)),
+        lambda self, x_j, e: self.pair(torch.cat([x_j, x_j + -e], 1)),
+    ],
+)
+def test_a_column_far_from_zero_keeps_its_differences(message):
+    layer, (x, index, e, w) = layer_of(message).float(), inputs(edges=40)
+    x, e = (each.detach().float() + 1e6 * torch.eye(SIZE)[0] for each in (x, e))
+    layer.pair.weight.data[:, 0] = 0  # it ignores the large column, but not its differences
+    ours = accelerate(copy.deepcopy(layer))
+    assert_close(ours(x, index, e, w), layer(x, index, e, w))
+    assert ours.road.name == "fused_cpu"
+
+
+@pytest.mark.parametrize("context", [contextlib.nullcontext, torch.autograd.graph.save_on_cpu])
+@pytest.mark.parametrize("name", ["ogb", "a map with edges", "a copy of the edges' rows"])
+def test_constant_edge_features_may_be_refilled_before_the_backward(name, context):
+    def program(layer, x, index, e, w):
+        outs = []
+        for _ in range(2):
+            with context():
+                outs.append(layer(x, index, e.detach(), w))
+            e.detach().numpy()[:] *= -2
+        return torch.stack(outs)
+
+    assert assert_same(layer_of(SERVED[name]), program).name == "fused_cpu"
+
+
+def test_layers_share_one_copy_of_constant_edge_features():
+    layer, (x, index, e, w) = accelerate(layer_of(SERVED["ogb"])), inputs(edges=4000)
+    peak, _ = allocations(lambda: [layer(x, index, e.detach(), w) for _ in range(8)])
+    assert e.nbytes < peak < 4 * e.nbytes
+
+
+@pytest.mark.parametrize("has_gradients", [False, True])
+@pytest.mark.parametrize("name", [*SERVED, "mean", "a log", "a long sum"])
+def test_no_call_keeps_an_argument(name, has_gradients):
+    layer = accelerate(layer_of(SERVED.get(name) or REFUSED[name][0]))
+    gc.disable()
+    try:
+        arguments = inputs()
+        with torch.set_grad_enabled(has_gradients):
+            layer(*arguments)
+        dropped = [weakref.ref(each) for each in arguments]
+        del arguments
+        assert [each() for each in dropped] == [None] * 4
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("lazy", [lambda: pyg.Linear(-1, SIZE), lambda: nn.LazyLinear(SIZE)])
+@pytest.mark.parametrize("name", ["modules", "a network"])
+def test_a_lazy_map_gets_pygs_weights_inside_a_checkpoint(name, lazy):
+    layer = layer_of(SERVED.get(name) or REFUSED[name][0])
+    layer.lin = lazy().double()
+    assert (assert_same(layer, PROGRAMS["checkpoint"]).name == "pyg") == (name in REFUSED)
+
+
+def test_exp_has_torchs_whole_range():
+    layer = layer_of(lambda self, x_j: F.softplus(x_j).log() + x_j.exp() / (1 + x_j.exp()))
+    x, index = torch.tensor([[-88.0, -95.0, 88.5]]), torch.zeros(2, 1, dtype=torch.long)
+    ours = accelerate(copy.deepcopy(layer))
+    assert_close(ours(x, index, None, None), layer(x, index, None, None))
+    assert ours.road.name == "fused_cpu"
+
+
+def optional_edges(self, x_j, e):
+    return x_j.mean(0) if e is None else torch.maximum(x_j, e).view(-1, 11)
+
+
+@pytest.mark.parametrize(
+    ("layer", "reason"),
+    [
+        (lambda: pyg.EdgeConv(pyg.MLP([64, 32, 32])), "calls BatchNorm1d"),
+        (lambda: pyg.EdgeConv(pyg.MLP([64, 32, 32], norm=None)), "runs a network"),
+        (lambda: pyg.PointTransformerConv(32, 32), "takes ptr"),
+        (lambda: layer_of(lambda self, x_j: x_j.view(-1, 16).flip(0)), "Tensor.flip"),
+        (lambda: layer_of(optional_edges), None),
+    ],
+)
+def test_a_layer_is_left_alone_only_if_no_call_could_be_served(layer, reason):
+    road = accelerate(layer()).road
+    assert reason in road.reason if reason else road is None
 
 
 class Ogb(Layer):
@@ -457,5 +551,6 @@ assert isinstance(layer, Mine) and layer.road.name == "edge_list"
 """
 
 
+@pytest.mark.slow
 def test_a_class_from_main_without_source_is_served_and_pickled():
     subprocess.run([sys.executable, "-c", IN_MAIN], check=True)

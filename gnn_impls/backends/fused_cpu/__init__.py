@@ -32,6 +32,7 @@ def _obstacle() -> str | None:
         return f"llvmlite cannot be imported: {error}"
     try:
         runtime = _module("jit.runtime")
+        _module("jit.lowering").import_with_sources(__name__)
     except OSError as error:
         return f"torch's library, whose threads run the kernels, cannot be loaded: {error}"
     except Exception as error:

@@ -1,40 +1,45 @@
-"""Hand a call of `propagate` to `message` as PyG would, with stand-ins for the gathered rows."""
+"""Hand a call of `propagate` to `message` as PyG would, with stand-ins for the gathered rows.
 
+Trials do the same with made-up arguments, to learn what holds for every call of a layer.
+"""
+
+import dis
 import functools
 import inspect
+from collections.abc import Callable
+from types import CodeType, FunctionType
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
 from gnn_impls.layers.inputs import Detour
-from gnn_impls.layers.recording.sandbox import Sandbox
-from gnn_impls.layers.recording.stand_in import Unreadable, term_of
-from gnn_impls.layers.recording.terms import MIXES_EDGES, Misfit, Term, check_not_joined
+from gnn_impls.layers.recording.sandbox import Sandbox, is_plain_tensor
+from gnn_impls.layers.recording.stand_in import Unreadable
+from gnn_impls.layers.recording.terms import Misfit, Term, as_weighted_row, unviewed
 
 _ENDS = {"_j": "source", "_i": "target"}
 _SPECIAL = frozenset(MessagePassing.special_args)
 _TRIAL_EDGES = 2**20 * 3**4 * 5**2 * 7  # so that most shapes divide a tensor
 
 
-def arguments_of(layer: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def arguments_of(
+    layer: MessagePassing, given: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """What `message` takes, with the nodes' tensors for their rows, and what `update` takes."""
-    kind, for_message, for_update = type(layer), {}, {}
-    for name, origin in _parameters(kind.message, 1):
-        if name in ("ptr", "adj_t"):  # it might only ask whether they are None
-            raise Detour(f"its message takes {name}")
-        if name in _SPECIAL:
-            for_message[name] = Unreadable(name)
-        elif origin in given:
-            for_message[name] = given[origin]
-        else:
+    origins, for_update, refusal = _parameters(type(layer).message, type(layer).update)
+    if refusal:
+        raise Detour(refusal)
+    for_message = {}
+    for name, origin in origins:
+        if name not in _SPECIAL and origin not in given:
             raise Detour(f"propagate was not given {origin}")
-    for name, origin in _parameters(kind.update, 2):
-        if name != origin or name in _SPECIAL or name not in given:
-            raise Detour(f"its update takes {name}")
-        for_update[name] = given[name]
-    return for_message, for_update
+        for_message[name] = Unreadable(name) if name in _SPECIAL else given[origin]
+    for name in for_update:
+        if name not in given:
+            raise Detour(f"propagate was not given {name}")
+    return for_message, {name: given[name] for name in for_update}
 
 
 def ends_of(arguments: dict[str, Any], node_dim: int) -> tuple[Tensor, Tensor | None]:
@@ -63,65 +68,118 @@ def ends_of(arguments: dict[str, Any], node_dim: int) -> tuple[Tensor, Tensor | 
     return found[0], found[1]
 
 
-def record(layer: Any, arguments: dict[str, Any], edges: int, device: torch.device) -> Term:
-    sandbox, admitted = Sandbox(edges, device), {}
+def record(
+    layer: MessagePassing, arguments: dict[str, Any], edges: int, device: torch.device
+) -> Term:
+    """What the layer's message computes in this call."""
+    given = dict(arguments)
     for name, value in arguments.items():
-        end = _ENDS.get(name[-2:])
-        if name in _SPECIAL:
-            admitted[name] = value
-        elif end is None:
-            admitted[name] = sandbox.admit(value)
-        else:
-            nodes = value[end == "target"] if isinstance(value, tuple | list) else value
-            admitted[name] = None if nodes is None else sandbox.gathered(nodes, end)
-    message = _recorded(sandbox, layer, admitted)
+        if name not in _SPECIAL and (end := _ENDS.get(name[-2:])):
+            given[name] = nodes = value[end == "target"] if type(value) in (tuple, list) else value
+            if nodes is not None:
+                if not is_plain_tensor(nodes, device):
+                    raise Detour(f"{name[:-2]} holds something other than a plain tensor")
+                given[name] = Term(end, (nodes,), (edges, *nodes.shape[1:]), nodes.dtype, True)
+    message = Sandbox(edges, device).record(type(layer).message, layer, given)
     if layer.node_dim not in (0, -len(message.shape)):
-        raise Detour(MIXES_EDGES)
+        raise Detour("its node_dim is not the first axis of its message")
     if not message.dtype.is_floating_point or not message.width:
         raise Detour("its message is not a row of real numbers")
     return message
 
 
-def obstacle(layer: Any) -> str | None:
-    """Why no call of this layer would be served, as far as trials with made-up arguments show."""
-    reasons, device = [], next(layer.parameters(), Tensor()).device
-    for shape in [None, (_TRIAL_EDGES,), (_TRIAL_EDGES, 8), ()]:  # of what is not gathered
-        sandbox, admitted = Sandbox(_TRIAL_EDGES, device), dict[str, Any]()
-        for name, _ in _parameters(type(layer).message, 1):
-            if name in _SPECIAL:
-                admitted[name] = Unreadable(name)
-            elif end := _ENDS.get(name[-2:]):
-                rows = Term(end, (), (_TRIAL_EDGES, 8), torch.float32, is_gathered=True)
-                admitted[name] = sandbox.holding(rows)
-            elif shape:
-                admitted[name] = sandbox.holding(Term("whole", (Tensor(),), shape, torch.float32))
-            else:
-                admitted[name] = None if shape is None else 1.0
-        try:
-            _recorded(sandbox, layer, admitted)
-            return None
-        except Misfit:
-            continue
-        except Detour as detour:
-            reasons.append(str(detour))
-    return reasons[0] if reasons else None
-
-
-def _recorded(sandbox: Sandbox, layer: Any, admitted: dict[str, Any]) -> Term:
-    message = term_of(sandbox.run(type(layer).message, layer, admitted))
-    check_not_joined(message)
-    if not message.is_gathered:
-        raise Detour("its message takes nothing from the nodes")
-    return message
+def obstacle(layer: MessagePassing) -> str | None:
+    """Why every call of this layer would run PyG's code, as far as trials show."""
+    origins, _, refusal = _parameters(type(layer).message, type(layer).update)
+    if refusal:
+        return refusal
+    weights = [each for each in layer.parameters() if not nn.parameter.is_lazy(each)]
+    device = next(layer.parameters(), Tensor()).device
+    for width in sorted({8, *(size for each in weights for size in each.shape)} - {0}):
+        # An argument that is not gathered may be features, weights, a number or left out.
+        for other in ((_TRIAL_EDGES, width), (_TRIAL_EDGES,), 1.0, None):
+            given = {name: _made_up(name, width, other) for name, _ in origins}
+            try:
+                Sandbox(_TRIAL_EDGES, device, True).record(type(layer).message, layer, given)
+                return None
+            except Misfit:
+                pass
+            except Detour as detour:
+                # What stops a call that leaves out a tensor says nothing of one that passes it.
+                refusal = refusal or (str(detour) if type(other) is tuple else None)
+    return refusal
 
 
 @torch.compiler.assume_constant_result
-def _parameters(method: Any, skipped: int) -> tuple[tuple[str, str], ...]:
-    """Each parameter's name, and that of the argument of `propagate` that it comes from."""
-    return _read_parameters(method, skipped)
+def weighted_row(
+    message: object, axes: tuple[tuple[str, int], ...]
+) -> tuple[str, str | None] | None:
+    """Recognise `weight * x_j` or `x_j`, so that no call needs a recording. Gives their names.
+
+    `axes` has each argument of `message`, with its number of axes, or zero if it is None.
+    """
+    return _weighted_row(message, message.__code__, axes) if type(message) is FunctionType else None
 
 
 @functools.lru_cache(maxsize=1024)
-def _read_parameters(method: Any, skipped: int) -> tuple[tuple[str, str], ...]:
-    names = [*inspect.signature(method).parameters][skipped:]
-    return tuple((name, name[:-2] if name[-2:] in _ENDS else name) for name in names)
+def _weighted_row(
+    message: FunctionType, code: CodeType, axes: tuple[tuple[str, int], ...]
+) -> tuple[str, str | None] | None:
+    # One trial holds for all calls only if the function reads nothing but its arguments.
+    has_inner_code = CodeType in map(type, code.co_consts)
+    if {*code.co_names} - {"view", "reshape", "unsqueeze"} or code.co_freevars or has_inner_code:
+        return None
+    if any(each.argrepr == "*=" for each in dis.get_instructions(code)):
+        return None  # that keeps the dtype of the rows, which only a call knows
+    gathered = [name for name, _ in axes if name[-2:] in _ENDS]
+    if len(gathered) != 1 or not gathered[0].endswith("_j"):
+        return None
+    given = {
+        name: _made_up(name, 10_009, (_TRIAL_EDGES, 1)[:count] or None) for name, count in axes
+    }
+    rows = given[gathered[0]]
+    try:
+        result = Sandbox(_TRIAL_EDGES, torch.device("cpu"), True).record(message, None, given)
+    except Detour:
+        return None
+    if result is rows:
+        return gathered[0][:-2], None
+    # The rows must be used as they are, since the real ones may have a batch axis.
+    if result.op != "mul" or rows not in result.inputs or not (found := as_weighted_row(result)):
+        return None
+    weight = found[1] and unviewed(found[1])
+    names = [name for name, value in given.items() if value is weight]
+    return (gathered[0][:-2], names[0]) if names else None
+
+
+def _made_up(name: str, width: int, other: tuple[int, ...] | float | None) -> object:
+    """A trial's argument. If it is not gathered, it is `other`, or a tensor of that shape."""
+    if name in _SPECIAL:
+        return Unreadable(name)
+    if end := _ENDS.get(name[-2:]):
+        return Term(end, (), (_TRIAL_EDGES, width), torch.float32, is_gathered=True)
+    return Term("whole", (Tensor(),), other, torch.float32) if type(other) is tuple else other
+
+
+Parameters = tuple[tuple[tuple[str, str], ...], tuple[str, ...], str | None]
+
+
+@torch.compiler.assume_constant_result
+def _parameters(message: Callable[..., Tensor], update: Callable[..., Tensor]) -> Parameters:
+    """Each parameter of `message` with the argument that it comes from, and those of `update`.
+
+    The third part says why they rule out every call, if they do.
+    """
+    return _read_parameters(message, update)
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_parameters(message: Callable[..., Tensor], update: Callable[..., Tensor]) -> Parameters:
+    names, for_update = ([*inspect.signature(each).parameters][1:] for each in (message, update))
+    # A message might only ask whether these two are None, which a stand-in cannot notice.
+    refusals = [f"its message takes {name}" for name in names if name in ("ptr", "adj_t")]
+    refusals += [
+        f"its update takes {n}" for n in for_update[1:] if n in _SPECIAL or n[-2:] in _ENDS
+    ]
+    origins = tuple((name, name[:-2] if name[-2:] in _ENDS else name) for name in names)
+    return origins, tuple(for_update[1:]), next(iter(refusals), None)

@@ -72,7 +72,7 @@ class StandIn:
     def _refuse(self, *_: object) -> NoReturn:
         raise Detour("its message reads the values of a tensor")
 
-    __bool__ = __float__ = __index__ = __iter__ = __eq__ = __repr__ = _refuse
+    __bool__ = __float__ = __index__ = __iter__ = __repr__ = _refuse
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -109,13 +109,20 @@ def _reflected(op: str) -> Callable[..., StandIn]:
     return lambda input, other: _apply(op, other, input)
 
 
-def _of_tensors(op: str) -> Callable[..., StandIn]:
-    def apply(input: StandIn, other: Any = None, **options: Any) -> StandIn:
-        if type(input) is not StandIn or type(other) is not StandIn or options:
+def _max_or_min(op: str) -> Callable[..., StandIn]:
+    def apply(input: StandIn, other: Any = 0, **options: Any) -> StandIn:
+        if type(other) is int or options:
             raise Detour(f"its message takes the {op} along an axis")
         return _apply(op, input, other)
 
     return apply
+
+
+def _refused(what: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object) -> NoReturn:
+        raise Detour(f"its message uses {what}")
+
+    return refuse
 
 
 def _with_number(op: str, input: StandIn, number: Any) -> StandIn:
@@ -159,7 +166,7 @@ def _clamp(input: StandIn, min: float | None = None, max: float | None = None) -
 
 def _pow(input: StandIn, exponent: float) -> StandIn:
     if type(exponent) not in (int, float) or not input.dtype.is_floating_point:
-        raise Detour("its message has a power of integers, or with a tensor as its exponent")
+        raise Detour("its message has a power of integers, or one whose exponent is no number")
     if exponent == -1:
         return _apply("div", 1, input)
     if exponent not in _POWERS:
@@ -200,16 +207,22 @@ def _marked(op: str, input: StandIn, dtype: torch.dtype, is_shared: bool = False
     return input._beside(Term(op, (term,), term.shape, dtype, term.is_gathered), is_shared)
 
 
+def _clone(input: StandIn) -> StandIn:
+    """Gathered rows are a copy already."""
+    is_copy = input._term.is_gathered
+    return input._beside(input._term) if is_copy else _marked("cast", input, input.dtype)
+
+
 def _to(input: StandIn, dtype: Any) -> StandIn:
     dtype = dtype.dtype if type(dtype) is StandIn else dtype
     if type(dtype) is not torch.dtype and dtype != input.device:
-        raise Detour("its message moves a tensor")
+        raise Detour("its message gives Tensor.to something other than a dtype")
     return input if dtype in (input.dtype, input.device) else _marked("cast", input, dtype)
 
 
 def _cat(tensors: Any, dim: int = 0) -> StandIn:
     if dim not in (1, -1):
-        raise Detour(terms.MIXES_EDGES)
+        raise Detour(f"its message joins tensors along axis {dim}")
     return tensors[0]._beside(terms.cat([term_of(each) for each in tensors]))
 
 
@@ -225,8 +238,8 @@ _COMPARISONS = ("lt", "le", "gt", "ge")
 # Each is a function of torch, a method, and with "_" a method that works in place.
 _ELEMENTWISE: dict[str, Callable[..., StandIn]] = {
     **{op: _unary(op) for op in _UNARY},
-    **{op: _binary(op) for op in (*_ARITHMETIC.values(), *_COMPARISONS)},
-    **{name: _of_tensors(op) for op in ("maximum", "minimum") for name in (op, op[:3])},
+    **{op: _binary(op) for op in (*_ARITHMETIC.values(), *_COMPARISONS, "maximum", "minimum")},
+    **{op[:3]: _max_or_min(op) for op in ("maximum", "minimum")},
     "reciprocal": lambda input: _apply("div", 1, input),
     "pow": _pow,
     "clamp": _clamp,
@@ -244,7 +257,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "view": _view,
     "size": lambda input, dim=None: input.shape if dim is None else input.shape[dim],
     "dim": lambda input: input.ndim,
-    "clone": lambda input: input._beside(input._term),
+    "clone": _clone,
     "detach": lambda input: _marked("detach", input, input.dtype, is_shared=True),
     "to": _to,
     "type_as": _to,
@@ -270,5 +283,7 @@ _OPERATORS = {name: _ELEMENTWISE[name] for name in ("neg", "abs", "pow", *_COMPA
 for _name, _op in _ARITHMETIC.items():
     _OPERATORS |= {_name: _binary(_op), f"r{_name}": _reflected(_op)}
 _OPERATORS |= {f"i{name}": _in_place(_OPERATORS[name]) for name in (*_ARITHMETIC, "pow")}
+for _name in ("matmul", "mod", "floordiv", "rpow", "and", "or", "xor", "invert", "setitem", "eq"):
+    _OPERATORS[_name] = _refused(f"Tensor.__{_name}__")
 for _name, _function in _OPERATORS.items():
     setattr(StandIn, f"__{_name}__", _function)

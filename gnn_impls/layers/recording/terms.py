@@ -6,7 +6,7 @@ as it does in PyG, so an edge count that equals a width misleads nothing.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -16,6 +16,7 @@ import torch
 from gnn_impls.aggregations.operations import OPERATIONS
 from gnn_impls.layers.inputs import Detour
 
+ENDS = ("source", "target")
 MIXES_EDGES = "its message mixes the edges"
 
 
@@ -80,7 +81,13 @@ def linear(term: Term, weight: Term, bias: Term | None) -> Term:
     if weight.is_gathered or len(weight.shape) != 2 or (bias and bias.shape != weight.shape[:1]):
         raise Detour("its message has a linear map of an unusual shape")
     if term.is_gathered:
-        list(summands(term))  # to end the recording here if it cannot move to the nodes
+        if len(term.shape) != 2:
+            raise Misfit("its message has a linear map of rows with several axes")
+        kinds = {part.op for part in parts_of(term) if part.is_gathered}
+        if kinds <= {"add", "sub"}:
+            raise Detour("its message maps a sum or difference, which is exact only on each edge")
+        if kinds.isdisjoint(ENDS):  # no part could move to the nodes
+            raise Detour("its message runs a network on each edge")
     dtype = weight.dtype
     if torch.is_autocast_enabled("cpu") and dtype != torch.float64:
         dtype = torch.get_autocast_dtype("cpu")
@@ -88,24 +95,26 @@ def linear(term: Term, weight: Term, bias: Term | None) -> Term:
     return Term("linear", (term, weight, bias), shape, dtype, term.is_gathered)
 
 
-def summands(term: Term, column: int = 0, sign: int = 1) -> Iterator[tuple[Term, int, int]]:
-    """A linear map's input as a sum of plain rows, each with its first column and its sign."""
-    if len(term.shape) != 2:
-        raise Misfit("its message has a linear map of rows with several axes")
-    if not term.is_gathered or term.op in ("source", "target"):
-        yield term, column, sign
-    elif term.op == "cat":
-        for part in term.inputs:
-            yield from summands(part, column, sign)
-            column += part.shape[1]
-    elif term.op in ("add", "sub", "neg"):
-        signs = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}[term.op]
-        for part, own in zip(term.inputs, signs, strict=True):
-            if not isinstance(part, Term) or part.shape != term.shape:
-                raise Misfit("its message broadcasts into a linear map")
-            yield from summands(part, column, sign * own)
-    else:
-        raise Detour("its message runs a network on each edge")
+def parts_of(term: Term) -> list[Term]:
+    """The matrices that stand side by side in `term`."""
+    is_joined = term.op == "cat" and term.is_gathered
+    return [each for part in term.inputs for each in parts_of(part)] if is_joined else [term]
+
+
+def as_weighted_row(message: Term) -> tuple[Term, Term | None] | None:
+    """The sources' rows and the edges' weights, if the message is no more than their product."""
+    if (rows := unviewed(message)).op == "source":
+        return rows, None
+    if rows.op == "mul" and all(isinstance(each, Term) for each in rows.inputs):
+        one_each = (rows.shape[0], *[1] * (len(rows.shape) - 1))
+        for source, weight in (rows.inputs, rows.inputs[::-1]):
+            if unviewed(source).op == "source" and weight.shape == one_each:
+                return unviewed(source), weight
+    return None
+
+
+def unviewed(term: Term) -> Term:
+    return unviewed(term.inputs[0]) if term.op == "view" else term
 
 
 def check_not_joined(term: Term) -> None:

@@ -2,11 +2,15 @@
 
 import math
 import operator
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 from torch.testing import assert_close
 
+import gnn_impls
 from gnn_impls.backends.fused_cpu.jit import functions
 from gnn_impls.backends.fused_cpu.jit.functions import head_sums
 from gnn_impls.backends.fused_cpu.jit.lowering import KernelError, inlined
@@ -55,6 +59,42 @@ def test_a_function_keeps_its_stated_error(name, epsilons, dtype):
     actual, right = apply(getattr(functions, name), x.view(-1, 7)), getattr(x.double(), name)()
     limits = {"rtol": epsilons * torch.finfo(dtype).eps, "atol": 0, "equal_nan": True}
     assert_close(actual.flatten(), right.to(dtype), **limits)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_wide_exp_reaches_both_ends_of_the_range(dtype):
+    limits, reach = torch.finfo(dtype), 140 if dtype is torch.float32 else 800
+    x = torch.cat([torch.linspace(-reach, reach, 70_000), torch.tensor([*SPECIAL, 2])]).to(dtype)
+    actual, right = apply(functions.wide_exp, x.view(-1, 7)).flatten(), x.double().exp().to(dtype)
+    assert_close(actual, right, rtol=3 * limits.eps, atol=limits.tiny * limits.eps, equal_nan=True)
+
+
+def test_a_lazily_negated_tensor_is_read_with_its_sign():
+    x = torch.randn(6, 8, dtype=torch.complex64).conj().imag.as_strided((6, 8), (8, 1))
+    assert x.is_neg()
+    assert_close(apply(operator.add, torch.ones(6, 8), x), x + 1)
+
+
+MOVED = """
+import pathlib, shutil, sys
+installed, folder = map(pathlib.Path, sys.argv[1:])
+archive = pathlib.Path(shutil.make_archive(folder / "all", "zip", installed.parent, "gnn_impls"))
+sys.path.insert(0, str(archive))
+import linecache, torch, gnn_impls
+assert gnn_impls.__file__.startswith(str(archive))
+x, edge_index = torch.randn(5000, 8, requires_grad=True), torch.randint(5000, (2, 40_000))
+gnn_impls.GCNConv(8, 8)(x, edge_index)
+archive.unlink(), linecache.clearcache()
+layer = gnn_impls.GATConv(8, 8, heads=2)
+layer(x, edge_index).sum().backward()
+assert layer.road.name == "fused_cpu"
+"""
+
+
+@pytest.mark.slow
+def test_kernels_compile_from_a_zip_and_after_their_files_have_changed(tmp_path):
+    installed = Path(gnn_impls.__file__).parent
+    subprocess.run([sys.executable, "-c", MOVED, installed, tmp_path], check=True, cwd=tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,11 @@ ATTENTION = ("GATConv", "GATv2Conv", "TransformerConv")
 OURS = ("GCNConv", *ATTENTION, "SAGEConv", "GINConv")
 RECORDED = ("GraphConv", "APPNP", "SGConv", "SSGConv", "TAGConv", "GCN2Conv", "LGConv", "ARMAConv")
 RECORDED += ("MixHopConv", "ChebConv", "ClusterGCNConv", "GatedGraphConv", "SimpleConv", "LEConv")
-DERIVED = ("GINEConv", "ResGatedGraphConv", "EdgeConv", "CGConv")
+DERIVED = ("GINEConv", "ResGatedGraphConv", "EdgeConv", "CGConv", "PointNetConv")
 RECORDED += DERIVED
 BIPARTITE = (*ATTENTION, *DERIVED, "SAGEConv", "GINConv", "GraphConv", "SimpleConv", "RGCNConv")
 UNWEIGHTED = (*ATTENTION, *DERIVED, "SAGEConv", "GINConv", "ClusterGCNConv")
-LISTS = ("edge_index", "int32", "strided", "EdgeIndex")
+LISTS = ("edge_index", "int32", "strided", "stepped", "EdgeIndex")
 MATRICES = ("coo", "coalesced coo", "csr", "csr with repeats", "csc")
 MATRICES += ("SparseTensor",) * WITH_TORCH_SPARSE
 GRAPHS = ("Graph", "Graph.from_dense", "Graph.complete")
@@ -49,6 +49,9 @@ class Case:
     frozen: tuple[str, ...]
     spoilt: tuple[str, float] | None  # which input holds a value that is not finite
     program: str
+    memory: str  # how the features, weights and gradients lie in it
+    offset: float  # of the first column of the features
+    has_default_sizes: bool  # or else no graph is too small for a recorded message
 
     @property
     def is_matrix(self):
@@ -135,6 +138,7 @@ def options_of(layer, dice, width, out):
         "ResGatedGraphConv": shape,
         "EdgeConv": aggr | {"nn": (2 * width, out)},
         "CGConv": {"channels": width},
+        "PointNetConv": aggr | loops | {"local_nn": (2 * width, out)},
     }[layer]
     return options | ({"flow": "target_to_source"} if dice.chance(0.03) else {})
 
@@ -155,7 +159,7 @@ def draw(seed):
 
     form = dice.choice(dice.one_of(LISTS[:1], LISTS, MATRICES, GRAPHS if layer in OURS else LISTS))
     features = dice.choice(
-        ["plain"] * 4 + ["strided", "batch" if layer not in ATTENTION else "plain"]
+        ["plain"] * 5 + ["batch" if layer not in ATTENTION else "plain"]
         + ["pair", "pair", "no targets"] * (layer in BIPARTITE and form not in GRAPHS[1:])
     )  # fmt: skip
     # Sizes fall on both sides of where auto changes its choice, a product becomes our own, threads
@@ -186,6 +190,8 @@ def draw(seed):
     # PyG's second derivatives on an adj_t are wrong: its sparse kernels leave terms out.
     unfit = {"compiled": is_quick or dice.chance(0.7), "gradient_penalty": form in MATRICES}
     programs = [name for name in PROGRAMS if not unfit.get(name)]
+    # Beyond this a softmax is saturated, and PyG's own gradients are rounding noise.
+    offsets = (16.0, 16.0) if layer in ATTENTION else (2.0**8, 2.0**20)
     return Case(
         seed=seed,
         layer=layer,
@@ -210,4 +216,7 @@ def draw(seed):
         ),
         spoilt=spoilt if dice.chance(0.2) else None,
         program=dice.choice(programs),
+        memory=dice.one_of(*["plain"] * 4, "transposed", "stepped", "shifted", "negated"),
+        offset=dice.choice(offsets) * dice.chance(0.7 if layer == "PointNetConv" else 0.1),
+        has_default_sizes=dice.chance(0.5),
     )

@@ -1,7 +1,9 @@
 """What users do around a call. Each program takes a `Stage`, and returns what must equal PyG's."""
 
 import copy
+import gc
 import pickle
+import weakref
 
 import torch
 from torch.utils._pytree import tree_map_only
@@ -123,6 +125,64 @@ def edited_in_place(stage):
     return before, training(stage)
 
 
+def refilled(stage, tensor):
+    """The gradients after a buffer got the next batch's values, in a way that torch cannot see."""
+    loss = stage.loss(stage.call())
+    before = stage.gradients(loss, retain_graph=True)
+    tensor.data.copy_(tensor.detach().flip(0) + (tensor.is_floating_point() and 1))
+    after = stage.gradients(loss)
+    if not stage.is_ours:  # where PyG's own gradients change, there is nothing to match
+        torch.testing.assert_close(after, before, equal_nan=True)
+    return after
+
+
+@program
+def features_refilled_before_the_backward(stage):
+    return refilled(stage, first(stage.x))
+
+
+@program
+def weights_refilled_before_the_backward(stage):
+    return refilled(stage, first(stage.x) if stage.weight is None else stage.weight)
+
+
+@program
+def saved_elsewhere_then_refilled(stage):
+    """As when activations are offloaded. Whatever the backward reads must pass through the hook."""
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: each.detach().clone(), lambda t: t):
+        loss = stage.loss(stage.call())
+    with torch.no_grad():
+        for tensor in (*stage.leaves.values(), stage.index):
+            tensor.zero_()
+    return stage.gradients(loss)
+
+
+@program
+def arguments_die_with_the_call(stage):
+    """Without the cycle collector, which may not run for many batches."""
+
+    def call():
+        x = tree_map_only(torch.Tensor, torch.clone, stage.x)
+        edges = tree_map_only(torch.Tensor, torch.clone, (stage.index, stage.weight))
+        stage.call(x, stage.in_form(*edges))
+        given = [each for each in (first(x), *edges) if each is not None]
+        return [weakref.ref(each.untyped_storage()) for each in given]
+
+    gc.disable()
+    try:
+        with torch.no_grad():
+            dropped = call()
+        alive = [each() is not None for each in dropped + call()]
+    finally:
+        gc.enable()
+    return {"alive": torch.tensor(alive).float() * (not stage.case.options.get("cached"))}
+
+
+@program
+def output_viewed(stage):
+    return stage.trained(first(stage.call()).view(-1))
+
+
 @program
 def two_graphs_in_one_step(stage):
     other = stage.in_form(*stage.new_edges())
@@ -157,6 +217,21 @@ def settings_changed_later(stage):
 @program
 def checkpointed(stage):
     return stage.trained(checkpoint(stage.call, stage.x, use_reentrant=False))
+
+
+@program
+def checkpointed_while_lazy(stage):
+    torch.manual_seed(0)
+    stage.layer = stage.new_layer(stage.case.options, is_lazy=True)
+    return checkpointed(stage)
+
+
+@program
+def checkpointed_with_other_graphs_between(stage):
+    """What is kept about a graph differs between a call and its repeat, but the road must not."""
+    graphs = stage.graph, stage.in_form(*stage.new_edges()), stage.graph
+    results = [checkpoint(stage.call, stage.x, each, use_reentrant=False) for each in graphs]
+    return stage.gradients(sum(map(stage.loss, results)))
 
 
 @program

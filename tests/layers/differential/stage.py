@@ -3,6 +3,7 @@
 import torch
 import torch_geometric.nn as pyg
 from torch import nn
+from torch.utils._pytree import tree_map_only
 from torch_geometric import EdgeIndex
 from torch_geometric.typing import SparseTensor
 
@@ -30,10 +31,13 @@ class Stage:
     def integers(self, bound, *shape):
         return torch.randint(bound, shape, generator=self.random)
 
-    def new_layer(self, options):
+    def new_layer(self, options, is_lazy=False):
         case, options = self.case, dict(options)
-        if "nn" in options:
-            options["nn"] = nn.Linear(*options["nn"])
+        for name in {"nn", "local_nn"} & options.keys():
+            inputs, outputs = options[name]
+            options[name] = pyg.Linear(-1, outputs) if is_lazy else nn.Linear(inputs, outputs)
+        if is_lazy and "in_channels" in options:
+            options["in_channels"] = -1
         if case.layer == "GCNConv" and not (case.is_accelerated or self.is_ours):
             options["cached"] = False  # the one difference: our own layer never goes stale
         if not self.is_ours:
@@ -43,7 +47,7 @@ class Stage:
         else:
             layer = getattr(gnn_impls, case.layer)(**options, backend=case.backend)
         self.layers.append(layer.to(self.dtype))
-        for name, parameter in layer.named_parameters():
+        for name, parameter in () if is_lazy else layer.named_parameters():
             parameter.data = self.numbers(*parameter.shape, step=1 / 32, size=0.3)
             self._leaf("parameters", parameter, name)
         return layer
@@ -71,7 +75,7 @@ class Stage:
         if not case.has_weights:
             return index, None
         weight = self.numbers(index.shape[1], *[2] * ("edge_dim" in case.options)).abs() + 1 / 4
-        return index, self._leaf("weights", self.spoil("weights", weight))
+        return index, self._leaf("weights", self.laid_out(self.spoil("weights", weight)))
 
     def in_form(self, index, weight, layer=None):
         """The arguments of a call that follow `x`."""
@@ -84,6 +88,8 @@ class Stage:
             return index.int(), *rest
         if form == "strided":
             return index.T.contiguous().T, *rest
+        if form == "stepped":
+            return index.repeat_interleave(2, dim=1)[:, 1::2], *rest
         if form == "EdgeIndex":
             return EdgeIndex(index, sparse_size=size), *rest
         if form == "SparseTensor":
@@ -98,6 +104,8 @@ class Stage:
     def call(self, x=None, graph=None, layer=None):
         x, layer = self.x if x is None else x, self.layer if layer is None else layer
         features = (x, x) if self.case.layer == "GCN2Conv" else (x,)
+        if self.case.layer == "PointNetConv":  # its positions, which alone have the offset
+            features = x, tree_map_only(torch.Tensor, lambda each: each + self.case.offset, x)
         return layer(*features, *(graph or self.graph), **self.case.call_options)
 
     def loss(self, result):
@@ -105,6 +113,9 @@ class Stage:
         out, *attention = result if isinstance(result, tuple) else (result,)
         parts = [out, *(each[1] for each in attention if torch.is_tensor(each[1]))]
         upstream = (self.spoil("gradient", self.numbers(*part.shape)) for part in parts)
+        for part in parts:
+            if part.requires_grad and self.case.memory != "plain":
+                part.register_hook(lambda grad: grad if grad.requires_grad else self.laid_out(grad))
         return sum((part * each).sum() for part, each in zip(parts, upstream, strict=True))
 
     def gradients(self, loss, **options):
@@ -128,13 +139,27 @@ class Stage:
             rows[-1 if self.integers(2) else self.integers(len(rows)), 0] = self.case.spoilt[1]
         return tensor
 
+    def laid_out(self, tensor):
+        """The same values, in memory of the case's kind."""
+        match self.case.memory:
+            case "transposed" if tensor.dim() > 1:
+                return tensor.mT.contiguous().mT
+            case "stepped":
+                return torch.stack([-tensor, tensor], dim=-1)[..., 1]
+            case "shifted":  # so that no row is aligned
+                return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
+            case "negated":  # lazily, like the imaginary part of a conjugate
+                return torch._neg_view(-tensor)
+        return tensor
+
     def _features(self):
         case = self.case
         shape = *[2] * (case.features == "batch"), case.sources, case.width
         x = self.spoil("x", self.numbers(*shape))
-        x = self._leaf("x", x.mT.contiguous().mT if case.features == "strided" else x)
+        x[..., 0] += case.offset * (case.layer != "PointNetConv")
+        x = self._leaf("x", self.laid_out(x))
         if case.features == "pair":
-            return x, self._leaf("x", self.numbers(case.targets, case.width))
+            return x, self._leaf("x", self.laid_out(self.numbers(case.targets, case.width)))
         return (x, None) if case.features == "no targets" else x
 
     def _leaf(self, kind, tensor, name=None):

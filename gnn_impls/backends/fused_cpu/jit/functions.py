@@ -43,9 +43,15 @@ def sqrt(x: Value) -> Value:
 
 
 def exp(x: Value) -> Value:
-    """Within 3 machine epsilons. It is zero or infinite beyond ±87.6, or ±708.7 in float64."""
+    """For a softmax, within 3 machine epsilons. It is zero below -87.6, or -708.7 in float64."""
     scale, r, terms = _exponential(x)
     return scale * _polynomial(r, terms[:-1])
+
+
+def wide_exp(x: Value) -> Value:
+    """As `exp`, but from the smallest subnormal result up to the largest finite one."""
+    scale, r, terms = _exponential(x, spare=64)
+    return scale * _polynomial(r, terms[:-1]) * where(x < 0, full(x, 2.0**-64), 2.0**64)
 
 
 def tanh(x: Value) -> Value:
@@ -70,14 +76,19 @@ def log(x: Value) -> Value:
     return where((x > 0) & (x < math.inf), series + n * _LN2[1] + n * _LN2[0], special)
 
 
-def _exponential(x: Value) -> tuple[Value, Value, list[float]]:
-    """2^n and r, where x = n ln 2 + r, and the terms of Taylor's series for e^r."""
+def _exponential(x: Value, spare: int = 0) -> tuple[Value, Value, list[float]]:
+    """2^n and r, where x = n ln 2 + r, and the terms of Taylor's series for e^r.
+
+    The power is `spare` doublings closer to one than 2^n, which widens the range by as many.
+    """
     integer, mantissa, bias = _FORMATS[x.kind]
-    lowest, highest = -bias * math.log(2), (bias + 1) * math.log(2)
+    lowest, highest = -(bias + spare) * math.log(2), (bias + spare + 1) * math.log(2)
     x = where(x < lowest, lowest, x)
     x = where(x > highest, highest, x)
     # Adding `shift` rounds n, and leaves the exponent of 2^n in the low bits.
-    shift = 1.5 * 2**mantissa + bias
+    shift: Any = 1.5 * 2**mantissa + bias
+    if spare:
+        shift = where(x < 0, full(x, shift + spare), shift - spare)
     shifted = shift + x * (1 / math.log(2))
     n, bits = shifted - shift, cast(shifted, integer, "bitcast") << mantissa
     terms = [1 / math.factorial(power) for power in range(8 if x.kind == "float" else 15)]

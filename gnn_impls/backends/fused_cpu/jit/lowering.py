@@ -10,7 +10,9 @@ that is first set inside a `for` ends with it.
 
 import ast
 import functools
+import importlib
 import inspect
+import pkgutil
 import textwrap
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +21,8 @@ from typing import Any, NamedTuple
 
 from gnn_impls.backends.fused_cpu.jit.code import effect, lines, new_name
 from gnn_impls.backends.fused_cpu.jit.values import NUMBER, Value, alike, spread
+
+_sources: dict[str, list[str]] = {}  # the lines of each module, as they were when it was imported
 
 
 class KernelError(Exception):
@@ -34,6 +38,12 @@ class Loop(NamedTuple):
     item: Callable[[Value], Any] = lambda count: count
 
 
+def import_with_sources(package: str) -> None:
+    """Import all modules of a package and keep their source, which may change on disk later."""
+    for found in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+        _sources[found.name] = inspect.findsource(importlib.import_module(found.name))[0]
+
+
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Lets a kernel call a function that has loops or branches. Others need no mark."""
     return functools.wraps(function)(lambda *arguments: lower(function, *arguments))
@@ -41,7 +51,7 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def lower(function: Callable[..., Any], *arguments: Any) -> Any:
     """Emit the body of `function`, and give what its last statement returns."""
-    *body, last = _parse(function.__code__).body
+    *body, last = _parse(function.__module__, function.__code__).body
     frame = _Frame(function, inspect.signature(function).bind(*arguments).arguments)
     if not isinstance(last, ast.Return):
         return frame.run([*body, last])
@@ -50,8 +60,9 @@ def lower(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 @functools.cache
-def _parse(code: CodeType) -> Any:
-    tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+def _parse(module: str, code: CodeType) -> Any:
+    source = _sources.get(module) or inspect.findsource(code)[0]
+    tree = ast.parse(textwrap.dedent("".join(inspect.getblock(source[code.co_firstlineno - 1 :]))))
     return ast.increment_lineno(tree, code.co_firstlineno - 1).body[0]
 
 
@@ -118,7 +129,7 @@ class _Frame:
         enclosing = {
             name: cell.cell_contents for name, cell in zip(code.co_freevars, cells, strict=True)
         }
-        self.path, self.names = code.co_filename, set(_assigned(_parse(code)))
+        self.path, self.names = code.co_filename, set(_assigned(_parse(function.__module__, code)))
         self.scope = function.__globals__ | enclosing
         self.set_variables({})
         self.scope |= arguments

@@ -86,6 +86,7 @@ class Rows:
     sizes: tuple[int, ...]  # from the second axis on
     strides: Sequence[int]
     past_cache: bool = False  # whether stores go straight to memory
+    is_negated: bool = False  # torch negates some views lazily, so their memory has the other sign
 
     def __post_init__(self) -> None:
         self.stored, self.kind = _TYPES[self.dtype]
@@ -102,8 +103,9 @@ class Rows:
         shape, addresses = self._locate(index)
         value = Value(self.stored, list(map(self._load, shape.registers, addresses)), shape)
         if self.dtype is torch.bfloat16:  # the upper half of a float32
-            return cast(cast(cast(value, "i32", "zext") << 16, "i32"), "float", "bitcast")
-        return cast(value, "i64" if shape is NUMBER and self.kind == "i32" else self.kind)
+            value = cast(cast(cast(value, "i32", "zext") << 16, "i32"), "float", "bitcast")
+        value = cast(value, "i64" if shape is NUMBER and self.kind == "i32" else self.kind)
+        return -value if self.is_negated else value
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if self.stored != self.kind:

@@ -135,7 +135,7 @@ def _kinds(arguments: Sequence[Any], frame: list[int]) -> tuple[Any, ...]:
         if kind is Tensor or (kind not in _NO_TENSORS and isinstance(each, Tensor)):
             frame.append(each.data_ptr() or _no_address(each))
             strides = None if each.is_contiguous() else each.stride()
-            kinds.append(("rows", each.dtype, each.shape[1:], strides))
+            kinds.append(("rows", each.dtype, each.shape[1:], strides, each.is_neg()))
         elif kind is int:
             frame.append(each)
             kinds.append(("i64",))
@@ -169,9 +169,10 @@ def write(stages: tuple[Any, ...]) -> None:
             return slot(form)
         if form in ("constant", "tuple"):
             return details[0] if form == "constant" else tuple(read(begin, *k) for k in details[0])
-        dtype, sizes, strides = details
+        dtype, sizes, strides, *is_negated = details
         strides = strides or [torch.Size(sizes[axis:]).numel() for axis in range(len(sizes) + 1)]
         rows = Rows(slot("ptr").names[0], dtype, tuple(sizes), strides, form == "past cache")
+        rows.is_negated = any(is_negated)
         if form in ("scratch", "handed on"):
             own = Value("i64", ["%thread"]) * slot("i64")
             rows.pointer = rows.moved(own - begin * strides[0] if form == "handed on" else own)
