@@ -1,21 +1,35 @@
-"""The graph in arrays that machine-learning code saved: an edge_index or a dense matrix."""
+"""Find the graph among named arrays: one rule for .npy, .npz, .pt, .mat and JSON."""
 
-from collections.abc import Callable
+import io
+import math
+from collections.abc import Callable, Container
+from dataclasses import replace
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
-from .edges import Edges, Sides, weight_notes
-from .limits import MAX_NODES, check_counts
-from .matrices import check_real, matrix_edges
-from .node_ids import node_positions
-from .options import ReadOptions
+from ..options import ReadOptions
+from .columns import are_ends
+from .content import check_counts
+from .edge_list import read_edge_list
+from .edges import (
+    AnyMatrix,
+    FileEdges,
+    check_real,
+    check_shape,
+    index_edges,
+    matrix_edges,
+    weight_notes,
+)
 
 ALONE = "the array"  # the name of an array that was saved by itself
+_USUAL_NAMES = (ALONE, "edge_index", "edges", "adj", "Problem.A")  # The last is SuiteSparse's.
 _EDGES = ("edge_index", "edge_list")
 _FORMATS_BY_NAME = {"edge_index": _EDGES, "edges": _EDGES, "adj": ("matrix",)}
-_WEIGHTS = ("edge_weight", "edge_weights", "weight", "weights")
-_ROW_PER_NODE = ("x", "node_features", "node_feat", "pos", "feat", "n_id", "node_type", "batch")
+_VECTOR_PAIRS = {("s", "t"), ("i", "j"), ("u", "v"), ("row", "col"), ("rows", "cols")}
+_WEIGHTS = "edge_weight edge_weights weight weights"
+_ROW_PER_NODE = "x node_features node_feat features feat pos xy xyz coords n_id node_type batch"
 
 
 class Arrays(NamedTuple):
@@ -23,105 +37,174 @@ class Arrays(NamedTuple):
 
     kind: str
     shapes: dict[str, tuple[int, ...]]
-    load: Callable[[str], np.ndarray]
+    load: Callable[[str], AnyMatrix]
+    sparse: Container[str] = ()
+    first: int = 0  # the number of the first node, which is 1 in MATLAB
 
     def real(self, name: str) -> np.ndarray:
         check_real((array := self.load(name)).dtype, name)
+        if name in self.sparse:
+            raise ValueError(f"{name} is sparse, so it can only be read as the graph's matrix")
         return array
 
+    def length(self, name: str) -> int | None:
+        """That of a vector, whether it is flat, a row or a column. None for other shapes."""
+        size = math.prod(self.shapes[name])
+        return size if size in (1, *self.shapes[name]) else None
 
-def array_edges(arrays: Arrays, options: ReadOptions) -> Edges:
-    known = [name for name in _FORMATS_BY_NAME if name in arrays.shapes][:1]
-    alone = [name for name in (ALONE, "arr_0") if [name] == list(arrays.shapes)]  # from savez
-    name = options.choose_part("edge_index or matrix", list(arrays.shapes), known or alone)
-    shape = arrays.shapes[name]
-    layout = _layout(name, shape, options)
+    def holds_ids(self, name: str) -> bool:
+        try:
+            return np.array_equal(ids := self.real(name), abs(ids) // 1)
+        except ValueError:
+            return False
+
+    def flagged(self, flag: str, name: str) -> str:
+        """The array that a flag names, in any letter case if that is clear."""
+        like = [each for each in self.shapes if each.casefold() == name.casefold()]
+        if name not in like and len(like) != 1:
+            raise ValueError(f"--{flag} {name!r} is none of the arrays {list(self.shapes)[:20]}")
+        return name if name in like else like[0]
+
+    def beside(self, names: list[str], wanted: str) -> list[str]:
+        """Those of the wanted names that stand in the struct of `names`, or outside any."""
+        others = {each.casefold(): each for each in self.shapes if each not in names}
+        struct = names[0][: names[0].rfind(".") + 1].casefold()
+        keys = (start + each for start in (struct, "") for each in wanted.split())
+        return [others[key] for key in keys if key in others]
+
+
+def array_edges(arrays: Arrays, options: ReadOptions) -> FileEdges:
+    """Read the array, or the two vectors, that the flags name or that alone can be a graph."""
+    names = name, *_ = _choose(arrays, options)
+    layout = _layout(arrays, name, options) if len(names) == 1 else "vectors"
+    kind = f"{arrays.kind}, {' -> '.join(names)} {list(arrays.shapes[name])} as {layout}"
+    kind += " (--part, --format, --source, --target)"
     if layout == "matrix":
-        return matrix_edges(arrays.real(name), f"{arrays.kind}, {name}", options)
-
-    options.refuse_columns("an edge_index", has_attributes=True)
-    count = shape[layout == "edge_index"]
-    check_counts(edges=count)
-    nodes, nodes_from = _count_nodes(arrays)
-    weight_from = _weights_name(arrays, count, options)
-    weight = arrays.real(weight_from).ravel() if weight_from else None
-    ignored = [repr(each) for each in arrays.shapes if each not in (name, nodes_from, weight_from)]
-    each = "column" if layout == "edge_index" else "row"
-    notes = [
-        f"{arrays.kind}, {name} {list(shape)} with an edge in each {each} (--part, --format)",
-        f"nodes: {nodes_from or 'up to the largest index'}",
-        *weight_notes(weight_from, ignored),
-    ]
-    ids = arrays.real(name) if layout == "edge_index" else arrays.real(name).T
-    if count and not options.undirected and (ids[0] < ids[1]).all():
-        notes.append("every edge runs to a higher node, as if each were stored once")
-    return index_edges(ids, nodes, weight, notes, bool(options.bipartite))
-
-
-def index_edges(
-    ids: np.ndarray, nodes: int | None, weight: np.ndarray | None, notes: list[str], two_sided: bool
-) -> Edges:
-    """As in PyG, ids [2, E] are positions: a number that no edge uses is an isolated node."""
-    if nodes is None and two_sided:
-        left, right = map(_up_to_the_largest, ids)
-        index = np.stack([node_positions(ids[0], left), node_positions(ids[1], right)])
-        return Edges(index, weight, Sides(left, right), notes)
-    labels = _up_to_the_largest(ids) if nodes is None else range(nodes)
-    return Edges(node_positions(ids, labels), weight, labels, notes)
-
-
-def _up_to_the_largest(ids: np.ndarray) -> range:
-    nodes = int(np.nan_to_num(ids.max(), posinf=0).item() + 1) if ids.size else 0
-    if nodes > MAX_NODES:
-        raise ValueError(
-            f"the index {nodes - 1:.15g} puts the nodes over the limit of {MAX_NODES:,}; "
-            "ids with large gaps are read from an edge list as text"
+        return matrix_edges(arrays.load(name), kind, options, arrays.first)
+    check_counts(edges=max(arrays.shapes[name]))
+    ids = (
+        np.stack([arrays.real(each).ravel() for each in names]) if names[1:] else arrays.real(name)
+    )
+    if layout == "table":  # Its columns may be many things, so the rules for text tell them.
+        np.savetxt(text := io.BytesIO(), ids, "%.17g")
+        table = read_edge_list(text.getvalue(), replace(options, header=False, bipartite=False))
+        ids, weight, notes = (
+            np.array(table.labels, float)[table.index],
+            table.weight,
+            table.notes[2:-1],
         )
-    return range(max(nodes, 0))
+    else:
+        ids = ids.T if layout == "edge_list" else ids
+        weight, notes = _read_weights(arrays, names, ids.shape[1], options)
+    first = arrays.first if ids.all() else 0  # Python also writes .mat files, and counts from 0.
+    nodes, nodes_from = _count_nodes(arrays, names, ids.max(initial=first) - first, options)
+    if ids.size and not options.undirected and (ids[0] < ids[1]).all():
+        notes.append("every edge runs to a higher node, as if each were stored once")
+    return index_edges(ids, weight, [kind, f"nodes: {nodes_from}", *notes], options, nodes, first)
 
 
-def _layout(name: str, shape: tuple[int, ...], options: ReadOptions) -> str:
-    rows, columns = shape if len(shape) == 2 else (-1, -2)
+def _choose(arrays: Arrays, options: ReadOptions) -> list[str]:
+    """The name of the array that holds the graph, or those of its sources and its targets."""
+    struct = f"{options.part}." if options.part else ""
+    flags = {"source": options.source or "", "target": options.target or ""}
+    if any(name and not name.isdecimal() for name in flags.values()):
+        source, target = (arrays.flagged(flag, struct + name) for flag, name in flags.items())
+        if source == target or not arrays.length(source) == arrays.length(target) is not None:
+            raise ValueError("--source and --target must name two vectors of the same length")
+        return [source, target]
+    names = [name for name in arrays.shapes if name.startswith(struct)]
+    if options.part and (not names or options.part in arrays.shapes):
+        return [arrays.flagged("part", options.part)]
+    for name in (struct + usual for usual in _USUAL_NAMES):
+        if name in names and (len(arrays.shapes[name]) == 2 or name in arrays.sparse):
+            return [name]
+    graphs = _possible_graphs(arrays, [name for name in names if not _is_other_data(name)])
+    if len(graphs) == 1:
+        return graphs[0]
+    # Flags may make a graph of the only table, and if not, its own fault is the best message.
+    tables = [name for name in names if arrays.length(name) is None] or names
+    if len(tables) == 1 and not graphs:
+        is_square = tables == ["X"] and len(set(arrays.shapes["X"])) == 1
+        if is_square or not _is_other_data(tables[0]):
+            return tables
+    raise ValueError(
+        "pass --part with the array that holds the graph, or --source and --target with the two "
+        f"vectors of its edges' ends: {([' -> '.join(each) for each in graphs] or names)[:20]}"
+    )
+
+
+def _possible_graphs(arrays: Arrays, names: list[str]) -> list[list[str]]:
+    """Square matrices, arrays of pairs of ids, and pairs of vectors of ids."""
+    shapes = {name: arrays.shapes[name] for name in names[:200]}
+    tables = {name: shape for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1}
+    squares = [name for name, (rows, columns) in tables.items() if rows == columns]
+    node_counts = {shapes[name][0] for name in squares}  # Arrays of these lengths describe nodes.
+    lists = [name for name, shape in tables.items() if 2 in shape and max(shape) not in node_counts]
+    graphs = [[name] for name in [*squares, *filter(arrays.holds_ids, lists)]]
+    vectors = [name for name in shapes if (arrays.length(name) or 0) > 1 and arrays.holds_ids(name)]
+    pairs = [[a, b] for a, b in permutations(vectors, 2) if arrays.length(a) == arrays.length(b)]
+    named = [pair for pair in pairs if are_ends(pair[0], pair[1], _VECTOR_PAIRS)]
+    # Other names leave the direction open, so such a pair counts twice and is never read unasked.
+    return graphs + (named if named or squares else pairs)
+
+
+def _is_other_data(name: str) -> bool:
+    """Whether the name is that of the nodes' features, or of a model's parameter."""
+    return name.rpartition(".")[2].casefold() in _ROW_PER_NODE.split() or name.endswith(".weight")
+
+
+def _layout(arrays: Arrays, name: str, options: ReadOptions) -> str:
+    """One of edge_index, edge_list, matrix, or table for rows that need their columns told."""
+    if name in arrays.sparse and options.format in (None, "matrix"):
+        return "matrix"
+    rows, columns = shape if len(shape := arrays.shapes[name]) == 2 else (-1, -2)
+    is_weighted_list = arrays.first and columns == 3 and rows > 3  # as MATLAB keeps them
+    is_list = options.format == "edge_list" if options.format else is_weighted_list
+    if (columns > 2 and is_list) or (columns > 1 and (options.source or options.target)):
+        return "table"
     fits = {"edge_index": rows == 2, "edge_list": columns == 2, "matrix": rows == columns}
     if options.bipartite and len(shape) == 2 and (options.format or 2 not in shape):
         fits["matrix"] = True
-    allowed = [options.format] if options.format else _FORMATS_BY_NAME.get(name, fits)
-    if not (layouts := [layout for layout in allowed if fits.get(layout)]):
-        raise ValueError(
-            f"{name} is {list(shape)}, but edges are [2, E] as an edge_index or [E, 2] as an "
-            "edge_list, and a matrix is [N, N]"
-        )
-    if len(layouts) > 1 and name != "edge_index":
-        raise ValueError(
-            f"{name} is [2, 2]; pass --format edge_index if its columns are edges, "
-            "edge_list if its rows are, or matrix"
-        )
-    return layouts[0]
+    usual = ["matrix"] if arrays.first and rows == columns else list(fits)
+    allowed = [options.format] if options.format else _FORMATS_BY_NAME.get(name, usual)
+    layouts = [layout for layout in allowed if fits.get(layout)]
+    if len(layouts) == 1 or (layouts and name == "edge_index"):
+        return layouts[0]
+    raise ValueError(
+        f"{name} is {list(shape)}; pass --format edge_index for [2, E], edge_list if each row is "
+        "an edge, or matrix. Add --bipartite if it links two kinds of thing, like users and items"
+    )
 
 
-def _count_nodes(arrays: Arrays) -> tuple[int | None, str | None]:
-    """The number of nodes if the file gives it, and the array that does."""
-    if arrays.shapes.get("num_nodes") in ((), (1,)):
-        name, count = "num_nodes", arrays.real("num_nodes").item()
-        if count < 0 or count % 1 != 0:
-            raise ValueError(f"num_nodes is {count}, which is not a count")
-    elif names := [name for name in _ROW_PER_NODE if arrays.shapes.get(name)]:
-        name, count = names[0], arrays.shapes[names[0]][0]
-    else:
-        return None, None
-    check_counts(nodes=int(count))
-    return int(count), name
+def _count_nodes(
+    arrays: Arrays, names: list[str], last: float, options: ReadOptions
+) -> tuple[int | None, str]:
+    """The number of nodes if the file gives it, and what gives it."""
+    for name in arrays.beside(names, "num_nodes" if options.bipartite else "num_nodes shape"):
+        if math.prod(arrays.shapes[name]) in (1, 2):
+            if not arrays.holds_ids(name):
+                raise ValueError(f"{name} is {arrays.real(name)}, which is not a count")
+            check_shape(tuple(sizes := np.resize(arrays.real(name), 2)), options)
+            return int(sizes[0]), name
+    for name in arrays.beside(names, _ROW_PER_NODE):
+        if shape := arrays.shapes[name]:  # MATLAB may keep a column for each node.
+            return shape[-1 if arrays.first and shape[0] <= last else 0], name
+    return None, "up to the largest index"
 
 
-def _weights_name(arrays: Arrays, count: int, options: ReadOptions) -> str | None:
-    name = options.weight or next((name for name in _WEIGHTS if name in arrays.shapes), None)
-    if name is None or options.ignore_weights:
-        return None
-    if name not in arrays.shapes:
-        raise ValueError(f"--weight {name!r} is none of the arrays {list(arrays.shapes)[:12]}")
-    if arrays.shapes[name] not in ((count,), (count, 1)):
+def _read_weights(
+    arrays: Arrays, names: list[str], count: int, options: ReadOptions
+) -> tuple[np.ndarray | None, list[str]]:
+    """The weights, if any, and the notes on them."""
+    fitting = [name for name in arrays.shapes if arrays.length(name) == count]
+    usual = arrays.beside(names, _WEIGHTS)
+    usual += [each for each in arrays.beside(names, "w data") if names[1:] and each in fitting]
+    name = arrays.flagged("weight", options.weight) if options.weight else next(iter(usual), None)
+    name = None if options.ignore_weights else name
+    if name and name not in fitting:
         raise ValueError(
             f"{name} is {list(arrays.shapes[name])}, not one number for each of the {count:,} "
             "edges; see --weight and --ignore-weights"
         )
-    return name
+    ignored = [repr(each) for each in fitting if each not in (*names, name)]
+    return arrays.real(name).ravel() if name else None, weight_notes(name, ignored)

@@ -1,49 +1,161 @@
-"""Edge lists as text, CSV or TSV."""
+"""Read an edge list with pandas, and refuse rows that are wrong or may be no edges."""
 
+import io
 import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .columns import Columns, choose_columns
-from .comments import SPREADSHEET_ERRORS, Comments, check_hidden_rows, split_comments
-from .content import check_stretches, line_at
-from .doubts import doubt_columns, doubt_first_row, doubt_one_kind
-from .edges import ONE_SET, Edges, Sides, weight_notes
-from .layout import Layout, find_layout
-from .limits import MAX_LINE_BYTES
-from .names import hinted_names
-from .node_ids import number_nodes, own_nodes
-from .options import ReadOptions
-from .rows import SAY_THE_LAYOUT, SEPARATORS, read_rows
-from .table import Table
+from ..options import ReadOptions
+from . import content
+from .columns import Columns, Layout, choose_columns, find_layout, hinted_names, name_two_kinds
+from .content import MAX_LINE_BYTES, check_spaces, check_stretches, line_at
+from .edges import (
+    ONE_SET,
+    FileEdges,
+    Sides,
+    find_list_of_nodes,
+    number_nodes,
+    own_nodes,
+    weight_notes,
+)
+from .rows import (
+    COMMENT_OR_EDGE,
+    HEADER_OR_EDGE,
+    SAY_THE_LAYOUT,
+    SEPARATORS,
+    SPREADSHEET_ERRORS,
+    Comments,
+    Row,
+    is_number,
+    is_tagged_row,
+    read_comments,
+    read_rows,
+    split_line,
+    strip_comments,
+)
 
+_PLAIN_INTEGER = re.compile(r"-?(0|[1-9]\d{0,19})")
+_PADDED_NUMBER = re.compile(rb"0(?<![-.:\d]0)\d")  # pandas would take 007 for 7.
+_MAYBE_EMPTY_ROW = re.compile(rb'\n[ \t,;|"]')
+_HANDFUL = 50  # of relations
 _NETWORKX_ROW = re.compile(rb"[^\n{]+?([\t,;|] ?| )\{('.*)?\}$", re.M)
 
 
-def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
+class BadCell(ValueError):
+    """A fault in one cell, which a workbook or a Parquet file names in its own way."""
+
+    def __init__(self, row: Row, column: int, fault: str, advice: str) -> None:
+        cut = "" if row.cell(column) else " is cut"
+        super().__init__(f"{row}{cut}: column {column + 1} {fault}{advice}")
+        self.line, self.column, self.fault = row.line, column, fault
+
+
+class Table(NamedTuple):
+    text: bytes
+    layout: Layout
+    columns: Columns
+
+    def parse(self) -> tuple[np.ndarray, pd.DataFrame]:
+        """The ids [2, E], as exact integers or else as strings, and the other columns."""
+        self._refuse_long_rows(self.layout.sample)
+        start, text = 0, self.text
+        for _ in range(self.layout.sample[0].line - 1):
+            start = text.index(b"\n", start) + 1
+        if self.layout.separator == " ":
+            check_spaces(text, start)
+        if _MAYBE_EMPTY_ROW.search(text, start):  # Spreadsheets write rows of empty cells.
+            empty_row = rb'\n(?:[ \t%s]|" *")++(?=\n|\Z)' % self.layout.separator.encode()
+            text, start = re.sub(empty_row, b"\n", text[start:]), 0
+        ends = [self.columns.source, self.columns.target]
+        sampled = [value for column in ends for value in self.layout.values(column)]
+        integers = all(map(_PLAIN_INTEGER.fullmatch, sampled))
+        integers = integers and not _PADDED_NUMBER.search(text, start)
+        frame = self._read(text, start, as_text=[] if integers else ends)
+        if integers and (frame.dtypes[ends] != np.int64).any():
+            frame = self._read(text, start, as_text=ends)
+        if any(_is_filled(frame.pop(extra)).any() for extra in frame.columns[self.layout.width :]):
+            self._refuse_long_rows(self._rows())
+        return np.stack([frame.pop(column).to_numpy() for column in ends]), frame
+
+    def refuse_first(
+        self, bad: np.ndarray, fault: str, column: int | None = None, advice: str = ""
+    ) -> None:
+        """Raise for the first of the parsed rows that the mask marks. `advice` is for text only."""
+        if bad.any():
+            row = deque(islice(self._rows(), int(bad.argmax()) + 1), maxlen=1)[0]
+            if column is None:
+                raise ValueError(f"{row} {fault}")
+            raise BadCell(row, column, fault, advice)
+
+    def _rows(self) -> Iterator[Row]:
+        return read_rows(self.text, self.layout.separator, self.layout.sample[0].line)
+
+    def _refuse_long_rows(self, rows: Iterable[Row]) -> Row:
+        """Returns the last row."""
+        for row in rows:
+            if any(row.cells[self.layout.width :]):
+                raise ValueError(
+                    f"{row} has {len(row.cells)} cells, but the table has {self.layout.width} "
+                    "columns; quote any cell that holds the separator, or pass --header if it is "
+                    f"a title above the first edge. {SAY_THE_LAYOUT}"
+                )
+        return row
+
+    def _read(self, text: bytes, start: int, as_text: list[int]) -> pd.DataFrame:
+        stream = io.BytesIO(text)
+        stream.seek(start)
+        width = max(self.layout.width, *(len(row.cells) for row in self.layout.sample))
+        try:
+            frame = pd.read_csv(
+                stream,
+                sep=r"\s+" if self.layout.separator == " " else self.layout.separator,
+                names=range(width),
+                dtype=dict.fromkeys(as_text, object),
+                decimal=self.columns.decimal,
+                skipinitialspace=True,
+                na_filter=False,
+                low_memory=False,  # In chunks, pandas 2 cuts short a long row that starts one.
+                nrows=content.MAX_EDGES + 1,
+            )
+        except pd.errors.ParserError as error:
+            last = self._refuse_long_rows(self._rows())
+            raise ValueError(f"a row has too many cells, or {last} has an open quote") from error
+        content.check_counts(edges=len(frame))
+        return frame
+
+
+def read_edge_list(text: bytes, options: ReadOptions) -> FileEdges:
     check_stretches(text, b"\n", MAX_LINE_BYTES, "a row")
-    comments, body = split_comments(text)
-    marks = list(SEPARATORS)
-    if networkx := _NETWORKX_ROW.match(body, len(comments.leading)):
-        body = _flatten_attributes(body, networkx.start(), networkx[1])
-        marks = [networkx[1][:1].decode()]
-    layout = find_layout(body, marks, comments, options)
+    comments, body, separators = read_comments(text), text, list(SEPARATORS)
+    if networkx := _NETWORKX_ROW.match(text, len(comments.leading)):
+        body = _flatten_attributes(text, networkx.start(), networkx[1])
+        separators = [networkx[1][:1].decode()]
+    layout = find_layout(body, separators, comments, options)
     columns = choose_columns(layout, comments, options)
+    body, marked = strip_comments(body, layout.separator)
     table = Table(body, layout, columns)
     ids, frame = table.parse()
     index, labels = number_nodes(ids)
+    _doubt_comments(table, marked, labels)
     notes = _describe(layout, columns, comments)
+    if below := [line for line in marked if line > (layout.header or layout.sample[0]).line]:
+        tagged = sum(is_tagged_row(marked[line], layout.separator) for line in below)
+        notes.append(f"lines with # or % first: {tagged:,} read, {len(below) - tagged:,} skipped")
     if isinstance(labels[0], str):
-        _check_names(table, index, labels, text)
+        _check_names(table, index, labels)
         # A few names among numbers may be damaged cells, so they are worth a look.
         names = [label for label in labels if not (label.isascii() and label.isdecimal())]
         if 0 < len(names) < len(labels):
             notes.append(f"ids mix numbers with names, such as {names[0][:40]!r}")
     if not comments.konect_kind:
         if layout.header is None and options.header is None:
-            doubt_first_row(table, index, labels)
-        doubt_columns(table, frame, index, labels, options)
+            _doubt_first_row(table, index, labels)
+        _doubt_columns(table, frame, index, labels, options)
     if options.bipartite is None:
         ends = [layout.name(columns.source), layout.name(columns.target)]
         above = " ".join(layout.titles[-1].cells) if layout.titles else comments.leading.decode()
@@ -60,11 +172,12 @@ def read_edge_list(text: bytes, options: ReadOptions) -> Edges:
         counts = comments.promised_nodes[:: 1 if columns.source < columns.target else -1]
         sources, left = own_nodes(index[0], labels, counts[0] * is_bip)
         targets, right = own_nodes(index[1], labels, counts[-1] * is_bip)
-        return Edges(np.stack([sources, targets]), weight, Sides(left, right), notes, undirected)
+        index = np.stack([sources, targets])
+        return FileEdges(index, weight, Sides(left, right), notes, undirected)
     if (declared := max(comments.promised_nodes)) > len(labels):
         index, labels = own_nodes(index, labels, declared)
         notes.append(f"nodes: as line {comments.promise_line} declares")
-    return Edges(index, weight, labels, [*notes, ONE_SET], undirected)
+    return FileEdges(index, weight, labels, [*notes, ONE_SET], undirected)
 
 
 def _flatten_attributes(text: bytes, start: int, gap: bytes) -> bytes:
@@ -81,21 +194,20 @@ def _flatten_attributes(text: bytes, start: int, gap: bytes) -> bytes:
     return re.sub(re.escape(gap) + rb"\{.*\}", gap + b"1" if weighted else b"", text)
 
 
-def _check_names(table: Table, index: np.ndarray, labels: np.ndarray, text: bytes) -> None:
+def _check_names(table: Table, index: np.ndarray, labels: np.ndarray) -> None:
     """Any text passes for a name, so look for rows that were never meant as edges."""
-    layout, ends = table.layout, [table.columns.source, table.columns.target]
-    needs = f"a source and a target, and the file's separator is {SEPARATORS[layout.separator]}"
-    for bad, cause in [
-        (labels == "", f"is cut: it needs {needs}. {SAY_THE_LAYOUT}"),
-        (np.array(["\n" in label for label in labels]), "has a line break, or an open quote"),
-        (pd.Index(labels).isin(SPREADSHEET_ERRORS), "has a spreadsheet's error for a node"),
+    layout, ends = table.layout, table.columns[:2]
+    separator = f". The file's separator is {SEPARATORS[layout.separator]}. {SAY_THE_LAYOUT}"
+    for bad, fault, advice in [
+        (labels == "", "is empty, but must hold a node", separator),
+        (np.array(["\n" in label for label in labels]), "has a line break, or an open quote", ""),
+        (pd.Index(labels).isin(SPREADSHEET_ERRORS), "has a spreadsheet's error for a node", ""),
     ]:
-        if bad.any():
-            table.refuse_first(bad[index].any(axis=0), cause)
+        for column, nodes in zip(ends, index, strict=True):
+            table.refuse_first(bad[nodes], fault, column, advice)
     if layout.header:
         source, target = (labels == layout.name(column) for column in ends)
         table.refuse_first(source[index[0]] & target[index[1]], "repeats the header")
-    check_hidden_rows(text, labels)
 
 
 def _weights(table: Table, column: pd.Series) -> np.ndarray:
@@ -106,11 +218,8 @@ def _weights(table: Table, column: pd.Series) -> np.ndarray:
         cells = [cell.translate(swap) if isinstance(cell, str) else str(cell) for cell in column]
         column = pd.to_numeric(pd.Series(cells), errors="coerce")
     weight = column.to_numpy(np.float64)
-    table.refuse_first(
-        ~np.isfinite(weight),
-        f"is cut, or its weight is not a finite number written like 1234{decimal}5; "
-        "see --weight, --decimal and --ignore-weights",
-    )
+    fault = f"is no finite number like 1234{decimal}5; see --weight, --decimal and --ignore-weights"
+    table.refuse_first(~np.isfinite(weight), fault, table.columns.weight)
     return weight
 
 
@@ -160,3 +269,107 @@ def _describe(layout: Layout, columns: Columns, comments: Comments) -> list[str]
     if b"undirected" in comments.leading.lower():
         notes.append("a comment says 'undirected', which only the flag makes so")
     return notes
+
+
+def _is_filled(cells: pd.Series) -> np.ndarray:
+    return (cells.astype(str).str.strip() != "").to_numpy()
+
+
+def _doubt_comments(table: Table, marked: dict[int, bytes], labels: np.ndarray) -> None:
+    """Refuse a line that starts with # or %, unless it is plainly a comment or plainly a row."""
+    layout, ends = table.layout, table.columns[:2]
+    nodes = set(labels) if marked and isinstance(labels[0], str) else set()
+    has_tags = any(node.startswith(("#", "%")) for node in nodes)
+    # A CSV library writes a header and no comments, and leaves `#python` without quotes.
+    is_plain_csv = layout.header and min(marked, default=0) > layout.header.line
+    is_plain_csv = is_plain_csv and not any(is_number(row.cell(0)) for row in layout.sample)
+    widths = range(min(len(row.cells) for row in layout.sample), layout.width + 1)
+    for number, line in marked.items():
+        row = Row(number, split_line(line, layout.separator))
+        name = row.cell(0)[1:]
+        if number < (layout.header or layout.sample[0]).line:
+            is_tag = not layout.header and len(name) > 0 and name[0] not in " #%"
+            in_doubt = is_tag and len(row.cells) > 1 and (has_tags or row.cell(1) in nodes)
+        elif is_tagged_row(line, layout.separator):
+            in_doubt = not is_plain_csv or (0 in ends and name in nodes)
+        else:
+            cells = [row.cell(end) for end in ends]
+            fits = len(row.cells) in widths and all(cells)
+            in_doubt = fits and bool(nodes or (name and any(map(is_number, cells))))
+        if in_doubt:
+            raise ValueError(f"{row} {COMMENT_OR_EDGE}")
+
+
+def _doubt_first_row(table: Table, index: np.ndarray, labels: np.ndarray) -> None:
+    """With no flag and no known names, the first row may still be a header."""
+    row, below = table.layout.sample[0], index[:, 1:]
+    is_new = not ((below == index[0, 0]).any() or (below == index[1, 0]).any())
+    first, *rest = (list(map(is_number, each.cells[:2])) for each in table.layout.sample)
+    is_unlike = bool(rest) and first not in rest
+    if is_new and (is_unlike or not any(map(is_number, row.cells))):
+        raise ValueError(f"{row} {HEADER_OR_EDGE}")
+    cells = [cell for cell in row.cells if cell]
+    if not rest or len(cells) < 2 or not all(map(str.isdecimal, cells)):
+        return
+    nodes, *_, edges = numbers = [int(cell) for cell in cells]
+    if numbers in ([nodes, edges], [nodes, nodes, edges]) and edges == below.shape[1] > 1:
+        others = labels[np.unique(below)]
+        if len(others) <= nodes and (isinstance(others[0], str) or max(others) <= nodes):
+            raise ValueError(f"{row} has the counts of nodes and edges, so {HEADER_OR_EDGE}")
+    counts_up = numbers == list(range(len(cells))) and table.layout.separator != " "
+    if counts_up and (is_new or (below == index[:, :1]).all(axis=0).any()):
+        raise ValueError(f"{row} is how pandas numbers columns, so {HEADER_OR_EDGE}")
+
+
+def doubt_one_kind(names: list[str], index: np.ndarray, labels: np.ndarray) -> None:
+    """Under a header such as `user,item`, the same number in both columns may be two nodes."""
+    if len(names) < 2 or not all(names) or not name_two_kinds(*names):
+        return
+    is_source, is_target = (np.bincount(end, minlength=len(labels)) > 0 for end in index)
+    for label in labels[is_source & is_target]:
+        if is_number(str(label)):
+            raise ValueError(
+                f"{label} is both a {names[0][:40]!r} and a {names[1][:40]!r}; pass --bipartite "
+                "if those are two nodes, or --no-bipartite if they are one"
+            )
+
+
+def _doubt_columns(
+    table: Table, frame: pd.DataFrame, index: np.ndarray, labels: np.ndarray, options: ReadOptions
+) -> None:
+    """Cells that could be nodes are passed over only where a header or the flags say so."""
+    if options.source and options.target:
+        return
+    if isinstance(labels[0], str) and (name := find_list_of_nodes(labels, ",;|[")):
+        raise ValueError(f"{name[:40]!r} looks like a list of other nodes. {SAY_THE_LAYOUT}")
+    for column in [] if table.layout.header else frame.columns:
+        cells = frame[column]
+        if cells.dtype.kind not in "iufb" and (filled := _is_filled(cells)).any():
+            table.refuse_first(~filled, f"is cut, or longer rows list more nodes. {SAY_THE_LAYOUT}")
+        is_named = options.weight and column == table.columns.weight
+        if not is_named and _could_be_targets(cells, column, index, labels):
+            counts = ", ".join(f"{len(pd.unique(each)):,}" for each in (*index, cells))
+            raise ValueError(
+                f"column {column + 1} could hold nodes, as in triples with a relation: the first "
+                f"two columns and this one have {counts} different values. {SAY_THE_LAYOUT}"
+            )
+
+
+def _could_be_targets(cells: pd.Series, column: int, index: np.ndarray, labels: np.ndarray) -> bool:
+    first, second = (labels[np.bincount(end, minlength=len(labels)) > 0] for end in index)
+    if cells.dtype.kind not in "iufb":  # Text that names a node, or follows ends that share none.
+        names = {str(value).strip() for value in cells.unique()} - {""}
+        if not isinstance(labels[0], str) or all(map(is_number, names)):
+            return False
+        ends_are_apart = len(first) + len(second) == len(labels)
+        return not names.isdisjoint(labels) or (column == 2 and ends_are_apart)
+    if column != 2 or (cells % 1 != 0).any():
+        return False
+    values, (relations, heads) = cells.unique(), sorted([first, second], key=len)
+    if not any(map(is_number, map(str, second))) and all(map(is_number, map(str, first))):
+        return len(second) <= len(values)  # as in `1 likes 2`
+    # Weights can be as many as the nodes, so the relations must be far fewer, or the values nodes.
+    nodes = min(len(heads), len(values))
+    is_handful = len(relations) <= min(_HANDFUL, nodes / 2)
+    shared = is_handful and len({str(int(value)) for value in values} & set(map(str, heads)))
+    return 10 * len(relations) <= nodes or 2 * shared > nodes

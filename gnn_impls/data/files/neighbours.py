@@ -5,14 +5,12 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from .comments import check_hidden_rows, split_comments
-from .content import check_spaces, line_at
-from .doubts import doubt_one_kind
-from .edges import ONE_SET, Edges, Sides
-from .limits import check_counts
-from .node_ids import find_list_of_nodes, number_nodes, own_nodes
-from .options import ReadOptions
+from ..options import ReadOptions
+from .content import check_counts, check_spaces, line_at
+from .edge_list import doubt_one_kind
+from .edges import ONE_SET, FileEdges, Sides, find_list_of_nodes, number_nodes, own_nodes
 from .rows import (
+    COMMENT_OR_EDGE,
     FRACTION,
     HEADER_OR_EDGE,
     SAMPLE_ROWS,
@@ -22,6 +20,7 @@ from .rows import (
     is_number,
     read_rows,
     separator_in,
+    strip_comments,
 )
 
 _AFTER_SOURCE = re.compile(rb'^( *(?:"[^"\n]*"|[^\n\t,;|:"]+?)) *(?::|->)(?=\s|\Z)', re.M)
@@ -29,10 +28,9 @@ _SPACED_ROW = re.compile(rb"^ *+\S++(?: ++\S++){2,}+ *$", re.M)
 _PUNCTUATION = b'\t,;|[]"'
 
 
-def read_adjacency_list(text: bytes, options: ReadOptions) -> Edges:
-    comments, body = split_comments(text)
-    rows = body[len(comments.leading) :]
-    below_header = rows.partition(b"\n")[2] if options.header else rows
+def read_adjacency_list(text: bytes, options: ReadOptions) -> FileEdges:
+    rows, comments = strip_comments(text, " ")
+    below_header = rows.lstrip().partition(b"\n")[2] if options.header else rows
     if not below_header.translate(None, b"0123456789 \n:->" + _PUNCTUATION):
         # Every node is a number, so any mark between two of them is a separator.
         rows = rows.replace(b":", b": ").replace(b"->", b"-> ")
@@ -40,7 +38,7 @@ def read_adjacency_list(text: bytes, options: ReadOptions) -> Edges:
     separator = separator_in(*islice(filled_lines(rows), SAMPLE_ROWS))
     if all(map(_AFTER_SOURCE.match, filled_lines(rows))):  # as in `a: b, c` or `a -> b c`
         rows = _AFTER_SOURCE.sub(rb"\1" + separator.encode(), rows)
-    header, listed = _listed(comments.leading + rows, separator, len(comments.leading), options)
+    header, listed = _listed(rows, separator, options)
     first_lines: dict[str, int] = {}
     for row in listed:
         if (line := first_lines.setdefault(row.cells[0], row.line)) != row.line:
@@ -48,18 +46,18 @@ def read_adjacency_list(text: bytes, options: ReadOptions) -> Edges:
                 f"{row} repeats the source of line {line}, so names may hold the separator; "
                 "give each node one row, with tabs between the names"
             )
-    return _edges(header, listed, text, "adjacency list", separator, options)
+    return _edges(header, listed, comments, "adjacency list", separator, options)
 
 
-def read_sif(text: bytes, options: ReadOptions) -> Edges:
-    comments, body = split_comments(text)
+def read_sif(text: bytes, options: ReadOptions) -> FileEdges:
+    body, comments = strip_comments(text, " ")
     separator = "\t" if any(b"\t" in line.strip() for line in filled_lines(body)) else " "
-    if separator == "\t" and (spaced := _SPACED_ROW.search(body, len(comments.leading))):
+    if separator == "\t" and (spaced := _SPACED_ROW.search(body)):
         raise ValueError(
             f"line {line_at(body, spaced.start())} is separated by spaces, but others by tabs; "
             "use tabs in every row, and put one after a lone node whose name has spaces"
         )
-    _, listed = _listed(body, separator, len(comments.leading), options)
+    _, listed = _listed(body, separator, options)
     # Cytoscape ignores a repeat of a source, a kind of edge and a target.
     seen: dict[tuple[str, ...], set[str]] = {}
     for row in listed:
@@ -68,15 +66,13 @@ def read_sif(text: bytes, options: ReadOptions) -> Edges:
         earlier = seen.setdefault(tuple(row.cells[:2]), set())
         row.cells[1:] = [cell for cell in dict.fromkeys(row.cells[2:]) if cell not in earlier]
         earlier.update(row.cells[1:])
-    return _edges([], listed, text, "SIF", separator, options)
+    return _edges([], listed, comments, "SIF", separator, options)
 
 
-def _listed(
-    text: bytes, separator: str, start: int, options: ReadOptions
-) -> tuple[list[str], list[Row]]:
+def _listed(text: bytes, separator: str, options: ReadOptions) -> tuple[list[str], list[Row]]:
     """Any header's names, and the rows without blank cells and the comments at their ends."""
     if separator == " ":
-        check_spaces(text, start)
+        check_spaces(text, 0)
     rows: list[Row] = []
     count = 0
     for row in read_rows(text, separator):
@@ -96,27 +92,42 @@ def _listed(
 
 
 def _edges(
-    header: list[str], rows: list[Row], text: bytes, kind: str, separator: str, options: ReadOptions
-) -> Edges:
+    header: list[str],
+    rows: list[Row],
+    comments: dict[int, bytes],
+    kind: str,
+    separator: str,
+    options: ReadOptions,
+) -> FileEdges:
     options.refuse_columns(kind)
     sources, counts = [row.cells[0] for row in rows], [len(row.cells) - 1 for row in rows]
     targets = [cell for row in rows for cell in row.cells[1:]]
     if not targets:
         raise ValueError(f"the file has no edges, read as {kind} with {SEPARATORS[separator]}")
     (nodes,), labels = number_nodes(np.array([sources + targets], dtype=object))
+    _check_comments(comments, rows[0].line, labels)
     if isinstance(labels[0], str):
-        check_hidden_rows(text, labels)
         _check_targets(labels, set(sources))
     index = np.stack([np.repeat(nodes[: len(sources)], counts), nodes[len(sources) :]])
     top = "header skipped (--no-header)" if options.header else "no header (--header)"
     notes = [f"{kind} separated by {SEPARATORS[separator]} (--format)", top]
     if options.bipartite:
         own, left = own_nodes(nodes[: len(sources)], labels)
-        listed, right = own_nodes(index[1], labels)
-        return Edges(np.stack([np.repeat(own, counts), listed]), None, Sides(left, right), notes)
+        index[0], (index[1], right) = np.repeat(own, counts), own_nodes(index[1], labels)
+        return FileEdges(index, None, Sides(left, right), notes)
     if options.bipartite is None:
         doubt_one_kind(header[:2], index, labels)
-    return Edges(index, None, labels, [*notes, ONE_SET])
+    return FileEdges(index, None, labels, [*notes, ONE_SET])
+
+
+def _check_comments(comments: dict[int, bytes], first_row: int, labels: np.ndarray) -> None:
+    """Refuse a comment such as `#python ann bo`, whose mark may be part of a node's name."""
+    names = set(labels) if comments and isinstance(labels[0], str) else set()
+    for number, line in comments.items():
+        if tag := re.match(r"\s*([#%][^\s#%,;|]+)[\s,;|]+([^\s,;|]+)", line.decode()):
+            could_be_node = number > first_row and (names or is_number(tag[2]))
+            if could_be_node or not names.isdisjoint(tag.groups()):
+                raise ValueError(f"line {number} {COMMENT_OR_EDGE}")
 
 
 def _check_targets(labels: np.ndarray, sources: set[str]) -> None:

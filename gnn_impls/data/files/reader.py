@@ -1,5 +1,7 @@
-"""Call the reader for a file's format, and build the Graph."""
+"""Tell a file's format, call the reader for it, and build the Graph."""
 
+import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -9,29 +11,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gnn_impls.data.formats import FORMATS
 from gnn_impls.graph import Graph
 
-from .content import CELL_BREAKS, check_stretches, plain_text, read_bytes
-from .dimacs import read_dimacs
-from .edge_list import read_edge_list
-from .edges import Edges, Labels, Sides, add_missing_reverses, run_both_ways
-from .gml import read_gml
+from ..options import FORMATS, ReadOptions
+from . import content
+from .arrays import array_edges
+from .columns import names_the_ends
+from .edge_list import BadCell, read_edge_list
+from .edges import FileEdges, Labels, Sides, add_missing_reverses, run_both_ways
 from .grid import read_table
-from .limits import MAX_CELL_BYTES, check_counts
-from .matlab import read_matlab
-from .matrices import read_matrix_market
-from .metis import read_metis
+from .markup import read_gexf, read_gml, read_graphml, read_json
 from .neighbours import read_adjacency_list, read_sif
-from .node_link import read_node_link
-from .options import ReadOptions
-from .pajek import read_pajek
-from .saved import read_npy, read_npz, read_pt
-from .sheets import parquet_as_text, workbook_as_text
-from .signatures import binary_format, text_format, xml_format
-from .xml_formats import read_gexf, read_graphml
+from .numbered import PROBLEM_LINE, read_dimacs, read_matrix_market, read_metis, read_pajek
+from .rows import REAL, filled_lines, read_rows, separator_in
+from .saved import open_matlab, open_npy, open_npz, open_pt
+from .sheets import Sheet, open_parquet, open_workbook
 
-_READERS: dict[str | None, Callable[[bytes, ReadOptions], Edges]] = {
+_READERS: dict[str | None, Callable[[bytes, ReadOptions], FileEdges]] = {
     **dict.fromkeys([None, "edge_index", "matrix"], read_table),
     "edge_list": read_edge_list,
     "adjacency_list": read_adjacency_list,
@@ -43,9 +39,35 @@ _READERS: dict[str | None, Callable[[bytes, ReadOptions], Edges]] = {
     "graphml": read_graphml,
     "gml": read_gml,
     "gexf": read_gexf,
-    "node_link": read_node_link,
+    "node_link": read_json,
 }
-_ARRAY_READERS = {"npy": read_npy, "npz": read_npz, "pt": read_pt, "mat": read_matlab}
+_ARRAY_FILES = {"npy": open_npy, "npz": open_npz, "pt": open_pt, "mat": open_matlab}
+_HEAD_BYTES = 2**16
+# No flag makes a graph of these.
+_NEVER_READ = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the file; fetch that with git lfs pull",
+    rb"(?i:<!doctype html|<html)": "a web page; download the raw file",
+    rb"\x80[\x02-\x05]|\(*(\([ld]|[\]}]|c[\w.]+\r?\n\w+\r?\n)(p[01]\r?\n|q[\0\1])": (
+        "a pickle, or a .pt file from before torch 1.6, and is never loaded since that could run "
+        "code; save the edge_index with torch.save or numpy.save"
+    ),
+    rb"MATLAB 7\.3|\x89HDF": "HDF5, as MATLAB's -v7.3 is; save it with -v7, or as CSV",
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel file; save it as a plain .xlsx",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|(?s:.{257})ustar[\0 ][0 ]": "an archive; unpack it first",
+}
+_BINARY = {rb"\x93NUMPY": "npy", rb"PAR1\x15": "parquet", rb"MATLAB 5\.0 MAT-file": "mat"}
+_ZIP_MEMBERS = {"/data.pkl": "pt", "xl/workbook.xml": "xlsx", ".npy": "npz"}
+_XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|graphml|gexf)")
+_XML_ROOT = re.compile(rb"(?s:<!--.*?(?:-->|\Z))|<(?:\w+:)?(graphml|gexf)[\s>]")
+_MATRIX_MARKET = re.compile(rb"\s*%+ ?MatrixMarket\s+(matrix|vector)", re.I)
+_GML = re.compile(rb"^[ \t]*graph\s*\[", re.M)
+_PAJEK = re.compile(rb"^[ \t]*\*vertices\s", re.I | re.M)
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])')
+# A line `# source`, a line for each of its targets with any weight, and then the next source.
+_LGL = re.compile(rb"\s*# (\S+)\n(?=(\S+))(?:[^#\s]+(?: +%s)? *\n+)++# \S+$" % REAL, re.M)
+_DOT = re.compile(rb"^(strict )?(di)?graph\b.*\{", re.I | re.M)
+_HAVE_SIGNATURES = ".mtx .npz .npy .pt .pth .graphml .gexf .parquet .xlsx"
+_BY_NAME = {".sif": "sif", ".adjlist": "adjacency_list", ".metis": "metis", ".graph": "metis"}
 
 
 @dataclass(frozen=True)
@@ -80,44 +102,48 @@ def read_graph(path: str | Path, options: ReadOptions = ReadOptions()) -> GraphF
         raise ValueError(f"{path}: {error}") from error
 
 
-def _read_edges(path: Path, options: ReadOptions) -> Edges:
+def _read_edges(path: Path, options: ReadOptions) -> FileEdges:
     if options.decimal not in (None, ".", ","):
         raise ValueError("--decimal must be '.' or ','")
     if options.format not in _READERS:
         raise ValueError(f"--format must be one of {', '.join(FORMATS)}, got {options.format!r}")
-    data = read_bytes(path)
-    if (binary := binary_format(data)) in _ARRAY_READERS:
-        return _ARRAY_READERS[binary](data, options)
+    data = content.read_bytes(path)
+    if (binary := _binary_format(data)) in _ARRAY_FILES:
+        return array_edges(_ARRAY_FILES[binary](data), options)
     if binary == "xlsx":
-        text, sheet = workbook_as_text(data, options)
-        return _read_sheet(text, f"Excel sheet {sheet!r} (--part)", options)
-    if options.part:
+        return _read_sheet(open_workbook(data, options), options)
+    if options.part and not _JSON.match(data):
         raise ValueError("--part names a sheet or a saved array, and this file has neither")
     if binary == "parquet":
-        return _read_sheet(parquet_as_text(data), "Parquet", replace(options, header=True))
-    if name := xml_format(data, options):  # XML declares its own encoding.
+        return _read_sheet(open_parquet(data, options), replace(options, header=True))
+    if name := _xml_format(data, options):  # XML declares its own encoding.
         return _READERS[name](data, options)
     return _read_text(data, Path(path.name.lower().removesuffix(".gz")).suffix, options)
 
 
-def _read_sheet(text: bytes, kind: str, options: ReadOptions) -> Edges:
-    edges = _read_text(text, "", options)
-    edges.notes[0] = f"{kind}, {edges.notes[0].replace(' separated by tabs', '')}"
+def _read_sheet(sheet: Sheet, options: ReadOptions) -> FileEdges:
+    try:
+        edges = _read_text(sheet.text, "", options)
+    except BadCell as bad:
+        raise ValueError(f"{sheet.name_cell(bad.line, bad.column)} {bad.fault}") from bad
+    edges.notes[0] = f"{sheet.kind}, {edges.notes[0].replace(' separated by tabs', '')}"
     return edges
 
 
-def _read_text(data: bytes, suffix: str, options: ReadOptions) -> Edges:
-    text = plain_text(data)
+def _read_text(data: bytes, suffix: str, options: ReadOptions) -> FileEdges:
+    text = content.plain_text(data)
     if not text or text.isspace():
         raise ValueError("the file is empty")
-    check_stretches(text, CELL_BREAKS, MAX_CELL_BYTES, "a cell")
-    return _READERS[options.format or text_format(text, suffix, options)](text, options)
+    content.check_stretches(text, content.CELL_BREAKS, content.MAX_CELL_BYTES, "a cell")
+    if _JSON.match(text) and options.format in (None, "edge_list", "edge_index", "matrix"):
+        return read_json(text, options)
+    return _READERS[options.format or _text_format(text, suffix, options)](text, options)
 
 
-def _build_graph(edges: Edges) -> Graph:
+def _build_graph(edges: FileEdges) -> Graph:
     if len(edges.labels) == 0:
         raise ValueError("the graph has no nodes")
-    check_counts(len(edges.labels), edges.index.shape[1])
+    content.check_counts(len(edges.labels), edges.index.shape[1])
     weight = None
     if edges.weight is not None:
         if not (finite := np.isfinite(edges.weight)).all():
@@ -129,3 +155,55 @@ def _build_graph(edges: Edges) -> Graph:
         weight = torch.from_numpy(np.require(edges.weight, np.float64, ["C", "W"]))
     index = torch.from_numpy(np.require(edges.index, np.int64, ["C", "W"]))
     return Graph.from_edge_index(index, num_nodes=len(edges.labels), edge_weight=weight)
+
+
+def _binary_format(data: bytes) -> str | None:
+    """None for text. Raises for a file that is known to be no graph, or never read."""
+    head = data[:_HEAD_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
+    for signature, what in _NEVER_READ.items():
+        if re.match(signature, head):
+            raise ValueError(f"this is {what}")
+    if not data.startswith(b"PK\x03\x04"):
+        return next((name for start, name in _BINARY.items() if re.match(start, data)), None)
+    members = zipfile.ZipFile(io.BytesIO(data)).namelist()
+    for ending, name in _ZIP_MEMBERS.items():
+        if any(member.endswith(ending) for member in members):
+            return name
+    raise ValueError(f"this is a zip archive of {members[:4]}; unpack it, or save it as CSV")
+
+
+def _xml_format(data: bytes, options: ReadOptions) -> str | None:
+    if not _XML.match(data):
+        return None
+    name = next(filter(None, _XML_ROOT.findall(data, 0, _HEAD_BYTES)), b"graphml").decode()
+    if options.format not in (None, name):
+        raise ValueError(f"this is XML, so --format {options.format} does not apply")
+    return name
+
+
+def _text_format(text: bytes, suffix: str, options: ReadOptions) -> str | None:
+    """None for a table that says nothing of itself."""
+    if _MATRIX_MARKET.match(text):
+        return "mtx"
+    if suffix == ".gml" or _GML.search(text, 0, 4096):
+        return "gml"
+    if suffix in _HAVE_SIGNATURES.split():
+        raise ValueError(f"line 1: this is not how a {suffix} file starts")
+    if _PAJEK.search(text, 0, _HEAD_BYTES):
+        return "pajek"
+    if PROBLEM_LINE.match(text):
+        return "dimacs"
+    if suffix == ".json":
+        return "node_link"
+    if _DOT.search(text, 0, 4096):
+        raise ValueError("DOT is not read; export an edge list or GraphML")
+    if suffix == ".lgl" or ((lgl := _LGL.match(text)) and lgl[1].isdigit() == lgl[2].isdigit()):
+        raise ValueError("LGL is not read; export an edge list, such as NCOL, or GraphML")
+    has_header_flag = suffix == ".graph" and options.header is not None
+    if options.source or options.target or options.weight or has_header_flag:
+        return "edge_list"
+    if suffix not in _BY_NAME:
+        return None
+    line = next(filled_lines(text), b"")[:_HEAD_BYTES]
+    header = next(read_rows(line, separator_in(line)), None)
+    return "edge_list" if header and names_the_ends(header, options) else _BY_NAME[suffix]

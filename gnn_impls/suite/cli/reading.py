@@ -1,15 +1,9 @@
 """The flags for reading a graph file."""
 
-from __future__ import annotations
-
 import argparse
 from dataclasses import fields
-from typing import TYPE_CHECKING
 
-from gnn_impls.data.formats import FORMATS
-
-if TYPE_CHECKING:
-    from gnn_impls.data.files import ReadOptions
+from gnn_impls.data.options import FORMATS, ReadOptions
 
 GRAPH_HELP = "a graph file, a named data set such as cora, or a name such as uniform-n1000-e8000"
 
@@ -32,7 +26,8 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--part", metavar="NAME", help="the sheet, array or MATLAB variable to read")
     group.add_argument("--ignore-weights", action="store_true", help="read the edges alone")
     for end in ("source", "target", "weight"):
-        group.add_argument(f"--{end}", metavar="COLUMN", help=f"the {end}'s name, or number from 1")
+        about = f"the {end}s' column, by name or by number from 1, or their saved array"
+        group.add_argument(f"--{end}", metavar="NAME", help=about)
     group.add_argument(
         "--header",
         action=argparse.BooleanOptionalAction,
@@ -44,6 +39,4 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 
 def read_options(args: argparse.Namespace) -> ReadOptions:
-    from gnn_impls.data.files import ReadOptions
-
     return ReadOptions(**{each.name: getattr(args, each.name) for each in fields(ReadOptions)})

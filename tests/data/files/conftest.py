@@ -1,6 +1,24 @@
+import io
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
 import pytest
 
-from gnn_impls.data.files import ReadOptions, read_graph
+from gnn_impls.data.files import ReadOptions, read_graph, saved
+
+
+@pytest.fixture(autouse=True)
+def matlab_loads_in_this_process(monkeypatch):
+    """Starting Python for each .mat would take most of these tests' time. One test still does."""
+
+    def run(command, input, capture_output):
+        stdin, stdout = (SimpleNamespace(buffer=io.BytesIO(data)) for data in (input, b""))
+        with mock.patch.multiple(sys, stdin=stdin, stdout=stdout):
+            exec(command[-1], {})
+        return SimpleNamespace(returncode=0, stdout=stdout.buffer.getvalue())
+
+    monkeypatch.setattr(saved, "subprocess", SimpleNamespace(run=run))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gnn_impls.data.formats import FORMATS
+from gnn_impls.data.options import FORMATS
 
 CASES = Path(__file__).with_name("cases")
 RANDOM = np.random.default_rng(0)

@@ -28,6 +28,7 @@ def saved(save, *values):
         "uid,vid",
         "Kunde,Artikel",
         "drug,target",
+        "user,post",
         "from_user,to_item",
         "user_id:token,item_id:token",
         "user,followed_artist",

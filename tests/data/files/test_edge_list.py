@@ -154,7 +154,6 @@ def test_declarations_and_flags(edges, text, options, expected):
         ("Graph 2024\n1 2\n", "line 1 .*--header or --no-header"),
         ("0,1\na,b\n", "line 1 .*--header or --no-header"),
         ("a b\nfrom to\nb a\n", "line 2 .*--header or --no-header"),
-        ("from,to\na,#b\n#b,c\n", "line 3 may be a comment or an edge"),
         ("#N/A,a\na,b\n", "line 1 .*spreadsheet"),
         ("1,2\n#REF!,3\n", "line 2 .*spreadsheet"),
         ("1,2\n\xa0\n2,3\n", "line 2 .* is cut"),
@@ -229,3 +228,22 @@ def test_description_says_what_was_used_and_what_was_not(load):
 )
 def test_declared_nodes_need_no_edge(load, edges, text, labels, expected):
     assert (list(load(text).labels), edges(text)) == (labels, expected)
+
+
+@pytest.mark.parametrize("rows", ["1,2,0.1,0.5\n2,3,0.2,0.6\n", "a,b,0.1,0.5\nb,c,0.2,0.6\n"])
+@pytest.mark.parametrize(
+    "names", ["from_bus,to_bus", "pre,post", "ego,alter", "srcIP,dstIP", "bodyId_pre,bodyId_post"]
+)
+def test_usual_pairs_of_names_need_no_flag_in_either_order(edges, names, rows):
+    a, b, c = "123" if rows[0] == "1" else "abc"
+    assert edges(f"{names},r,x\n{rows}") == f"{a}>{b} {b}>{c}"
+    swapped = ",".join(names.split(",")[::-1])
+    assert edges(f"{swapped}\n{a},{b}\n{b},{c}\n") == f"{b}>{a} {c}>{b}"
+
+
+def test_what_only_looks_like_such_a_pair(edges):
+    assert edges("pre_a,post_a\npre_b,post_b\n", header=False).count(">") == 2
+    with pytest.raises(ValueError, match="--header"):
+        edges("pre_a,post_a\npre_b,post_b\n")
+    with pytest.raises(ValueError, match="--source"):
+        edges("from_year,to_year,u,v\n1999,2001,1,2\n")

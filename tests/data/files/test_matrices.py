@@ -102,8 +102,8 @@ def test_npz_that_claims_too_much(load):
     with pytest.raises(ValueError, match="nodes are over the limit"):
         load(npz(format="coo", shape=[10**12] * 2, row=[0], col=[0], data=[1]))
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive, archive.open("format.npy", "w") as member:
-        header = {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
+    with zipfile.ZipFile(file, "w") as archive, archive.open("edge_index.npy", "w") as member:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (2, 10**8)}
         np.lib.format.write_array_header_1_0(member, header)
     with pytest.raises(ValueError, match="fewer entries than its header promises"):
         load(file.getvalue())

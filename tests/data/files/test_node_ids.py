@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gnn_impls.data.files.node_ids import number_nodes
+from gnn_impls.data.files.edges import number_nodes
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 5), (0, 90_000), (-(2**63), 2**63)])

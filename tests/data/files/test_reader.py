@@ -7,8 +7,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from gnn_impls.data.files import limits, read_graph, reader
-from gnn_impls.data.formats import FORMATS
+from gnn_impls.data.files import content, read_graph, reader
+from gnn_impls.data.options import FORMATS
 
 
 def test_gzip_is_told_by_content(edges):
@@ -33,7 +33,9 @@ def gzip_bomb():
 
 def npz_bomb():
     file = io.BytesIO()
-    np.savez_compressed(file, format="csr", data=np.zeros(limits.SMALL_BYTES, np.uint8))
+    np.savez_compressed(
+        file, format="csr", shape=[2, 2], data=np.zeros(content.SMALL_BYTES, np.uint8)
+    )
     return file.getvalue()
 
 
@@ -51,7 +53,7 @@ def test_bombs_are_refused_in_little_memory(load, make):
 
 @pytest.mark.parametrize(("limit", "at"), [("MAX_NODES", 3), ("MAX_EDGES", 2), ("MAX_BYTES", 8)])
 def test_limits_are_inclusive(load, monkeypatch, limit, at):
-    monkeypatch.setattr(limits, limit, at)
+    monkeypatch.setattr(content, limit, at)
     assert load("1 2\n2 3\n").graph.num_edges == 2
     with pytest.raises(ValueError, match=f"over the limit of {at}"):
         load("1 2\n2 3\n3 4\n")
@@ -81,12 +83,12 @@ def test_undirected_tops_up_each_direction_to_the_commoner(load):
 )
 def test_a_huge_cell_is_refused_before_any_parser_sees_it(load, before, after, format):
     with pytest.raises(ValueError, match=r"line \d+ is over the limit of 16,777,216 bytes"):
-        load(before + "7" * (limits.MAX_CELL_BYTES + 1) + after, format=format)
+        load(before + "7" * (content.MAX_CELL_BYTES + 1) + after, format=format)
 
 
 def test_a_long_row_is_refused_wherever_it_stands(load):
     rows = "source,target,note\n" + "1,2,x\n" * 2000
-    longest = "1,2," + "x " * (limits.MAX_LINE_BYTES // 2 - 2)
+    longest = "1,2," + "x " * (content.MAX_LINE_BYTES // 2 - 2)
     assert load(f"{rows}{longest}\n").graph.num_edges == 2001
     with pytest.raises(ValueError, match="line 2002 is over the limit of 1,048,576 bytes"):
         load(f"{rows}{longest}x\n")

@@ -8,7 +8,7 @@ import torch
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData
 
-from gnn_impls.data.files import limits
+from gnn_impls.data.files import content
 
 INDEX = np.array([[0, 1, 4], [1, 4, 0]])
 WEIGHT = np.array([0.5, 2, 3])
@@ -116,9 +116,9 @@ def repacked(data, change):
 
 
 REFUSED = {
-    "three columns": (npy(np.ones((5, 3))), r"\[5, 3\], but edges are"),
-    "a batch": (npy(np.ones((2, 2, 2))), r"\[2, 2, 2\], but edges are"),
-    "a square of edges": (npz(edges=np.ones((3, 3))), r"\[3, 3\], but edges are"),
+    "three columns": (npy(np.ones((5, 3))), r"\[5, 3\]; pass --format"),
+    "a batch": (npy(np.ones((2, 2, 2))), r"\[2, 2, 2\]; pass --format"),
+    "a square of edges": (npz(edges=np.ones((3, 3))), r"\[3, 3\]; pass --format"),
     "a negative index": (npy(-INDEX), "-1 is not a node"),
     "a fraction": (npy(INDEX / 2), "0.5 is not a node"),
     "not a number": (npy(INDEX * np.nan), "nan is not a node"),
@@ -157,7 +157,7 @@ def test_refusals(load, name):
 
 
 def test_a_pt_that_unpacks_too_far(load, monkeypatch):
-    monkeypatch.setattr(limits, "SMALL_BYTES", 0)
+    monkeypatch.setattr(content, "SMALL_BYTES", 0)
     with pytest.raises(ValueError, match="200 times its size"):
         load(repacked(pt(TENSOR), lambda _: bytes(2**22)))
 

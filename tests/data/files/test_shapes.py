@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gnn_impls.data.files import limits
+from gnn_impls.data.files import content
 
 NAMES = list("abcdefghijkl")
 INDEX = np.array([[0, 1, 2, 3, 0], [1, 2, 3, 0, 2]])
@@ -150,6 +150,6 @@ def test_a_damaged_array_is_no_edge_list(load, text):
     "text", [savetxt(INDEX), savetxt(np.ones((12, 12)))], ids=["index", "matrix"]
 )
 def test_the_limit_on_edges(load, monkeypatch, text):
-    monkeypatch.setattr(limits, "MAX_EDGES", 3)
+    monkeypatch.setattr(content, "MAX_EDGES", 3)
     with pytest.raises(ValueError, match="edges are over the limit of 3"):
         load(text)

@@ -1,6 +1,22 @@
-"""What a user can say about a graph file."""
+"""What a user can say about a graph file. Apart from the readers, so `--help` loads no torch."""
 
 from dataclasses import dataclass
+
+FORMATS = (
+    "edge_list",
+    "edge_index",
+    "matrix",
+    "adjacency_list",
+    "sif",
+    "metis",
+    "dimacs",
+    "pajek",
+    "mtx",
+    "graphml",
+    "gml",
+    "gexf",
+    "node_link",
+)
 
 
 @dataclass(frozen=True)
@@ -9,7 +25,7 @@ class ReadOptions:
 
     undirected: bool = False
     ignore_weights: bool = False
-    # A column's name in any letter case, or its number from 1.
+    # A column's name in any letter case or its number from 1, or a saved vector's name.
     source: str | None = None
     target: str | None = None
     # The same, or an edge attribute in a format that names them, or an array beside an edge_index.
@@ -18,7 +34,7 @@ class ReadOptions:
     header: bool | None = None
     # The weights' decimal mark, "." or ",". None decides from the file.
     decimal: str | None = None
-    # One of formats.FORMATS. None decides from the file.
+    # One of FORMATS. None decides from the file.
     format: str | None = None
     # Whether sources and targets are different kinds of thing. None decides from the file.
     bipartite: bool | None = None
@@ -30,13 +46,3 @@ class ReadOptions:
         for flag in ("source", "target") if has_attributes else ("source", "target", "weight"):
             if getattr(self, flag):
                 raise ValueError(f"{kind} has no columns for --{flag} to name")
-
-    def choose_part(self, what: str, names: list[str], likely: list[str]) -> str:
-        """The one of `names` that --part gives, or else the only likely one."""
-        if self.part:
-            wanted = self.part.casefold()
-            likely = [name for name in names if name.casefold() == wanted]
-            likely = [self.part] if self.part in names else likely
-        if len(likely) != 1:
-            raise ValueError(f"pass --part with the {what} that holds the graph: {names[:20]}")
-        return likely[0]
