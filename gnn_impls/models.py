@@ -1,9 +1,11 @@
 """Whole networks that give each node's log-probabilities."""
 
+import copy
 from collections.abc import Callable
 from itertools import pairwise
 from numbers import Integral
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -11,13 +13,15 @@ from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import GATConv, GCNConv
 from gnn_impls.layers.attention import check_dropout
-from gnn_impls.layers.sparse_features import dropout
+from gnn_impls.layers.linear import plain_weight
+from gnn_impls.layers.sparse_features import dropout, sparse_linear
 
 
 class Network(nn.Module):
     """Layers in a row: dropout before each, an activation between them, log-softmax at the end."""
 
     activation: Callable[[Tensor], Tensor]
+    dropout_per_head = False
 
     def __init__(self, convs: list[nn.Module], **arguments: float) -> None:
         super().__init__()
@@ -33,9 +37,12 @@ class Network(nn.Module):
         for depth, conv in enumerate(self.convs):
             if depth:
                 x = self.activation(x)
-            if self.training and self.dropout:
-                x = dropout(x, self.dropout)
-            x = conv(x, edge_index)
+            if not (self.training and self.dropout):
+                x = conv(x, edge_index)
+            elif self.dropout_per_head and isinstance(conv, GATConv):
+                x = _with_dropout_per_head(conv, x, edge_index, self.dropout)
+            else:
+                x = conv(dropout(x, self.dropout), edge_index)
         return F.log_softmax(x, dim=-1)
 
 
@@ -74,7 +81,9 @@ class GCN(Network):
 class GAT(Network):
     """The network of Veličković et al. (2018): joined heads with ELU, then averaged heads.
 
-    `hidden_channels` is the width of one head. `dropout` acts on inputs and on attention.
+    `hidden_channels` is the width of one head. `dropout` acts on inputs and on attention. With
+    `dropout_per_head`, as in the authors' code, each head drops its inputs with a mask of its own,
+    and drops its transformed features again once it has scored them.
     """
 
     activation = staticmethod(F.elu)
@@ -88,6 +97,7 @@ class GAT(Network):
         output_heads: int = 1,
         dropout: float = 0.6,
         *,
+        dropout_per_head: bool = False,
         backend: str = "auto",
     ) -> None:
         first = GATConv(in_channels, hidden_channels, heads, dropout=dropout, backend=backend)
@@ -101,7 +111,9 @@ class GAT(Network):
             heads=heads,
             output_heads=output_heads,
             dropout=dropout,
+            dropout_per_head=dropout_per_head,
         )
+        self.dropout_per_head = dropout_per_head
 
 
 class DeepGAT(Network):
@@ -136,6 +148,30 @@ class DeepGAT(Network):
             heads=heads,
             dropout=dropout,
         )
+
+
+def _with_dropout_per_head(conv: GATConv, x: Tensor, graph: Graph | Tensor, p: float) -> Tensor:
+    """`conv(x, graph)` with the two dropouts of the authors' code."""
+    heads, channels = conv.heads, conv.out_channels
+    weight = plain_weight(conv.lin, x)
+    if weight is None:
+        raise ValueError("dropout_per_head needs each layer's lin to be plain, and without hooks")
+    linear = F.linear if x.layout == torch.strided else sparse_linear
+    h = torch.stack([linear(dropout(x, p), part) for part in weight.split(channels)], dim=-2)
+
+    # Back ends score the rows that they sum. So the scores travel in two more channels, through
+    # a copy of the layer whose attention vectors pick just those.
+    scores = [(h * vector).sum(-1, keepdim=True) for vector in (conv.att_src, conv.att_dst)]
+    picks = torch.eye(channels + 2).to(conv.att_src).expand(1, heads, -1, -1)
+    attend = copy.copy(conv)
+    vectors = {"att_src": picks[:, :, -2], "att_dst": picks[:, :, -1]}
+    attend._parameters = conv._parameters | vectors | {"bias": None}
+    attend._modules = conv._modules | {"lin": nn.Identity()}
+    attend.out_channels, attend.concat = channels + 2, True
+    out = attend.forward(torch.cat([dropout(h, p), *scores], dim=-1).flatten(-2), graph)
+    conv.road = attend.road
+    out = out.unflatten(-1, (heads, -1))[..., :channels]
+    return (out.flatten(-2) if conv.concat else out.mean(-2)) + conv.bias
 
 
 def _check_at_least(name: str, value: int, least: int) -> None:

@@ -32,6 +32,7 @@ def paper_setup(model: str, dataset: str) -> tuple[Callable[..., Network], Recip
         return partial(GCN, hidden_channels=16), Recipe(0.01, 5e-4, 200, 10, decayed="convs.0.lin")
     if model != "gat":
         raise ValueError(f"{model!r} has no recipe here: choose gcn or gat")
+    gat = partial(GAT, hidden_channels=8, dropout_per_head=True)
     if dataset == "pubmed":
-        return partial(GAT, hidden_channels=8, output_heads=8), Recipe(0.01, 1e-3, 10**5, 100, True)
-    return partial(GAT, hidden_channels=8), Recipe(0.005, 5e-4, 10**5, 100, True)
+        return partial(gat, output_heads=8), Recipe(0.01, 1e-3, 10**5, 100, True)
+    return gat, Recipe(0.005, 5e-4, 10**5, 100, True)
