@@ -5,7 +5,7 @@ import torch_geometric.nn as pyg
 from torch import nn
 from torch.testing import assert_close
 
-from gnn_impls import GAT, GCN, DeepGAT, Graph
+from gnn_impls import GAT, GCN, DeepGAT, Graph, available_backends, models
 
 NETWORKS = [GCN, GAT, DeepGAT]
 
@@ -88,3 +88,45 @@ def test_bad_features_are_refused_in_both_modes(training, inputs):
 def test_bad_arguments_are_named(network, bad):
     with pytest.raises(ValueError, match=f"{next(iter(bad))} must be"):
         network(**{"in_channels": 6, "hidden_channels": 4, "out_channels": 3} | bad)
+
+
+@pytest.mark.parametrize("backend", ["auto", *available_backends()])
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.to_sparse_coo])
+def test_dropout_per_head_is_the_authors_equation(backend, convert, monkeypatch):
+    def drop(x, p):
+        """Each call has a mask of its own, which both models draw alike."""
+        dropped = x.to_dense() * (torch.rand(x.shape) > p) / (1 - p)
+        return dropped.to_sparse_coo() if x.is_sparse else dropped
+
+    def by_hand(conv, x):
+        h = [drop(x, 0.6) @ weight.T for weight in conv.lin.weight.chunk(conv.heads)]
+        h = torch.stack(h, dim=1)
+        scores = (h * conv.att_dst).sum(-1)[:, None] + (h * conv.att_src).sum(-1)
+        alpha = F.leaky_relu(scores, 0.2).masked_fill(~adj.T[..., None], -torch.inf).softmax(1)
+        out = torch.einsum("ijh,jhc->ihc", alpha, drop(h, 0.6))
+        return (out.flatten(1) if conv.concat else out.mean(1)) + conv.bias
+
+    monkeypatch.setattr(models, "dropout", drop)
+    model = GAT(6, 4, 3, heads=3, output_heads=2, dropout_per_head=True, backend=backend)
+    for conv in model.convs:
+        conv.dropout = 0  # of the attention, whose masks each back end draws in its own way
+        nn.init.normal_(conv.bias)
+    x, adj = torch.randn(10, 6), (torch.rand(10, 10) < 0.3) | torch.eye(10, dtype=torch.bool)
+    results = []
+    for run in (
+        lambda: model(convert(x), adj.nonzero().T),
+        lambda: by_hand(model.convs[1], F.elu(by_hand(model.convs[0], x))).log_softmax(1),
+    ):
+        torch.manual_seed(0)
+        out = run()
+        results.append((out, torch.autograd.grad(out[:, 0].sum(), list(model.parameters()))))
+    assert_close(*results, atol=1e-4, rtol=1e-4)
+    assert model.convs[0].road.name != "pyg"
+
+
+def test_dropout_per_head_is_off_by_default_and_only_for_training(inputs):
+    plain, model = GAT(6, 4, 3).eval(), GAT(-1, 4, 3, dropout_per_head=True)
+    assert model(inputs[0].expand(2, 10, 6), inputs[1]).shape == (2, 10, 3)
+    model.load_state_dict(plain.state_dict())
+    assert not plain.dropout_per_head
+    assert torch.equal(model.eval()(*inputs), plain(*inputs))

@@ -62,6 +62,17 @@ def is_plain_eager() -> bool:
     )
 
 
+def is_under_compiler() -> bool:
+    """Whether this thread is inside `torch.compile`, even in a part that runs uncompiled."""
+    return (
+        torch.compiler.is_dynamo_compiling() or not _frame_callback or _frame_callback() is not None
+    )
+
+
+def is_under_functorch() -> bool:
+    return not SEES_TRANSFORMS or _functorch_is_active()
+
+
 def is_exporting() -> bool:
     """Under torch 2.11's compiler, `torch.compiler.is_exporting()` is always true."""
     return getattr(torch.compiler, "_is_exporting_flag", True) and torch.compiler.is_exporting()

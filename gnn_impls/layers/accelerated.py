@@ -11,7 +11,7 @@ from torch import nn
 
 from gnn_impls import layers
 from gnn_impls.backends.registry import check_backend_name
-from gnn_impls.layers.dropout import set_dropout
+from gnn_impls.layers.dropout_calls import set_dropout
 from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.recorded import Recorded, obstacle_to_a_subclass, recorded_class
 from gnn_impls.layers.recording import calls
@@ -55,8 +55,10 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: 
     Args:
         model: Any module, or a single layer.
         backend: The back end that aggregates, as in `GCNConv`.
-        verbose: Print which layers were changed, which were left, and why.
-        dropout: Whether `nn.Dropout` and PyG's `MLP` get `gnn_impls.dropout`, or keep torch's.
+        verbose: Print which layers were changed, which were left, and why. For a layer that was
+            accelerated before, print how its last call was computed.
+        dropout: Whether the model's `nn.Dropout` modules and calls of `F.dropout` get
+            `gnn_impls.dropout`, or keep torch's.
 
     >>> model = accelerate(pyg.GraphSAGE(16, 32, 2, 4), verbose=True)
     convs.0 (SAGEConv): accelerated
@@ -65,20 +67,31 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: 
     if not isinstance(model, nn.Module):
         raise ValueError(f"model must be a torch.nn.Module, got a {type(model).__name__}")
     check_backend_name(backend)
+    for module in model.modules():
+        set_dropout(module, False)  # so that each layer is seen with its own class
     found = [item for item in model.named_modules() if isinstance(item[1], pyg.MessagePassing)]
     lines = [
-        f"{name or 'model'} ({type(layer).__name__}): {_change(layer, backend)}"
+        f"{name or 'model'} ({type(layer).__name__}): {_change(layer, backend)}{_last_call(layer)}"
         for name, layer in found
     ]
     lines = lines or [f"{type(model).__name__} holds no message-passing layer"]
     if not any(isinstance(layer, TwoRoads) for _, layer in found):
         warnings.warn(f"accelerate served no layer. {'. '.join(lines[:3])}", stacklevel=2)
     for name, module in model.named_modules():
-        if set_dropout(module, dropout):
+        if dropout and set_dropout(module, True):
             lines.append(f"{name or 'model'} ({type(module).__name__}): faster dropout")
     if verbose:
         print("\n".join(lines))
     return model
+
+
+def _last_call(layer: nn.Module) -> str:
+    if not isinstance(layer, TwoRoads) or layer.road is None:
+        return ""
+    name, reason = layer.road
+    return ". Its last call ran " + (
+        f"PyG's code, since {reason}" if name == "pyg" else f"on {name}"
+    )
 
 
 def _change(layer: Any, backend: str) -> str:

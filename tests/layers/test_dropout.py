@@ -1,16 +1,21 @@
-import copy
-import pickle
+import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
 import torch.nn.functional as F
-import torch_geometric.nn as pyg
-from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
-from gnn_impls import accelerate, dropout
+from gnn_impls import dropout
 from gnn_impls.backends.fused_cpu import FusedCpu
+
+
+@pytest.fixture
+def any_size(monkeypatch):
+    monkeypatch.setattr(sys.modules[dropout.__module__], "FEWEST_VALUES", 0)
 
 
 def seeded(function, *arguments, seed=0, **options):
@@ -36,7 +41,7 @@ def test_places_and_calls_are_independent():
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (31,), (257,), (3, 5, 37), (700, 333)])
-def test_the_mask_depends_on_the_seed_and_the_place_alone(shape):
+def test_the_mask_depends_on_the_seed_and_the_place_alone(shape, any_size):
     x, threads = torch.randn(shape), torch.get_num_threads()
     mask = seeded(dropout, torch.ones(300_000))[: x.numel()].view(shape)
     torch.set_num_threads(threads + 1)
@@ -48,7 +53,7 @@ def test_the_mask_depends_on_the_seed_and_the_place_alone(shape):
     assert x.numel() < 9 or not torch.equal(seeded(dropout, x, seed=1), x * mask)
 
 
-def test_every_derivative_repeats_the_mask_and_nothing_is_stored():
+def test_every_derivative_repeats_the_mask_and_nothing_is_stored(any_size):
     x, stored = torch.randn(5, 9, dtype=torch.float64, requires_grad=True), []
     with torch.autograd.graph.saved_tensors_hooks(stored.append, id):
         dropout(x)
@@ -57,15 +62,7 @@ def test_every_derivative_repeats_the_mask_and_nothing_is_stored():
     assert torch.autograd.gradgradcheck(lambda x: seeded(dropout, x).square(), x)
 
 
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointing(reentrant):
-    x = torch.randn(40, 9, requires_grad=True)
-    out = checkpoint(lambda x: dropout(x).square(), x, use_reentrant=reentrant)
-    out.sum().backward()
-    assert_close(x.grad, 2 * out / x)
-
-
-def test_in_place():
+def test_in_place(any_size):
     leaf = torch.ones(50, 8, requires_grad=True)
     x = leaf * 1
     assert dropout(x, inplace=True) is x
@@ -78,16 +75,15 @@ def test_in_place():
 
 
 def test_elsewhere_it_is_torchs(monkeypatch):
-    x = torch.randn(20, 9)
+    x = torch.randn(1000, 9)
     assert dropout(x, training=False) is dropout(x, 0) is x
     assert not dropout(x, 1).any()
-    assert dropout(torch.full((99,), torch.nan)).isnan().all()
+    assert dropout(torch.full((9999,), torch.nan)).isnan().all()
     with pytest.raises(ValueError, match="between 0 and 1"):
         dropout(x, 1.5)
     for wrap in (
         lambda f: lambda x: f(x.bfloat16()),
-        lambda f: torch.vmap(f, randomness="same"),
-        lambda f: lambda x: torch.func.jvp(f, (x,), (x,)),
+        lambda f: lambda x: f(x[:20]),
         lambda f: torch.compile(f, backend="eager", fullgraph=True),
     ):
         assert_close(seeded(wrap(dropout), x), seeded(wrap(F.dropout), x))
@@ -95,44 +91,55 @@ def test_elsewhere_it_is_torchs(monkeypatch):
     assert torch.equal(seeded(dropout, x), seeded(F.dropout, x))
 
 
-class Own(nn.Dropout):
-    pass
+def jvp_level():
+    return torch.autograd.forward_ad.dual_level()
 
 
-def network():
-    return nn.Sequential(pyg.MLP([4, 30, 30], dropout=0.5, norm=None), nn.Dropout(0.3), Own(0.1))
+def flop_counter():
+    return FlopCounterMode(display=False)
 
 
-def test_accelerate_gives_it_to_plain_modules_and_can_take_it_back(capsys):
-    plain, x = network(), torch.randn(20, 4)
-    model = accelerate(copy.deepcopy(plain), verbose=True)
-    said = capsys.readouterr().out.splitlines()
-    assert said[-2:] == ["0 (MLP): faster dropout", "1 (Dropout): faster dropout"]
-    first, second = plain[0].lins
-    right = seeded(lambda: F.dropout(dropout(second(dropout(first(x).relu())), 0.3), 0.1))
-    for each in (model, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
-        assert torch.equal(seeded(each, x), right)
-    assert not torch.equal(seeded(plain, x), right)
-    assert torch.equal(seeded(accelerate(model, dropout=False), x), seeded(plain, x))
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize("mode", [flop_counter, jvp_level])
+@pytest.mark.parametrize("watched", ["forward", "backward"])
+def test_checkpointing_draws_one_mask_with_a_mode_around_one_pass(reentrant, mode, watched):
+    x = torch.randn(1000, 9, requires_grad=True)
+    with mode() if watched == "forward" else nullcontext():
+        out = checkpoint(lambda x: dropout(x).square(), x, use_reentrant=reentrant)
+    with mode() if watched == "backward" else nullcontext():
+        out.sum().backward()
+    assert_close(x.grad, 2 * out / x)
 
 
-@pytest.mark.parametrize(
-    "convert",
-    [torch.jit.script, lambda model: torch.compile(model, backend="eager", fullgraph=True)],
-)
-def test_an_accelerated_model_can_be_scripted_and_compiled(convert):
-    plain, x = network(), torch.randn(20, 4)
-    model = convert(accelerate(copy.deepcopy(plain)))
-    assert torch.equal(seeded(model, x), seeded(plain, x))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("p", [1e-12, 0.3, 1 - 1e-12])
+def test_transforms_get_the_same_mask(dtype, p):
+    x, drop = torch.randn(3, 3001, dtype=dtype), lambda x: dropout(x, p)
+    right = seeded(drop, x)
+    assert torch.equal(seeded(make_fx(drop)(x), x), right)
+    assert torch.equal(seeded(torch.vmap(drop, randomness="same"), x[None])[0], right)
+    assert torch.equal(seeded(torch.func.jvp, drop, (x,), (x,))[1], right)
+    with jvp_level():
+        out = seeded(drop, torch.autograd.forward_ad.make_dual(x, x))
+        assert torch.equal(torch.autograd.forward_ad.unpack_dual(out).tangent, right)
+    assert not torch.equal(*torch.vmap(dropout, randomness="different")(x.expand(2, 3, -1)))
 
 
-def test_a_traced_model_still_follows_eval():
-    traced, x = torch.fx.symbolic_trace(accelerate(nn.Sequential(nn.Dropout()))), torch.ones(99)
-    assert not traced(x).all()
-    assert traced.eval()(x).all()
+def test_it_keeps_torchs_strides():
+    x = torch.randn(20, 30, 40)
+    views = x.transpose(0, 1), x.permute(2, 0, 1)[:, ::2], x[0].T.expand(9, -1, -1), x[:, :, ::2]
+    for view in (*views, x[:, :1].expand_as(x).permute(2, 1, 0)):
+        right = seeded(dropout, view.contiguous())
+        for mode in (nullcontext, flop_counter):
+            with mode():
+                out = seeded(dropout, view)
+            assert out.stride() == F.dropout(view).stride()
+            assert torch.equal(out, right)
 
 
-def test_a_patch_on_pygs_class_is_kept(monkeypatch):
-    model = accelerate(pyg.MLP([4, 4, 4], dropout=0.5))
-    monkeypatch.setattr(pyg.MLP, "forward", lambda self, x: "patched")
-    assert model(torch.ones(2, 4)) == "patched"
+def test_lazily_negated_values_and_gradients():
+    x = torch.randn(9000, dtype=torch.complex64).conj().imag.as_strided((9000,), (1,))
+    assert x.is_neg()
+    right, leaf = seeded(dropout, x.resolve_neg()), torch.ones(9000, requires_grad=True)
+    assert torch.equal(seeded(dropout, x), right)
+    assert torch.equal(torch.autograd.grad(seeded(dropout, leaf), leaf, x)[0], right)

@@ -7,6 +7,8 @@ from gnn_impls.backends.fused_cpu.jit.rows import Run, tiles
 from gnn_impls.backends.fused_cpu.jit.values import Value, where
 
 ROW = 256  # a flat tensor is hashed in rows of so many values
+STEP = 0x1E3779B9  # between the columns of a row
+MULTIPLIERS = 0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 0x21F0AAAD, 0x735A2D97
 
 
 def drop(vector: Value, dropout: Any, row: Any, columns: Any) -> Value:
@@ -17,11 +19,11 @@ def drop(vector: Value, dropout: Any, row: Any, columns: Any) -> Value:
     if dropout is None:
         return vector
     seed, threshold, rescale = dropout
-    state = (seed + row) * 0x9E3779B97F4A7C15
-    state = (state ^ state >> 32) * 0xD6E8FEB86659FD93
-    noise = lane_numbers(vector) * 0x1E3779B9 + ((state >> 32) + columns.start * 0x1E3779B9)
-    noise = (noise ^ noise >> 16) * 0x21F0AAAD
-    noise = (noise ^ noise >> 15 ^ state) * 0x735A2D97
+    state = (seed + row) * MULTIPLIERS[0]
+    state = (state ^ state >> 32) * MULTIPLIERS[1]
+    noise = lane_numbers(vector) * STEP + ((state >> 32) + columns.start * STEP)
+    noise = (noise ^ noise >> 16) * MULTIPLIERS[2]
+    noise = (noise ^ noise >> 15 ^ state) * MULTIPLIERS[3]
     return vector * where(noise >> 1 > threshold - 1, full(vector, rescale), 0)
 
 

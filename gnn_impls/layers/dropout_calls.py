@@ -1,0 +1,256 @@
+"""Give our dropout to the `F.dropout` calls in a module's own code.
+
+The module gets a subclass. Its methods run the same code as before, but look up names such as `F`
+through a view in which `F.dropout` is ours. Closures inherit that view, and helpers get their own.
+Since it belongs to the code and not to a span of time, a checkpoint's second pass draws the mask
+of its first, no other thread sees it, and other torch calls are not intercepted.
+"""
+
+import builtins
+import dis
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from torch import nn
+from torch.nn.utils.parametrize import is_parametrized
+
+from gnn_impls.compat.torch import is_under_compiler
+from gnn_impls.layers.dropout import dropout
+from gnn_impls.layers.known_code import STEPS
+
+_LIBRARIES = ("torch", "gnn_impls")  # whose functions stay as they are, but for `nn.Dropout`'s
+_HELPER_DEPTH = 3  # or the search would read whole packages
+# Instructions and names with which a function would go around the view, or hand it to a compiler.
+_NEEDS_REAL_GLOBALS = {"STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
+_READS_REAL_GLOBALS = {"globals", "exec", "compile"}
+
+
+def set_dropout(module: nn.Module, is_ours: bool) -> bool:
+    """Give one module our dropout or torch's. Says whether any of its calls changed to ours."""
+    old, new = (F.dropout, dropout) if is_ours else (dropout, F.dropout)
+    held = [name for name, value in vars(module).items() if value is old]
+    vars(module).update(dict.fromkeys(held, new))
+    if isinstance(module, torch.fx.GraphModule):  # as from `to_hetero`: its code is a graph's
+        calls = module.graph.find_nodes(op="call_function", target=old)
+        for call in calls:
+            call.target = new
+        if calls:
+            module.recompile()
+        return is_ours and bool(calls)
+    plain = plain_class(type(module))
+    may_drop = is_ours and _has_a_rate(module) and not is_parametrized(module)
+    kind = class_with_our_dropout(plain) if may_drop else plain
+    if type(module) is not kind:
+        module.__class__ = kind
+    return kind is not plain or (is_ours and bool(held))
+
+
+def _has_a_rate(module: Any) -> bool:
+    kind = plain_class(type(module))
+    return any(module.dropout) if kind is pyg.MLP else kind is not nn.Dropout or module.p > 0
+
+
+def plain_class(kind: type) -> Any:
+    """The class that a module had before it got our dropout."""
+    return vars(kind).get("_without_our_dropout", kind)
+
+
+class _WithOurDropout:
+    def __init_subclass__(cls) -> None:
+        """Keeps the subclass out of any registry that the user's class has."""
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if plain_class(type(self)) is type(self):  # torch has given it a further subclass
+            return super().__reduce_ex__(protocol)
+        build, arguments, *rest = _plain_twin(self).__reduce_ex__(protocol)
+        return rebuilt, (build, arguments), *rest
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        plain = _plain_twin(self)
+        return getattr(plain, "__prepare_scriptable__", lambda: plain)()
+
+
+def _plain_twin(module: Any) -> nn.Module:
+    twin = object.__new__(module._without_our_dropout)
+    vars(twin).update(vars(module))
+    return twin
+
+
+def rebuilt(build: Callable[..., nn.Module], arguments: tuple[object, ...]) -> nn.Module:
+    """Stored pickles name this function."""
+    module = build(*arguments)
+    module.__class__ = class_with_our_dropout(type(module))
+    return module
+
+
+@functools.cache
+def class_with_our_dropout(kind: Any) -> Any:
+    """A subclass of the same name, or `kind` itself if none of its methods reaches `F.dropout`."""
+    bases: list[type] = []
+    for owner in kind.__mro__:
+        methods = {}
+        for name, method in _own_methods(kind, owner):
+            used = {*method.__code__.co_names}
+            if "super" in used and {"type", "__class__"} & used:
+                return kind  # in a subclass, `super(type(self), self)` would never end
+            if _names_for_dropout(method):
+                is_static = isinstance(vars(owner)[name], staticmethod)
+                methods[name] = (staticmethod if is_static else lambda f: f)(_switch(owner, name))
+        if methods:  # they stand just before their owner, so that `super()` finds them too
+            bases += type(owner.__name__, (), methods), owner
+    if not bases:
+        return kind
+    members = {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
+    meta = type("Meta", (type(kind),), {"forward": property(_forward_of_class)})
+    bases = [_WithOurDropout, *([] if kind in bases else [kind]), *bases]
+    return meta(kind.__name__, tuple(bases), members | {"_without_our_dropout": kind})
+
+
+def _forward_of_class(kind: type) -> Callable[..., Any]:
+    """torch.fx's `trace` rewrites the arguments in this function's code, so it gets the user's."""
+    is_fx = sys._getframe(1).f_code.co_name == "trace"
+    return inspect.getattr_static(plain_class(kind) if is_fx else kind, "forward")
+
+
+def _own_methods(kind: type, owner: type) -> Iterator[tuple[str, FunctionType]]:
+    """The methods of the base class `owner`, but for those that a layer's fast road replaces."""
+    package, is_layer = owner.__module__.partition(".")[0], issubclass(kind, pyg.MessagePassing)
+    if owner is nn.Dropout or not (
+        package in _LIBRARIES or (is_layer and package == "torch_geometric")
+    ):
+        for name, member in vars(owner).items():
+            method = member.__func__ if isinstance(member, staticmethod) else member
+            if (
+                inspect.isfunction(method)
+                and name != "__init__"
+                and not (is_layer and name in STEPS)
+            ):
+                yield name, method
+
+
+def _switch(owner: type, name: str) -> Callable[..., Any]:
+    """Stands for a method, and runs it with our dropout unless a compiler would have to read it."""
+    is_compiled, rebound, original = is_under_compiler, _rebound, getattr(owner, name)
+
+    def method(*arguments: Any, **options: Any) -> Any:
+        function = getattr(owner, name)  # it may have been patched since
+        return (function if is_compiled() else rebound(function))(*arguments, **options)
+
+    # torch.compile keeps its results by code object, and torch.fx patches a method's globals.
+    own = FunctionType(
+        method.__code__.replace(), original.__globals__, None, None, method.__closure__
+    )
+    return functools.wraps(original)(own)
+
+
+def _rebound(function: Any) -> Any:
+    """A copy of `function` in which `F.dropout` is ours, if it reaches that."""
+    view = _view_for(function) if type(function) is FunctionType else None
+    if view is None:
+        return function
+    code, cells = function.__code__, function.__closure__
+    if cells:
+        cells = tuple(
+            CellType(_viewed(cell.cell_contents)) if name in view.names else cell
+            for name, cell in zip(code.co_freevars, cells, strict=True)
+        )
+    copy = FunctionType(code, view, None, function.__defaults__, cells)
+    copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
+    return copy
+
+
+def _viewed(value: Any) -> Any:
+    if isinstance(value, ModuleType):
+        return _ModuleView(value)
+    if _is_torchs_dropout(value):
+        return dropout
+    return _rebound(value) if _is_helper(value) else value
+
+
+class _GlobalsView(dict[str, Any]):
+    """A function's globals as they are at each moment, with those in `names` viewed."""
+
+    def __init__(self, real: dict[str, Any], names: set[str]) -> None:
+        # Python reads its own entries, such as `__name__`, without asking `__missing__`.
+        super().__init__({name: value for name, value in real.items() if name.startswith("__")})
+        self.real, self.names = real, names
+        if "__import__" in names:
+            imports = {"__import__": lambda *arguments: _ModuleView(__import__(*arguments))}
+            self["__builtins__"] = vars(builtins) | imports
+
+    def __missing__(self, name: str) -> Any:
+        return _viewed(self.real[name]) if name in self.names else self.real[name]
+
+
+class _ModuleView:
+    def __init__(self, module: ModuleType) -> None:
+        object.__setattr__(self, "module", module)
+
+    def __getattribute__(self, name: str) -> Any:
+        module = object.__getattribute__(self, "module")
+        value = getattr(module, name)
+        return value if module is F and not _is_torchs_dropout(value) else _viewed(value)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(object.__getattribute__(self, "module"), name, value)
+
+
+@functools.lru_cache(4096)
+def _view_for(function: FunctionType) -> _GlobalsView | None:
+    names = _names_for_dropout(function)
+    return _GlobalsView(function.__globals__, names) if names else None
+
+
+def _is_torchs_dropout(value: Any) -> bool:
+    """False for a patch on it, which is respected."""
+    is_function = type(value) is FunctionType
+    return is_function and value.__name__ == "dropout" and value.__globals__ is vars(F)
+
+
+def _is_helper(value: Any) -> bool:
+    if type(value) is not FunctionType:
+        return False
+    return str(value.__globals__.get("__name__")).partition(".")[0] not in _LIBRARIES
+
+
+@functools.lru_cache(4096)
+def _names_for_dropout(function: FunctionType, depth: int = _HELPER_DEPTH) -> set[str]:
+    """The outer names through which `function` reaches `F.dropout`, itself or by a helper."""
+    steps = list(_instructions(function.__code__))
+    used = {step.argval for step in steps if step.opcode in dis.hasname}
+    if used & _READS_REAL_GLOBALS or any(step.opname in _NEEDS_REAL_GLOBALS for step in steps):
+        return set()
+    outer = dict(function.__globals__)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # an empty cell
+            outer[name] = cell.cell_contents
+    names, root, value = set(), "", None
+    for step in steps:
+        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            root, value = step.argval, outer.get(step.argval)
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
+            value = vars(value).get(step.argval)
+        elif step.opname != "EXTENDED_ARG":
+            value = None
+        if _is_torchs_dropout(value) or (
+            depth and _is_helper(value) and _names_for_dropout(value, depth - 1)
+        ):
+            names.add(root)
+        if step.opname == "IMPORT_NAME" and step.argval.startswith("torch") and "dropout" in used:
+            names.add("__import__")
+    return names - {step.argval for step in steps if step.opname == "STORE_DEREF"}
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
