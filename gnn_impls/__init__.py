@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gnn_impls.layers import set_backend as set_backend
     from gnn_impls.layers.accelerated import accelerate as accelerate
     from gnn_impls.layers.dropout import dropout as dropout
+    from gnn_impls.layers.first_rows import first_rows as first_rows
     from gnn_impls.models import GAT as GAT
     from gnn_impls.models import GCN as GCN
     from gnn_impls.models import DeepGAT as DeepGAT
@@ -43,6 +44,7 @@ _HOMES = {
     "set_backend": "layers",
     "accelerate": "layers.accelerated",
     "dropout": "layers.dropout",
+    "first_rows": "layers.first_rows",
     "GAT": "models",
     "GCN": "models",
     "DeepGAT": "models",
