@@ -1,5 +1,6 @@
 """The memory and the cores that a container or an affinity mask leaves to this process."""
 
+import ctypes
 import os
 import re
 import sys
@@ -12,8 +13,18 @@ MEMBERSHIP = Path("/proc/self/cgroup")
 
 def usable_cores() -> int:
     """A part of a core does not count, since a thread on it would hold up all the others."""
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    allowed = len(allowed_cores()) if sys.platform == "linux" else os.cpu_count() or 1
     return max(int(min([allowed, *_cpu_quotas()])), 1)
+
+
+def allowed_cores() -> set[int]:
+    """On Linux. Under `OMP_PROC_BIND`, OpenMP has tied this thread to one, and lists the rest."""
+    cores, openmp = os.sched_getaffinity(0), ctypes.CDLL(None)
+    for place in range(openmp.omp_get_num_places() if hasattr(openmp, "omp_get_num_places") else 0):
+        listed = (ctypes.c_int * openmp.omp_get_place_num_procs(place))()
+        openmp.omp_get_place_proc_ids(place, listed)
+        cores.update(listed)
+    return cores
 
 
 def memory_headroom() -> Iterator[int]:

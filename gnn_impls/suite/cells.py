@@ -77,6 +77,7 @@ class Limits:
     call_seconds: float = 20.0  # a longer call is too_slow
     timeout: float | None = None  # for each step of a cell: getting ready, a turn, the last check
     tf32: bool = False
+    turn_seconds: float = 0.3  # for all turns of a cell
 
     @property
     def step_seconds(self) -> float:

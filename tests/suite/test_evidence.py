@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gnn_impls.suite.runner.pairing import Ratio, paired_ratio
+from gnn_impls.suite.runner.steady import Interval
 from gnn_impls.suite.versus.evidence import MAX_MEETINGS, finding
 
 CELLS = 100
@@ -11,11 +11,9 @@ def settled(rng, change):
     """The finding for one cell. Each process is 3% off for life, and each sample 4% more."""
     meetings = []
     while len(meetings) < MAX_MEETINGS:
-        new, old = (
-            dict(enumerate(cost * rng.lognormal(0, 0.03) * rng.lognormal(0, 0.04, 16)))
-            for cost in (change, 1)
-        )
-        meetings.append(paired_ratio(new, old))
+        error = 0.04 * (2 / 16) ** 0.5  # of a ratio after 16 turns each
+        off = rng.normal(0, 0.03) - rng.normal(0, 0.03) + rng.normal(0, error)
+        meetings.append(Interval.around(np.log(change) + off, 2.2 * error))
         if (found := finding(meetings, CELLS)) != "undecided":
             break
     return found
@@ -34,13 +32,13 @@ def test_a_change_of_15_percent_is_found(change, expected):
 
 
 def test_one_meeting_proves_no_change_and_a_blurred_one_proves_no_sameness():
-    assert finding([Ratio(3, 2.9, 3.1)], CELLS) == "undecided"
-    assert finding([Ratio(3, 2.9, 3.1)] * 2, CELLS) == "slower"
-    assert finding([Ratio(1, 0.8, 1.25)], CELLS) == "undecided"
-    assert finding([Ratio(1, 0.97, 1.03)], CELLS) == "same"
+    assert finding([Interval(3, 2.9, 3.1)], CELLS) == "undecided"
+    assert finding([Interval(3, 2.9, 3.1)] * 2, CELLS) == "slower"
+    assert finding([Interval(1, 0.8, 1.25)], CELLS) == "undecided"
+    assert finding([Interval(1, 0.97, 1.03)], CELLS) == "same"
 
 
 def test_a_change_that_a_busy_machine_could_explain_is_not_claimed():
-    meetings = [Ratio(value, 1.2, 1.4) for value in (1.3, 1.301, 1.302, 1.303)]
+    meetings = [Interval(value, 1.2, 1.4) for value in (1.3, 1.301, 1.302, 1.303)]
     assert finding(meetings, CELLS) == "slower"
     assert finding(meetings, CELLS, doubt=2) == "undecided"

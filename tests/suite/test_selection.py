@@ -79,7 +79,7 @@ def test_what_is_unusual_joins_the_name_of_the_model():
     odd = replace(size, variant="edge8", shapes=(Shape("gat", 7, 3, 2),))
     filters = {"backends": ["coo"], "models": ["gat"], "modes": ["training"], "threads": [1]}
     plain, unusual = on_cpu(size, **filters)[0], on_cpu(odd, dtype="float64", **filters)[0]
-    assert key_of(plain) == "sweeps.Size.time_call('coo', 2048, 'gat', 'training', 'cpu', 1)"
+    assert key_of(plain) == "sweeps.Size.time_call('coo', 1024, 'gat', 'training', 'cpu', 1)"
     assert key_of(unusual) == key_of(plain).replace("'gat'", "'gat 7->2x3 edge8 float64'")
 
 

@@ -3,39 +3,39 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
+from tqdm import tqdm
 
 from gnn_impls.suite.cells import Cell, Limits
-from gnn_impls.suite.plan import graphs
+from gnn_impls.suite.plan import graphs, subjects
 from gnn_impls.suite.plan.plan import Plan
-from gnn_impls.suite.runner import process, run
-from gnn_impls.suite.runner.messages import Assignment, Outcome
-from gnn_impls.suite.runner.turns import Contest
-from gnn_impls.suite.runner.waiting import CpuShare
-from gnn_impls.suite.runner.worker import Worker
-from gnn_impls.suite.store import table
+from gnn_impls.suite.plan.presets import SWEEPS
+from gnn_impls.suite.plan.selection import Selection, select
+from gnn_impls.suite.runner import server, turns
+from gnn_impls.suite.runner.curve import Curve, Workbench
+from gnn_impls.suite.runner.isolation import CpuShare
+from gnn_impls.suite.runner.messages import LOST, Assignment
+from gnn_impls.suite.runner.turns import MAX_STARVED, MAX_TURNS, MIN_TURNS
 from tests.suite.cli.commands import TINY, linux_only
 
-
-def assignment(backend, shared=None):
-    cell = Cell("layer", TINY, "gcn", "inference", 4, 4, 1, "float32", 1, backend, "cpu")
-    return Assignment(cell, Limits(), shared=shared)
+CELL = Cell("layer", TINY, "gcn", "inference", 4, 4, 1, "float32", 1, "coo", "cpu")
 
 
+@pytest.mark.slow
 def test_a_spawned_worker_takes_its_turn_as_it_must_off_linux(monkeypatch, tmp_path):
-    monkeypatch.setattr(process, "_CONTEXT", multiprocessing.get_context("spawn"))
-    worker = process.WorkerProcess(assignment("coo", tmp_path))
-    try:
-        assert worker.do(Worker.get_ready, {"load_subject": partial(graphs.built_in, TINY)})
-        assert worker.do(Worker.take_turn, {"round_": 7, "core": 0})
-        assert worker.do(Worker.check_again, {})
-    finally:
-        worker.close()
-    assert list(worker.outcome.samples) == [7] and worker.outcome.error < 1e-5
+    monkeypatch.setattr(server, "_CONTEXT", multiprocessing.get_context("spawn"))
+    subjects.save(graphs.built_in(TINY), tmp_path / "subject")
+    assignment = Assignment(CELL, Limits(), shared=tmp_path)
+    process = server.WorkerProcess(assignment)
+    process.start(0, assignment, tmp_path / "subject")
+    process.do(0, "take_turn", {"round_": 7, "core": 0})
+    outcome = process.do(0, "check_again", {})
+    process.do(0, "close", {})
+    assert (outcome.status, list(outcome.samples)) == ("ok", [7]) and outcome.error < 1e-5
 
 
 @linux_only
@@ -56,41 +56,97 @@ def test_work_on_a_shared_core_knows_that_it_waited():
 
 
 class MadeUpHost:
-    """Each back end's name is the seconds that its calls take."""
+    """A host on a made-up clock, on which a call takes `cost(cell)` times `slowness(now)`."""
 
-    def new_worker(self, assignment, subject):
-        return MadeUpWorker(float(assignment.cell.backend))
+    def __init__(self, cost, slowness=lambda now: 1, cpu_share=lambda now: 1, fate=None):
+        self.cost, self.slowness, self.cpu_share = cost, slowness, cpu_share
+        self.fate = fate or (lambda step, assignment: "ok")
+        self.now, self.new_number, self.workers, self.steps = 0, count().__next__, {}, []
 
+    def tell(self, request):
+        del self.workers[request["worker"]]
 
-class MadeUpWorker:
-    is_ok = True
-
-    def __init__(self, seconds):
-        self.outcome = Outcome(rough_seconds=seconds)
-
-    def do(self, step, round_=None, core=None):
+    def ask(self, request):
+        if (step := request["step"]) == "get_ready":
+            self.workers[request["worker"]] = Assignment.read(request["assignment"]), {}
+        assignment, samples = self.workers[request["worker"]]
+        self.steps.append((step, assignment.cell))
         if step == "take_turn":
-            self.outcome.samples[round_] = self.outcome.rough_seconds
-        else:
-            self.outcome.checked = "again"
-        return True
+            samples[request["round_"]] = self.cost(assignment.cell) * self.slowness(self.now)
+            self.now += samples[request["round_"]] + 0.004
+        if (status := self.fate(step, assignment)) != "ok":
+            del self.workers[request["worker"]]
+        return {"status": status, "samples": samples, "cpu_share": self.cpu_share(self.now)}
 
-    def close(self):
-        pass
+    def steps_of(self, cell):
+        return [step for step, each in self.steps if each == cell]
 
 
-@pytest.mark.parametrize(("seconds", "hopeless"), [((0.001, 0.05, 3), ["3"]), ((1, 3), [])])
-def test_a_slow_method_that_has_lost_by_far_gets_one_round_and_both_checks(seconds, hopeless):
-    outcomes = Contest(MadeUpHost(), [assignment(str(each)) for each in seconds], None).run(int)
-    assert [name for name, each in outcomes.items() if len(each.samples) == 1] == hopeless
-    assert all(each.checked == "again" for each in outcomes.values())
+@pytest.fixture
+def timed(monkeypatch, tmp_path):
+    """The rows of a curve on a made-up host."""
+
+    def rows(host, cells):
+        monkeypatch.setattr(turns, "time", SimpleNamespace(perf_counter=lambda: host.now))
+        monkeypatch.setattr(Plan, "limits_of", lambda plan, cell: Limits(turn_seconds=0.3))
+        bar = tqdm(total=len(cells), disable=True)
+        (results,) = Curve(cells, Workbench(Plan(cells), [], host, tmp_path), bar).timed(False)
+        assert not host.workers
+        return {cell: each.row for cell, each in results.items()}
+
+    return rows
+
+
+def named(*names):
+    return [replace(CELL, backend=name) for name in names]
+
+
+def test_each_cell_gets_the_turns_that_fit_in_its_time_and_a_check_after_them(timed):
+    host = MadeUpHost(lambda cell: float(cell.backend))
+    rows = timed(host, named("0.001", "0.03", "3"))
+    assert [row["samples"] for row in rows.values()] == [MAX_TURNS, 9, MIN_TURNS]
+    assert [row["ratio"] for row in rows.values()] == pytest.approx([1, 30, 3000])
+    assert all(host.steps_of(cell)[-1] == "check_again" for cell in rows)
+
+
+def test_dense_is_flat_with_the_points_of_bisection_while_the_speed_changes_twofold(timed):
+    def cost(cell):
+        return 0.002 if cell.backend == "dense" else 3e-7 * int(cell.graph.partition("-e")[2])
+
+    cells = select(SWEEPS["density"], Selection(["dense", "coo"], ["gcn"], None, ["cpu"], [1]))
+    rows = timed(MadeUpHost(cost, lambda now: 1 + int(now / 0.7) % 2), cells)
+    assert {row["sweeps"] for row in rows.values()} == {"density", "crossover"}
+    for cell, row in rows.items():
+        assert row["steady_seconds"] == pytest.approx(cost(cell), rel=0.03)
+        assert row["drift"] == pytest.approx(2, rel=0.03)
 
 
 @pytest.mark.minds_the_load
-def test_a_passing_load_costs_one_more_try_and_a_lasting_one_no_more(monkeypatch, tmp_path):
-    shares = iter([1, 0.5, 0.9, 0.4, 0.3, 0.2])
-    outcome = partial(Outcome, error=0, samples={0: 1.0})
-    monkeypatch.setattr(run, "_contest", lambda *_: {"coo": outcome(cpu_share=next(shares))})
-    plan = Plan([replace(assignment("coo").cell, threads=count) for count in range(1, 5)])
-    path = run.run_plan(plan, [], tmp_path, host=nullcontext())
-    assert list(table.load([path])[0].cpu_share) == [1, 0.9, 0.3, 0.2]
+def test_turns_under_a_passing_load_do_not_count_and_a_lasting_one_is_reported(timed):
+    passing = MadeUpHost(lambda _: 0.1, lambda now: 1 + 9 * (now < 3), lambda now: float(now > 3.1))
+    for row in timed(passing, named("a", "b")).values():
+        assert (row["cpu_share"], row["steady_seconds"]) == (1, pytest.approx(0.1))
+    lasting = MadeUpHost(lambda _: 0.1, cpu_share=lambda now: 0.4)
+    (row,) = timed(lasting, named("a")).values()
+    assert (row["cpu_share"], row["samples"]) == (0.4, MIN_TURNS)
+    assert lasting.steps_of(*named("a")).count("take_turn") == MAX_STARVED
+
+
+@pytest.mark.parametrize("fatal", ["take_turn", "check_again"])
+def test_a_cell_that_dies_with_another_is_timed_and_checked_anew(timed, fatal):
+    def fate(step, assignment):
+        return LOST if step == fatal and assignment.process and assignment.cell == lost else "ok"
+
+    lost, _ = cells = named("a", "b")
+    host = MadeUpHost(lambda _: 0.1, fate=fate)
+    assert [row["status"] for row in timed(host, cells).values()] == ["ok", "ok"]
+    assert host.steps_of(lost)[-7:] == ["get_ready", *["take_turn"] * MIN_TURNS, "check_again"]
+
+
+def test_cells_that_do_not_fit_together_are_compared_through_one_that_stays(timed):
+    def fate(step, assignment):
+        return "too_large" if len(host.workers) > 2 else "ok"
+
+    host = MadeUpHost(lambda cell: float(cell.backend), lambda now: 1 + (now > 15), fate=fate)
+    rows = timed(host, named("1", "2", "3", "4"))
+    assert [row["ratio"] for row in rows.values()] == pytest.approx([1, 2, 3, 4], rel=0.03)

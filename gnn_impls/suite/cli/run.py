@@ -2,18 +2,17 @@
 
 import argparse
 import shlex
-from functools import partial
-from pathlib import Path
 
-from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.cli import benchmarking, common, output, reading, sweeping
 from gnn_impls.suite.runner.host import Host
 
-HELP = "check and time the back ends over a preset or on given graphs, and write a report"
+HELP = "check and time the back ends over a sweep or on given graphs, and write a report"
 EXAMPLES = """\
 examples:
   gnn-bench run                                  size, density and a map of both
   gnn-bench run --preset smoke --out out         one tiny graph, in seconds
+  gnn-bench run --nodes 1000 4000 16000 --degree 10 --width 128
+  gnn-bench run --nodes 2000 --density 0.001 0.01 0.1 --model gat --heads 1 4 8
   gnn-bench run --graph cora --model gat --backend coo fused_cpu pyg
   gnn-bench run --resume --out out               go on after an interruption"""
 
@@ -50,22 +49,14 @@ def _run(args: argparse.Namespace, host: Host) -> int:
             overwrite=args.overwrite,
             arguments=_settings(args),
             host=host,
-            on_workload=None if args.json else partial(_show_first_graph, plan.cells),
+            on_first_graph=None if args.json else output.show_early,
         )
     except KeyboardInterrupt:
         again = shlex.join(["gnn-bench", "run", "--resume", "--out", str(out)])
-        raise KeyboardInterrupt(f"Finished cells are kept. To go on: {again}") from None
+        raise KeyboardInterrupt(f"Finished curves are kept. To go on: {again}") from None
     results, document = output.publish([path], out)
     common.emit(args, document, output.summary(results, document))
     return 1 if output.failures(results) else 0
-
-
-def _show_first_graph(cells: list[Cell], path: Path, latest: Cell) -> None:
-    """Once the first graph is done, print its table, so that a long run has an early answer."""
-    workloads = dict.fromkeys(cell.workload for cell in cells)
-    first = [workload for workload in workloads if workload.graph == cells[0].graph]
-    if latest.workload == first[-1] and len(first) < len(workloads):
-        output.show_early(path)
 
 
 def _settings(args: argparse.Namespace) -> dict[str, object]:

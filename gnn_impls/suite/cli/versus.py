@@ -15,7 +15,7 @@ from gnn_impls.suite.store.schema import is_starved
 
 if TYPE_CHECKING:
     from gnn_impls.suite.runner.messages import Outcome
-    from gnn_impls.suite.versus.duel import Change
+    from gnn_impls.suite.versus.meetings import Change
 
 HELP = "find what a commit or another interpreter made slower or faster"
 EXAMPLES = """\
@@ -43,17 +43,15 @@ def run(args: argparse.Namespace) -> int:
     from gnn_impls.suite.versus.sides import find_side
 
     with tempfile.TemporaryDirectory(prefix="gnn-bench-") as scratch:
-        old, new = (find_side(getattr(args, name), Path(scratch, name)) for name in ("old", "new"))
+        both = [find_side(getattr(args, name), Path(scratch, name)) for name in ("old", "new")]
 
-        from gnn_impls.suite.versus.duel import Duel
+        from gnn_impls.suite.versus.meetings import versus
 
-        duel = Duel(*sweeping.planned(args), old, new, Path(scratch))
-        duel.run()
-    changes = list(duel.changes.values())
+        changes, descriptions = versus(*sweeping.planned(args), both)
     findings = {change.finding for change in changes}
     if findings == {"not compared"}:
         raise ValueError(f"no benchmark ran on both sides. {_causes(changes[0])}")
-    sides = dict(zip(("old", "new"), duel.descriptions, strict=True))
+    sides = dict(zip(("old", "new"), descriptions, strict=True))
     heading = f"OLD is {args.old}: {sides['old']}\nNEW is {args.new}: {sides['new']}"
     parts = [_warning(changes), heading, _table(changes), *_uncompared(changes), _totals(changes)]
     document = {**sides, "results": list(map(_entry, changes))}

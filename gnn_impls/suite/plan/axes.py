@@ -8,7 +8,8 @@ from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.cells import Cell, Shape, default_shape
 from gnn_impls.suite.store.records import cell_key
 
-NODES = (32, 256, 2048, 16_384)
+NODES = (32, 256, 1024, 16_384)
+FIRST_NODES = 1024  # of a run's first table: the most that the tutorials' layers can take in time
 SMALL_NODES = (32, 64, 128, 256, 512)
 LARGE_NODES = (131_072, 1_000_000)
 EDGES = (1_000_000, 2_500_000, 5_000_000, 10_000_000)
@@ -70,11 +71,12 @@ def param_names(tag: str) -> list[str]:
 
 
 def slots(cell: Cell) -> list[Slot]:
-    """A cell is timed once, and stored under each sweep that holds it."""
-    return [
-        Slot(tag, tuple(_value(cell, name, tag) for name in param_names(tag)))
-        for tag in cell.sweeps.split() or ["custom"]
-    ]
+    """A cell is timed once, and stored under each sweep that holds it.
+
+    The tags that follow `custom` only name the axes of a user's own sweep, for the report.
+    """
+    tags = "".join(cell.sweeps.partition("custom")[:2]).split() or ["custom"]
+    return [Slot(tag, tuple(_value(cell, name, tag) for name in param_names(tag))) for tag in tags]
 
 
 def key_of(cell: Cell) -> str:
@@ -92,24 +94,22 @@ def filled(nodes: int, density: float) -> str:
     return f"uniform-n{nodes}-e{round(density * nodes * (nodes - 1))}"
 
 
-def nodes_of(cell: Cell) -> int:
-    return int(cell.graph.split("-")[1][1:])
+def size_of(graph: str) -> tuple[int, int]:
+    """The nodes and edges in the name of a random graph."""
+    _, nodes, edges = graph.split("-")
+    return int(nodes[1:]), int(edges[1:])
 
 
 def density_of(cell: Cell) -> float:
     """The density that was asked for, which a whole number of edges misses a little."""
-    nodes = nodes_of(cell)
+    nodes, edges = size_of(cell.graph)
     asked = (density for density in FINE_DENSITIES if filled(nodes, density) == cell.graph)
-    return next(asked, float(f"{_edges_of(cell) / (nodes * (nodes - 1)):.2g}"))
-
-
-def _edges_of(cell: Cell) -> int:
-    return int(cell.graph.split("-")[2][1:])
+    return next(asked, float(f"{edges / (nodes * (nodes - 1)):.2g}"))
 
 
 _DERIVED: dict[str, Callable[[Cell], Value]] = {
-    "nodes": nodes_of,
-    "edges": _edges_of,
+    "nodes": lambda cell: size_of(cell.graph)[0],
+    "edges": lambda cell: size_of(cell.graph)[1],
     "density": density_of,
     "width": lambda cell: cell.heads * cell.out_channels,
 }

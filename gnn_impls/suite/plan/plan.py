@@ -1,10 +1,14 @@
 """A plan is the cells of one run, with their limits."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from scipy.cluster.hierarchy import DisjointSet
+
 from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import Cell, Limits
+from gnn_impls.suite.plan import axes
 
 # What `torch.compile` may take, on top of a cell's usual timeout.
 COMPILE_SECONDS = 600
@@ -31,9 +35,20 @@ class Plan:
         return limits
 
 
-def by_graph(cells: Iterable[Cell]) -> dict[str, list[list[Cell]]]:
-    """The cells of each workload, under the name of its graph."""
-    graphs: dict[str, dict[Cell, list[Cell]]] = {}
+def curves(cells: Iterable[Cell]) -> list[list[Cell]]:
+    """The cells that take turns together: a sweep's, with those of any that shares a workload.
+
+    A sweep that is only a list of large graphs has a curve for each graph and model.
+    """
+    cells = list(cells)
+    linked = DisjointSet()
+    for cell, slot in [(each, slot) for each in cells for slot in axes.slots(each)]:
+        has_axis = slot.tag in (*axes.AXES, "custom", "family")
+        line = slot.tag if has_axis else (cell.graph, cell.model, cell.task, cell.variant)
+        for each in (cell.workload, (cell.device, line)):
+            linked.add(each)
+            linked.merge(cell.workload, each)
+    found = defaultdict(list)
     for cell in cells:
-        graphs.setdefault(cell.graph, {}).setdefault(cell.workload, []).append(cell)
-    return {name: list(workloads.values()) for name, workloads in graphs.items()}
+        found[linked[cell.workload]].append(cell)
+    return list(found.values())

@@ -4,17 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from gnn_impls.suite.catalog import DEFAULT_MODELS, MODELS
-from gnn_impls.suite.cells import MODES, Limits, Shape, default_shape
+from gnn_impls.suite.cells import MODES, Limits, Shape
 from gnn_impls.suite.plan import axes
+from gnn_impls.suite.plan.grid import MEAN_DEGREE, layers, random_graphs
 
 Names = tuple[str, ...]
-
-MEAN_DEGREE = 4  # as in Cora
-
-
-def _layers(*models: str) -> tuple[Shape, ...]:
-    """The default shape of each model."""
-    return tuple(map(default_shape, models))
 
 
 @dataclass(frozen=True)
@@ -23,7 +17,7 @@ class Sweep:
     graphs: Names
     groups: Names | None = None  # of contenders; None means all
     task: str = "layer"
-    shapes: tuple[Shape, ...] = _layers(*DEFAULT_MODELS)
+    shapes: tuple[Shape, ...] = layers(DEFAULT_MODELS)
     modes: Names = MODES
     variant: str = ""
     any_model: bool = True  # whether `--model` may name a model that is not in `shapes`
@@ -35,28 +29,12 @@ def sweeps_named(names: Iterable[str]) -> list[Sweep]:
     return [part for name in names for part in SWEEPS[name]]
 
 
-def _sized(*nodes: int, family: str = "uniform", degree: int = MEAN_DEGREE) -> Names:
-    return tuple(f"{family}-n{count}-e{count * degree}" for count in nodes)
-
-
-def _filled(nodes: int, *densities: float) -> Names:
-    return tuple(axes.filled(nodes, density) for density in densities)
+def _sized(*nodes: int, degree: int = MEAN_DEGREE) -> Names:
+    return random_graphs(nodes, [degree])
 
 
 def _both_families(nodes: int, degree: int) -> Names:
-    return (*_sized(nodes, degree=degree), *_sized(nodes, family="power_law", degree=degree))
-
-
-def _wide(*widths: int) -> tuple[Shape, ...]:
-    return tuple(
-        shape
-        for width in widths
-        for shape in (Shape("gcn", width, width), Shape("gat", width, width // 8, 8))
-    )
-
-
-def _one_head(*widths: int) -> tuple[Shape, ...]:
-    return tuple(Shape(model, width, width) for width in widths for model in DEFAULT_MODELS)
+    return random_graphs([nodes], [degree], families=["uniform", "power_law"])
 
 
 def _only(sweep: Sweep, *shapes: Shape) -> Sweep:
@@ -64,24 +42,34 @@ def _only(sweep: Sweep, *shapes: Shape) -> Sweep:
 
 
 def _variant(sweep: Sweep, variant: str, *models: str) -> Sweep:
-    return _only(replace(sweep, variant=variant), *_layers(*models))
+    return _only(replace(sweep, variant=variant), *layers(models))
 
 
 _DENSE_OR_SPARSE = ("dense", "sparse", "csr", "fused", "plugin")
 _SCALABLE = ("sparse", "csr", "fused", "plugin", "auto", "peer")
 _RACERS = ("csr", "fused", "plugin", "peer")
 _KERNELS = ("fused", "floor")
-_FURTHER_LAYERS = _layers(*(model for model in MODELS if model not in DEFAULT_MODELS))
+_FURTHER_LAYERS = layers([model for model in MODELS if model not in DEFAULT_MODELS])
 
 _BASE_NODES = max(axes.NODES)
 _BASE = _sized(_BASE_NODES)
 _MILLION_EDGES = _both_families(100_000, 10)
 
-_DENSITY = Sweep("density", _filled(512, *axes.DENSITIES), ("tutorial", *_DENSE_OR_SPARSE, "auto"))
+_DENSITY = Sweep(
+    "density", random_graphs([512], density=axes.DENSITIES), ("tutorial", *_DENSE_OR_SPARSE, "auto")
+)
+# It leaves out the complete graph of 2,048 nodes, which is slow, and on which dense has long won.
+_MAP = Sweep(
+    "crossover",
+    random_graphs([128, 2048], density=axes.DENSITIES)[:-1],
+    _DENSE_OR_SPARSE,
+    modes=("inference",),
+)
 _RACE = Sweep("race", ("cora", "minesweeper", "tolokers", *_MILLION_EDGES), _RACERS, compiles=True)
+_SMALL = Sweep("small", _sized(*axes.SMALL_NODES), ("dense", "auto", *_RACERS))
 _FOUR_HEADS = Shape("gat", 64, 16, 4)
 _ODD_LAYERS = (Shape("gcn", 100, 47), Shape("gcn", 300, 7), Shape("gat", 100, 40))
-_GPU_RACE = replace(_RACE, groups=("sparse", *_RACERS), shapes=_layers(*DEFAULT_MODELS, "gatv2"))
+_GPU_RACE = replace(_RACE, groups=("sparse", *_RACERS), shapes=layers([*DEFAULT_MODELS, "gatv2"]))
 _BATCHES = Sweep("batches", ("mutag",), ("dense", *_SCALABLE), "batches")
 _EPOCHS = Sweep(
     "epochs",
@@ -96,32 +84,21 @@ _EPOCHS = Sweep(
 # Each name that `--sweep` takes, with its parts.
 SWEEPS: dict[str, list[Sweep]] = {
     "smoke": [Sweep("custom", _sized(64))],
-    # A run prints a table after its first graph, so that is the largest that every method can take.
-    "size": [Sweep("size", _sized(*sorted(axes.NODES, key=lambda nodes: nodes != 2048)))],
+    "size": [Sweep("size", _sized(*dict.fromkeys([axes.FIRST_NODES, *axes.NODES])))],
     "density": [_DENSITY],
     "map": [
-        Sweep(
-            "map",
-            (*_filled(128, *axes.DENSITIES), *_filled(2048, *axes.DENSITIES[:-1])),
-            _DENSE_OR_SPARSE,
-            modes=("inference",),
-        ),
+        replace(_MAP, tag="map"),
         # Shows where a dense matrix no longer fits.
         Sweep("map", _sized(axes.LARGE_NODES[0]), ("dense",), modes=("inference",)),
     ],
     "crossover": [
-        Sweep("crossover", _filled(nodes, *axes.DENSITIES), _DENSE_OR_SPARSE, modes=modes)
-        for nodes, modes in [(128, MODES), (512, MODES), (2048, ("inference",))]
+        Sweep("crossover", random_graphs([128, 512], density=axes.DENSITIES), _DENSE_OR_SPARSE),
+        _MAP,
     ],
     "density_models": [
         _only(replace(_DENSITY, groups=_DENSE_OR_SPARSE, modes=("training",)), *_FURTHER_LAYERS)
     ],
-    "small": [
-        _only(
-            Sweep("small", _sized(*axes.SMALL_NODES), ("dense", "auto", *_RACERS)),
-            *_layers("gcn"),
-        )
-    ],
+    "small": [_only(_SMALL, *layers(["gcn"]))],
     "medium": [Sweep("size", _sized(axes.LARGE_NODES[0]))],
     "large": [Sweep("size", _sized(*axes.LARGE_NODES))],
     "family": [
@@ -130,16 +107,18 @@ SWEEPS: dict[str, list[Sweep]] = {
         )
     ],
     "width": [
-        _only(Sweep("width", _BASE, _SCALABLE), *_wide(*axes.WIDTHS)),
-        _only(Sweep("width", _BASE, _RACERS), *_one_head(*axes.WIDTHS, *axes.ODD_WIDTHS)),
-    ],
-    "wide": [_only(Sweep("wide", _MILLION_EDGES[:1], _RACERS), *_wide(*axes.LARGE_WIDTHS))],
-    "heads": [
+        _only(Sweep("width", _BASE, _SCALABLE), *layers(DEFAULT_MODELS, axes.WIDTHS)),
         _only(
-            Sweep("heads", _BASE, _SCALABLE),
-            *(Shape("gat", 64, 64 // heads, heads) for heads in axes.HEADS),
+            Sweep("width", _BASE, _RACERS),
+            *layers(DEFAULT_MODELS, axes.WIDTHS + axes.ODD_WIDTHS, [1]),
+        ),
+    ],
+    "wide": [
+        _only(
+            Sweep("wide", _MILLION_EDGES[:1], _RACERS), *layers(DEFAULT_MODELS, axes.LARGE_WIDTHS)
         )
     ],
+    "heads": [_only(Sweep("heads", _BASE, _SCALABLE), *layers(["gat"], heads=axes.HEADS))],
     "threads": [Sweep("threads", _BASE, _SCALABLE, vary_threads=True)],
     "bipartite": [_variant(Sweep("bipartite", _BASE, _SCALABLE), "bipartite", "gat", "sage")],
     "edge_features": [_variant(Sweep("edge_features", _BASE, _SCALABLE), "edge8", "gat")],
@@ -147,7 +126,7 @@ SWEEPS: dict[str, list[Sweep]] = {
     "race": [
         _RACE,
         replace(_RACE, graphs=("cora",), groups=("dense", "sparse")),
-        _only(Sweep("race", ("minesweeper", "tolokers"), ("dense",)), *_layers("gcn")),
+        _only(Sweep("race", ("minesweeper", "tolokers"), ("dense",)), *layers(["gcn"])),
         _only(replace(_RACE, graphs=("tolokers",), modes=("training",)), *_ODD_LAYERS),
     ],
     "race_5m": [
@@ -210,6 +189,7 @@ PRESETS: dict[str, Names] = {
 }
 
 
-def call_seconds(preset: str) -> float:
-    """The longest call that is timed, unless a user says otherwise."""
-    return {"quick": 2.0, "full": 10.0}.get(preset, Limits.call_seconds)
+def limits_of(preset: str) -> Limits:
+    """What holds unless a user says otherwise. The presets have many cells, so each gets less."""
+    own = {"quick": Limits(2.0, turn_seconds=0.12), "full": Limits(10.0, turn_seconds=0.15)}
+    return own.get(preset, Limits())

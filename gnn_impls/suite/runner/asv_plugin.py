@@ -20,15 +20,21 @@ from asv.config import Config
 from asv.results import Results, format_benchmark_result
 
 from gnn_impls.suite.plan import axes
-from gnn_impls.suite.runner import spool
-from gnn_impls.suite.runner.asv_results import Entry, param_lists, stored_benchmarks, with_results
+from gnn_impls.suite.runner.asv_results import (
+    SPOOL,
+    Entry,
+    param_lists,
+    spooled,
+    stored_benchmarks,
+    with_results,
+)
 from gnn_impls.suite.store.records import SUFFIX, Record, cell_key
 
 _asv_discover = Benchmarks.discover
 
 
 def setup() -> None:
-    os.environ[spool.VARIABLE] = folder = tempfile.mkdtemp(prefix="gnn-asv-")
+    os.environ[SPOOL] = folder = tempfile.mkdtemp(prefix="gnn-asv-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     Benchmarks.discover = staticmethod(_discover)
     Benchmarks.load = staticmethod(_load)
@@ -41,7 +47,7 @@ def _discover(*arguments: Any, regex: list[str] | None = None, **options: Any) -
     benchmarks, dropped = _asv_discover(*arguments, regex=regex, **options), set()
     named = re.findall(r"[A-Z]\w+", " ".join(regex or ()))
     for name in benchmarks:
-        if not (path := spool.plan_path(axes.tag_of(name))) or not path.exists():
+        if not (path := spooled(axes.tag_of(name))) or not path.exists():
             continue  # a benchmark that a user has added
         matched = set(benchmarks.benchmark_selection[name])
         tiers = json.loads(path.read_bytes())["tiers"][: None if name.split(".")[1] in named else 1]
@@ -88,16 +94,13 @@ class _RecordedResults(Results):
             params, requirements = params | {"torch": torch}, requirements | {"torch": torch}
             environment += f"-torch{torch}"
         super().__init__(params, requirements, commit, date, python, environment, variables)
-        if path := spool.record_path():
+        if path := spooled("record"):
             path.unlink(missing_ok=True)
 
     def save(self, result_dir: str) -> None:
         super().save(result_dir)
-        if (spooled := spool.record_path()) and spooled.exists():
-            record, path = (
-                Record.read(spooled),
-                Path(result_dir, self._filename).with_suffix(SUFFIX),
-            )
+        if (source := spooled("record")) and source.exists():
+            record, path = Record.read(source), Path(result_dir, self._filename).with_suffix(SUFFIX)
             record.machine["commit"] = self.commit_hash
             if path.exists():
                 record.cells = Record.read(path).cells | record.cells

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import sys
 from ast import literal_eval
 from collections import defaultdict
@@ -20,6 +21,8 @@ from gnn_impls.suite.runner.asv_environment import environment_name, requirement
 from gnn_impls.suite.runner.messages import Outcome
 from gnn_impls.suite.store.records import replace_file
 from gnn_impls.suite.store.schema import FAILURES, FIRST_PARAM_NAMES
+
+SPOOL = "GNN_IMPLS_SPOOL"  # the variable that names the folder of `spooled` files
 
 Combination = tuple[str, ...]  # as asv has it: the repr of each parameter's value
 Entry = dict[str, Any]  # in asv's list of benchmarks
@@ -119,3 +122,12 @@ def _entry(name: str, params: list[list[str]]) -> Entry:
         "param_names": list(names),
         "params": params,
     }
+
+
+def spooled(name: str) -> Path | None:
+    """A file through which our plugin in asv and the benchmarks' processes talk, under plain asv.
+
+    "record" holds the cells that were timed on this commit. A class's tag holds its `params`, and
+    in `tiers` the places of the preset's cells, then of others.
+    """
+    return Path(os.environ[SPOOL], name) if SPOOL in os.environ else None

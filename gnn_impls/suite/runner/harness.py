@@ -11,12 +11,13 @@ from gnn_impls.suite.cells import Cell, Limits
 from gnn_impls.suite.plan import axes, bisection, graphs
 from gnn_impls.suite.plan.axes import Slot, Value
 from gnn_impls.suite.plan.plan import COMPILE_SECONDS
-from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, call_seconds, sweeps_named
+from gnn_impls.suite.plan.presets import PRESETS, SWEEPS, limits_of, sweeps_named
 from gnn_impls.suite.plan.selection import Selection, check_names, select
-from gnn_impls.suite.runner import isolation, machine, spool
+from gnn_impls.suite.runner import isolation, machine
+from gnn_impls.suite.runner.asv_results import spooled
 from gnn_impls.suite.runner.host import FORK_SAFE_VARIABLES
 from gnn_impls.suite.runner.messages import AMPLE_MEMORY, Assignment, Outcome
-from gnn_impls.suite.runner.preload import preload
+from gnn_impls.suite.runner.server import preload
 from gnn_impls.suite.runner.worker import Worker
 from gnn_impls.suite.store.records import Record
 from gnn_impls.suite.store.schema import FAILURES
@@ -36,7 +37,7 @@ def _slots(sweeps: Iterable[str]) -> dict[Slot, Cell]:
 os.environ.update(FORK_SAFE_VARIABLES)
 PRESET = os.environ.get("GNN_IMPLS_PRESET", "quick")
 check_names("preset", [PRESET], PRESETS)
-LIMITS = Limits(call_seconds(PRESET))
+LIMITS = limits_of(PRESET)
 TIMEOUT = Limits().step_seconds + COMPILE_SECONDS
 _TIERS = [_slots(sweeps) for sweeps in (PRESETS[PRESET], PRESETS["full"], SWEEPS)]
 _CELLS = _TIERS[-1]
@@ -45,7 +46,7 @@ preload(_TIERS[0].values())
 
 def params_of(tag: str) -> list[list[Value]]:
     """asv asks for a cell by its place, so every commit must take the values that it discovered."""
-    if (path := spool.plan_path(tag)) and path.exists():
+    if (path := spooled(tag)) and path.exists():
         return json.loads(path.read_bytes())["params"]
     params = axes.param_values(slot.params for slot in _CELLS if slot.tag == tag)
     if path:
@@ -89,7 +90,7 @@ def checked_worker(slot: Slot) -> Worker:
 
 
 def _spool(slot: Slot, row: dict[str, Any]) -> None:
-    if path := spool.record_path():
+    if path := spooled("record"):
         record = (
             Record.read(path) if path.exists() else Record(machine.describe(PRESET, False, None))
         )

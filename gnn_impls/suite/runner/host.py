@@ -13,16 +13,19 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import IO, Self, cast
+from typing import IO, Any, Self, cast
 
 import psutil
 
+from gnn_impls import container
 from gnn_impls.suite.runner.messages import Assignment, Message, Outcome
 
 # Asking CUDA's runtime for devices spoils a later fork.
 FORK_SAFE_VARIABLES = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+# With these, OpenMP would tie every worker to one core. A worker places its threads itself.
+_BINDINGS = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 SERVER = "gnn_impls.suite.runner.server"
 
 # Stdout is set aside before any import can print to it.
@@ -57,13 +60,11 @@ class Host:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def new_worker(self, assignment: Assignment, subject: Path) -> "RemoteWorker":
-        """Start the cell on the subject in that file, and get it ready."""
+    def new_number(self) -> int:
+        """The name of a worker that is about to start. A host that has died starts again first."""
         if self._cause_of_death:
             self._start()
-        worker = RemoteWorker(self, next(self._numbers))
-        worker.do("get_ready", assignment=asdict(assignment), subject=subject)
-        return worker
+        return next(self._numbers)
 
     def tell(self, request: Message) -> None:
         if not self._cause_of_death:
@@ -94,6 +95,7 @@ class Host:
 
     def _start(self) -> None:
         variables = {
+            **{name: value for name, value in os.environ.items() if name not in _BINDINGS},
             **FORK_SAFE_VARIABLES,
             # A pool of compilers would run on while the others take their turns.
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
@@ -106,18 +108,29 @@ class Host:
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
-            env=os.environ | variables,
+            env=variables,
             process_group=0,  # Ctrl-C is for the driver, which then closes this
         )
+        if sys.platform == "linux":
+            os.sched_setaffinity(self._process.pid, container.allowed_cores())
 
 
 class RemoteWorker:
-    def __init__(self, host: Host, number: int) -> None:
-        self._host, self._number, self.outcome = host, number, Outcome()
+    """The driver's handle on one cell, which runs on the subject in that file."""
+
+    def __init__(self, host: Host, assignment: Assignment, subject: Path) -> None:
+        self._host, self._subject, self._number = host, subject, -1
+        self.assignment, self.workload = assignment, assignment.cell.workload
+        self.outcome = Outcome()
 
     @property
     def is_ok(self) -> bool:
         return self.outcome.status == "ok"
+
+    def start(self, **changes: Any) -> bool:
+        """Get the cell ready, from scratch, with these changes to its assignment."""
+        self.assignment, self._number = replace(self.assignment, **changes), self._host.new_number()
+        return self.do("get_ready", assignment=asdict(self.assignment), subject=self._subject)
 
     def do(self, step: str, **arguments: object) -> bool:
         """Run a method of `Worker` there. Returns whether the cell is still ok, and so alive."""

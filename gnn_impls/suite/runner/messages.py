@@ -14,6 +14,8 @@ PROTOCOL = 1
 LEAST_TRACKED_PEAK = 4 * 2**20
 # A cell that runs out of memory has failed, if this many times its usual need was free.
 AMPLE_MEMORY = 20
+# The status of a cell whose process died in a step of another cell. It is never stored.
+LOST = "lost"
 
 Message = dict[str, Any]
 
@@ -24,6 +26,7 @@ class Assignment:
     limits: Limits
     plugins: tuple[str, ...] = ()
     shared: Path | None = None  # where the cells of a workload keep their common reference
+    process: str | None = None  # the name of the process that it shares; None gives it its own
     leaves_room: bool = False  # whether it is too large unless others still fit beside it
     reserved_bytes: int = 0  # free now, but needed by a process that it takes turns with
     only_checks: bool = False  # whether it is there just to store the workload's reference
@@ -51,7 +54,7 @@ class Outcome:
     peak_bytes: int = 0
     predicted_bytes: float | None = None
     predicted_seconds: float | None = None
-    cpu_share: float | None = None  # of its median turn, in which it waited for no core
+    cpu_share: float | None = None  # of its latest turn, and in the end of its median one
     facts: dict[str, Any] = field(default_factory=dict)  # further columns, from the job
     rough_seconds: float = 0  # the quickest call before its turns
     calls_per_sample: int = 1

@@ -1,163 +1,152 @@
-"""Time one workload. Its cells stay alive together and take short turns, in rounds."""
+"""Time cells in turns. They stay alive together, and in each round each takes one short turn.
+
+The one rule: a cell takes turns until they have lasted its `turn_seconds`, at least `MIN_TURNS` of
+them and at most `MAX_TURNS`. A turn in which it had to wait for a core does not count.
+"""
 
 import itertools
+import math
 import random
 import time
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 from gnn_impls.suite.runner import isolation
-from gnn_impls.suite.runner.host import Host, RemoteWorker
-from gnn_impls.suite.runner.messages import Assignment, Outcome
-from gnn_impls.suite.runner.pairing import LOOKS, Ratio, over_fastest
-from gnn_impls.suite.store.schema import TIE_MARGIN
+from gnn_impls.suite.runner.host import RemoteWorker
+from gnn_impls.suite.runner.messages import LOST
+from gnn_impls.suite.runner.steady import NEIGHBOURS, Interval, without_drift
+from gnn_impls.suite.store.schema import is_starved
 
-# An interval is wide if it reaches further than this from its ratio.
-WIDE = 1.1
-# At the first look no round is dropped, so an interval that reaches this far may hold a spoilt one.
-SPOILT = 1.25
-# The time for all turns of a cell that may tie with the fastest, or lose by far.
-WIDE_OPEN_SECONDS = 5.0
-# The time for all turns of a cell that may tie with the fastest, or lose by a little.
-OPEN_SECONDS = 1.0
-# A cell that is this close to the fastest after that many rounds would tie after more, too.
-EQUAL = 1.025
-EQUAL_ROUNDS = 32
-# The time for the turns of the other cells, of which each in the workload gets an equal share.
-SETTLED_SECONDS = 2.0
-# Within its share, a cell gets at least this many rounds, since its own quartiles need them too.
-MIN_ROUNDS = 16
-# A cell whose interval lies above this has lost by far, and gets 8 rounds only if they are quick.
-LOST = 3
-# A cell whose calls take this long, and this many times as long as another's, gets one round.
-HOPELESS_SECONDS, HOPELESS = 0.1, 10
-# The groups whose cells may be started once more, from the quickest.
-QUICK_TO_START = ("csr", "fused", "auto", "sparse")
+MIN_TURNS, MAX_TURNS = 5, 32
+# After so many turns that did not count, the load is here to stay, and a cell's best ones must do.
+MAX_STARVED = 15
 
 
-class Contest:
-    def __init__(self, host: Host, assignments: list[Assignment], subject: Path) -> None:
-        self._host, self._assignments, self._subject = host, assignments, subject
-        self._workers: dict[str, RemoteWorker] = {}  # each back end's latest
-        self._live: list[str] = []
-        self._rounds, self._dice = itertools.count(), random.Random(0)
-
-    def run(self, on_start: Callable[[], object]) -> dict[str, Outcome]:
-        """Each back end's outcome. `on_start` is called once for each."""
-        try:
-            self._store_reference()
-            for assignment in self._assignments:
-                self._start(replace(assignment, leaves_room=True))
-                on_start()
-            self._time_group()
-            # The fastest so far stays on, so that ratios lead from one group to the next.
-            for assignment in self._too_large():
-                self._dismiss(keep=_fastest(self._ratios()))
-                reserved = sum(self._workers[name].outcome.peak_bytes for name in self._live)
-                if self._start(replace(assignment, reserved_bytes=reserved)):
-                    self._time_group()
-            for assignment in self._too_large():
-                self._dismiss()
-                self._start(assignment)
-                self._time_group()
-        finally:
-            self._dismiss()
-        return {name: worker.outcome for name, worker in self._workers.items()}
-
-    def _store_reference(self) -> None:
-        """In a process that is not timed, since the heap that it leaves moves a time by 10%."""
-        candidates = [each for each in self._assignments if each.cell.group in QUICK_TO_START]
-        candidates.sort(key=lambda each: QUICK_TO_START.index(each.cell.group))
-        starts = (self._start(replace(each, only_checks=True)) for each in candidates)
-        if len(self._assignments) > 1 and any(starts):
-            self._dismiss()
-
-    def _too_large(self) -> list[Assignment]:
-        outcomes = ((each, self._workers[each.cell.backend].outcome) for each in self._assignments)
-        return [each for each, outcome in outcomes if outcome.status == "too_large"]
-
-    def _time_group(self) -> None:
-        newcomers = [name for name in self._live if not self._workers[name].outcome.samples]
-        self._take_turns()
-        for name in newcomers:
-            if name in self._live:
-                self._do(name, "check_again")
-
-    def _start(self, assignment: Assignment) -> bool:
-        name = assignment.cell.backend
-        worker = self._workers[name] = self._host.new_worker(assignment, self._subject)
-        if worker.is_ok:
-            self._live.append(name)
-        return worker.is_ok
-
-    def _dismiss(self, keep: str = "") -> None:
-        for name in set(self._live) - {keep}:
-            self._workers[name].close()
-            self._live.remove(name)
-
-    def _do(self, name: str, step: str, **arguments: int) -> None:
-        if not self._workers[name].do(step, **arguments):
-            self._live.remove(name)
-
-    def _take_turns(self) -> None:
-        playing, cells = set(self._live), len(self._assignments)
-        turn_seconds: dict[str, list[float]] = defaultdict(list)
-        for done, look in itertools.pairwise((0, *LOOKS)):
-            if done:
-                ratios = self._ratios()
-                playing = {
-                    name
-                    for name, ratio in ratios.items()
-                    if needs_more(ratio, done, look * median(turn_seconds[name]), cells)
-                    and not self._repeats_the_fastest(name, ratios, done)
-                }
-                if not playing:
-                    return
-                playing.add(_fastest(ratios))
-            for round_ in itertools.islice(self._rounds, look - done):
-                names = [name for name in self._live if name in playing]
-                core = isolation.current_core()
-                for name in self._dice.sample(names, len(names)):  # none always follows one other
-                    start = time.perf_counter()
-                    self._do(name, "take_turn", round_=round_, core=core)
-                    turn_seconds[name].append(time.perf_counter() - start)
-                playing -= self._hopeless()
-
-    def _hopeless(self) -> set[str]:
-        """By each cell's quickest call, before or in its turns, so no interruption can mislead."""
-        outcomes = {name: self._workers[name].outcome for name in self._live}
-        best = {name: min([o.rough_seconds, *o.samples.values()]) for name, o in outcomes.items()}
-        limit = max(HOPELESS_SECONDS, HOPELESS * min(best.values(), default=0))
-        return {name for name, seconds in best.items() if seconds > limit}
-
-    def _repeats_the_fastest(self, name: str, ratios: dict[str, Ratio], rounds: int) -> bool:
-        """`auto` and the back end that it chose are one method, so their tie needs no deciding."""
-        pair = {name, _fastest(ratios)}
-        chosen = self._workers["auto"].outcome.facts.get("chosen") if "auto" in pair else None
-        return pair == {"auto", chosen} and rounds >= MIN_ROUNDS
-
-    def _ratios(self) -> dict[str, Ratio]:
-        return over_fastest({name: self._workers[name].outcome.samples for name in self._live})
+class Turn(NamedTuple):
+    place: int  # among the turns of all cells
+    round: int
+    seconds: float  # per call
+    cpu_share: float  # NaN where the system does not tell
+    length: float  # in seconds, with its untimed calls
 
 
-def needs_more(ratio: Ratio, rounds: int, seconds_to_next_look: float, cells: int) -> bool:
-    """Whether a cell goes on after `rounds`. The seconds count from its first turn."""
-    reach = ratio.high / ratio.value
-    if ratio.low > LOST:
-        return rounds == LOOKS[0] and seconds_to_next_look <= SETTLED_SECONDS / cells
-    if rounds == LOOKS[0] and reach > SPOILT:
-        return True
-    if ratio.low < TIE_MARGIN < ratio.high:
-        if reach > WIDE:
-            return seconds_to_next_look <= WIDE_OPEN_SECONDS or rounds == LOOKS[0]
-        looks_equal = rounds >= EQUAL_ROUNDS and ratio.value < EQUAL
-        return not looks_equal and seconds_to_next_look <= OPEN_SECONDS
-    is_rough = rounds < MIN_ROUNDS or reach > TIE_MARGIN
-    return is_rough and seconds_to_next_look <= SETTLED_SECONDS / cells
+class Turns:
+    """`join` cells, `play`, perhaps `join` more, and `finish`. Each worker then has its outcome."""
+
+    def __init__(self, on_turn: Callable[[RemoteWorker], object] = id) -> None:
+        self._turns: dict[RemoteWorker, list[Turn]] = {}
+        self._live: list[RemoteWorker] = []
+        self._unchecked: set[RemoteWorker] = set()  # timed since their last check
+        self._place, self._rounds, self._dice = 0, itertools.count(), random.Random(0)
+        self._on_turn = on_turn
+
+    def join(self, worker: RemoteWorker, **changes: object) -> None:
+        """Get it ready, with these changes to its assignment."""
+        self._turns[worker] = []
+        if worker.start(**changes):
+            self._live.append(worker)
+
+    def play(self, briefly: bool = False) -> None:
+        """Give each cell the turns that it is still due, or `briefly` only the fewest."""
+        self._place += NEIGHBOURS  # time has passed, so the next turn is no neighbour of the last
+        while due := [worker for worker in self._live if self._is_due(worker, briefly)]:
+            playing = list(dict.fromkeys([*due, *self._company(due)]))
+            round_ = next(self._rounds)
+            for worker in self._dice.sample(playing, len(playing)):
+                self._take_turn(worker, round_)
+
+    def settle(self, briefly: bool = False) -> None:
+        """Play, and check each cell again. One whose process another cell killed starts over."""
+        self.play(briefly)
+        while timed := [worker for worker in self._live if worker in self._unchecked]:
+            for worker in timed:
+                self._unchecked.remove(worker)
+                self._do(worker, "check_again")
+            self.play(briefly)
+
+    def finish(self) -> None:
+        """Settle, and then time the cells that found no room beside the rest."""
+        self.settle()
+        while self._time_late(self._too_large(), leaves_room=True):
+            pass
+        for worker in self._too_large():
+            self._time_late([worker], leaves_room=False)
+        for worker in self._too_large():
+            self.dismiss()
+            self._time_late([worker], leaves_room=False)
+
+    def dismiss(self, keep: Collection[RemoteWorker] = ()) -> None:
+        for worker in set(self._live).difference(keep):
+            worker.close()
+            self._live.remove(worker)
+
+    def results(self) -> tuple[dict[RemoteWorker, Interval], float]:
+        """The steady times and the drift. Each outcome is left with the turns that count."""
+        timed = {worker: self._counted(worker) for worker in self._turns if worker.is_ok}
+        for worker, turns in timed.items():
+            share = median(turn.cpu_share for turn in turns)
+            worker.outcome = replace(
+                worker.outcome,
+                samples={turn.round: turn.seconds for turn in turns},
+                cpu_share=None if math.isnan(share) else share,
+            )
+        times, _ = without_drift({worker: _by_place(turns) for worker, turns in timed.items()})
+        _, drift = without_drift({worker: _by_place(self._turns[worker]) for worker in timed})
+        return times, drift
+
+    def _is_due(self, worker: RemoteWorker, briefly: bool) -> bool:
+        turns = self._turns[worker]
+        lengths = [turn.length for turn in turns if not is_starved(turn.cpu_share)]
+        if len(turns) - len(lengths) >= MAX_STARVED or len(lengths) >= MAX_TURNS:
+            return False
+        has_time = not briefly and sum(lengths) < worker.assignment.limits.turn_seconds
+        return has_time or len(lengths) < MIN_TURNS
+
+    def _counted(self, worker: RemoteWorker) -> list[Turn]:
+        turns = sorted(self._turns[worker], key=lambda turn: -turn.cpu_share)
+        count = sum(not is_starved(turn.cpu_share) for turn in turns)
+        return sorted(turns[: max(count, MIN_TURNS)])
+
+    def _company(self, workers: Iterable[RemoteWorker]) -> list[RemoteWorker]:
+        """The quickest cell of all and of each one's workload, which tie its turns to the rest."""
+        timed = [worker for worker in self._live if self._turns[worker]]
+        timed.sort(key=lambda worker: min(turn.seconds for turn in self._turns[worker]))
+        quickest = {worker.workload: worker for worker in reversed(timed)}
+        return timed[:1] + [quickest[w.workload] for w in workers if w.workload in quickest]
+
+    def _take_turn(self, worker: RemoteWorker, round_: int) -> None:
+        start, self._place = time.perf_counter(), self._place + 1
+        if self._do(worker, "take_turn", round_=round_, core=isolation.current_core()):
+            length, outcome = time.perf_counter() - start, worker.outcome
+            share = math.nan if outcome.cpu_share is None else outcome.cpu_share
+            turn = Turn(self._place, round_, outcome.samples[round_], share, length)
+            self._turns[worker].append(turn)
+            self._unchecked.add(worker)
+            self._on_turn(worker)
+
+    def _do(self, worker: RemoteWorker, step: str, **arguments: int) -> bool:
+        if worker.do(step, **arguments):
+            return True
+        self._live.remove(worker)
+        if worker.outcome.status == LOST:
+            self.join(worker, process=None)
+        return False
+
+    def _too_large(self) -> list[RemoteWorker]:
+        return [worker for worker in self._turns if worker.outcome.status == "too_large"]
+
+    def _time_late(self, workers: list[RemoteWorker], leaves_room: bool) -> bool:
+        """Time those that fit once the others have left. Returns whether any did."""
+        self.dismiss(keep=self._company(self._too_large()))
+        reserved = sum(worker.outcome.peak_bytes for worker in self._live)
+        for worker in workers:
+            own = {} if leaves_room else {"process": None}
+            self.join(worker, leaves_room=leaves_room, reserved_bytes=reserved, **own)
+        self.settle()
+        return any(worker.is_ok for worker in workers)
 
 
-def _fastest(ratios: dict[str, Ratio]) -> str:
-    return min(ratios, key=lambda name: ratios[name].high, default="")
+def _by_place(turns: list[Turn]) -> dict[int, float]:
+    return {turn.place: turn.seconds for turn in turns}

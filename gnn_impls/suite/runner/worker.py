@@ -1,13 +1,15 @@
-"""What a cell's own process does: refuse the cell, or check it, warm it up and have asv time it."""
+"""What becomes of a cell in its process: it is refused, or checked, warmed up and timed by asv."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from statistics import median
+from functools import cache
 from types import SimpleNamespace
 
 import psutil
 import torch
+import torch._dynamo
 from asv_runner.benchmarks.time import TimeBenchmark
 
 from gnn_impls import memory
@@ -20,16 +22,11 @@ from gnn_impls.suite.plan.subjects import Subject
 from gnn_impls.suite.report import words
 from gnn_impls.suite.runner import isolation
 from gnn_impls.suite.runner.messages import Assignment, Outcome
-from gnn_impls.suite.runner.waiting import CpuShare
 
 # The share of the free memory that a cell may take.
 MEMORY_SHARE = 0.9
 # A heap that keeps what is freed can grow to this many times a call's peak.
 HEAP_SLACK = 3
-# While memory is measured, each temporary pays for its pages, which can slow a call this much.
-PAGE_FAULT_SLACK = 4
-# Beside a peak above this, what only a process's first call allocates is too little to matter.
-PLAIN_PEAK = 2**28
 # Warming up takes at least this long, since Python and the CPU speed up over the first calls.
 MIN_WARM_UP_SECONDS = 0.01
 # Warming up ends after this long, even if the process is still growing.
@@ -44,7 +41,12 @@ LEAD_IN_SECONDS = 0.004
 # A call that takes longer than this gains too little from a lead-in to pay for one.
 LONG_CALL_SECONDS = 0.05
 
+# Past torch's own limit of 8, the later cells of a process would silently run uncompiled.
+MOST_COMPILED_CELLS = 256
+
 _OUT_OF_MEMORY = ("MemoryError", "allocate memory", "out of memory", "ALLOC_FAILED")
+
+_load_once = cache(load_plugins)
 
 
 class Refused(Exception):
@@ -59,49 +61,58 @@ class Worker:
 
     def __init__(self, assignment: Assignment) -> None:
         self.assignment, self.cell, self.outcome = assignment, assignment.cell, Outcome()
-        self.cpu_shares: list[float] = []  # of each turn
 
     def get_ready(self, load_subject: Callable[[], Subject]) -> Outcome:
         with self._recording_failure():
             self.process = psutil.Process()
-            isolation.release_freed_memory()
+            assignment = self.assignment
+            if assignment.leaves_room or assignment.only_checks:
+                isolation.keep_freed_memory()
             torch.set_num_threads(self.cell.threads)
-            load_plugins(self.assignment.plugins)
+            torch._dynamo.config.recompile_limit = MOST_COMPILED_CELLS
+            _load_once(assignment.plugins)
             subject = load_subject()
             self._admit(subject)
-            self.job = subject.new_job(self.cell, self.assignment.shared)
+            self.job = subject.new_job(self.cell, assignment.shared)
             self.job.prepare()
             self.outcome.facts = self.job.facts
-            if self.assignment.only_checks:
-                self._check()
-                return self.outcome
-            self._measure_memory()
-            if HEAP_SLACK * self.outcome.peak_bytes <= self.budget:
-                isolation.keep_freed_memory()
             self._check()
-            self._check_measured(quickest := self._warm_up())
-            self._set_timer(quickest)
+            if assignment.only_checks:
+                self._check()
+                return self.close()
+            self._warm_up()
+            self.outcome.peak_bytes = self.job.peak_bytes()
+            self._check_room(needed := HEAP_SLACK * self.outcome.peak_bytes)
+            if not assignment.leaves_room and needed <= self.budget:
+                isolation.keep_freed_memory()
+                self._warm_up()
         return self.outcome
 
     def take_turn(self, round_: int, core: int) -> Outcome:
         with self._recording_failure():
             isolation.move_to(core)
             while True:
-                before, cpu = self.process.memory_info().rss, CpuShare()
+                before, cpu = self.process.memory_info().rss, isolation.CpuShare()
                 self.warm_at = time.perf_counter() + self.lead_in_seconds
                 (self.outcome.samples[round_],) = self.timer.run()["samples"]
                 if not (self.retakes and self._has_grown(before)):
                     break
                 self.retakes -= 1
-            if (share := cpu.read()) is not None:
-                self.cpu_shares.append(share)
-                self.outcome.cpu_share = round(median(self.cpu_shares), 3)
+            self.outcome.cpu_share = cpu.read()
         return self.outcome
 
     def check_again(self) -> Outcome:
         """On new inputs, since a back end may have gone wrong over many calls."""
         with self._recording_failure():
             self._check("after it was timed, ")
+        return self.outcome
+
+    def close(self) -> Outcome:
+        """Leave its memory to the other cells."""
+        if vars(self).pop("job", None):
+            vars(self).pop("timer", None)
+            gc.collect()
+            isolation.return_freed_memory()
         return self.outcome
 
     @contextmanager
@@ -137,7 +148,6 @@ class Worker:
 
     def _check(self, when: str = "") -> None:
         job, outcome, check = self.job, self.outcome, self.job.check()
-        isolation.return_freed_memory(job.device)  # the reference's, which other cells may need
         outcome.checked = "full"
         outcome.error = min(max(check.error, outcome.error or 0), 1e300)  # JSON has no infinity
         on_tf32 = self.assignment.limits.tf32 and job.device.type == "cuda"
@@ -146,22 +156,8 @@ class Worker:
         if complaint := check.complaint(TOLERANCE[precision]):
             raise Refused("mismatch", when + complaint)
 
-    def _measure_memory(self) -> None:
-        """In the second call, since the first may also compile, and build what it keeps."""
-        job, times = self.job, []
-        is_dense = self.cell.device == "cpu" and self.cell.group in ("tutorial", "dense")
-        if not is_dense:  # those do neither, and are the slowest
-            job.seconds(job.call)
-        for _ in range(1 + is_dense):
-            peak = memory.peak_bytes(lambda: times.append(job.seconds(job.call)), job.device)
-            self.outcome.peak_bytes = peak
-            self._check_measured(times[-1], PAGE_FAULT_SLACK)
-            if peak > PLAIN_PEAK:
-                break
-        self._check_room(HEAP_SLACK * peak)
-
-    def _warm_up(self) -> float:
-        """Call until the process has stopped growing, and return the time of the quickest call."""
+    def _warm_up(self) -> None:
+        """Call until the process has stopped growing, and size a sample by the quickest call."""
         start, times = time.perf_counter(), []
         while True:
             before = self.process.memory_info().rss
@@ -169,7 +165,10 @@ class Worker:
             settled = not self._has_grown(before)
             elapsed = time.perf_counter() - start
             if elapsed > (MIN_WARM_UP_SECONDS if settled else MAX_WARM_UP_SECONDS):
-                return min(times)
+                break
+        if not self.assignment.is_patient:
+            self._check_speed(min(times), "took")
+        self._set_timer(min(times))
 
     def _has_grown(self, resident_before: int) -> bool:
         growth = self.process.memory_info().rss - resident_before
@@ -191,18 +190,14 @@ class Worker:
             self.job.timed_call()
         return now
 
-    def _check_measured(self, seconds: float, slack: float = 1) -> None:
-        if not self.assignment.is_patient:
-            self._check_speed(seconds, "took", slack)
-
-    def _check_speed(self, seconds: float, verb: str, slack: float = 1) -> None:
-        if seconds > slack * (limit := self.assignment.limits.call_seconds):
+    def _check_speed(self, seconds: float, verb: str) -> None:
+        if seconds > (limit := self.assignment.limits.call_seconds):
             over = f"{seconds:.3g} s, and the limit is {limit:g} s (--max-seconds raises it)"
             raise Refused("too_slow", f"one call {verb} {over}")
 
     def _check_room(self, needed: float) -> None:
         if self.assignment.leaves_room and needed > self.budget:
-            raise Refused("too_large", "it does not fit beside the other cells of its workload")
+            raise Refused("too_large", "it does not fit beside the other cells of its curve")
 
 
 def failure(message: str, cell: Cell) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from scipy.special import stdtrit
 
-from gnn_impls.suite.runner.pairing import Ratio
+from gnn_impls.suite.runner.steady import Interval
 from gnn_impls.suite.store.schema import TIE_MARGIN
 
 Finding = Literal["same", "slower", "faster", "undecided"]
@@ -24,18 +24,18 @@ MAX_MEETINGS = 10
 MISS = 0.05
 
 
-def pooled(meetings: list[Ratio], cells: int) -> Ratio:
+def pooled(meetings: list[Interval], cells: int) -> Interval:
     """NEW's time over OLD's. From three meetings on, their spread gives the interval."""
     logs = [math.log(each.value) for each in meetings]
     centre, count = fmean(logs), len(logs)
     if count < 3:
         low, high = min(each.low for each in meetings), max(each.high for each in meetings)
-        return Ratio(math.exp(centre), low, high)
+        return Interval(math.exp(centre), low, high)
     error = stdtrit(count - 1, 1 - MISS / cells / 2) * stdev(logs) / math.sqrt(count)
-    return Ratio(*map(math.exp, (centre, centre - error, centre + error)))
+    return Interval.around(centre, error)
 
 
-def finding(meetings: list[Ratio], cells: int, doubt: float = 1) -> Finding:
+def finding(meetings: list[Interval], cells: int, doubt: float = 1) -> Finding:
     """`doubt` is the factor by which a busy machine may have moved the ratio."""
     ratio, count = pooled(meetings, cells), len(meetings)
     bar = doubt * {1: math.inf, 2: PLAIN_CHANGE}.get(count, 1)

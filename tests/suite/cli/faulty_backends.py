@@ -108,6 +108,15 @@ class DiesInTurn(Chatty):
         return super().gcn(layout, x)
 
 
+class DiesOn24(Chatty):
+    name = "dies_on_24"
+
+    def gcn(self, layout, x):
+        if len(x) == 24 and is_timed_by_asv():
+            os.kill(os.getpid(), signal.SIGABRT)
+        return super().gcn(layout, x)
+
+
 class StopsWorking(Chatty):
     """From its first timed call on, it returns that call's answer."""
 
@@ -150,12 +159,12 @@ class Sleepy(Chatty):
 
 
 class Gated(Chatty):
-    """In the mode that $STALL_IN names, it creates the file $STALLED and hangs."""
+    """On as many nodes as $STALL_ON says, it creates the file $STALLED and hangs."""
 
     name = "gated"
 
     def gcn(self, layout, x):
-        if os.environ.get("STALL_IN") == ("training" if x.requires_grad else "inference"):
+        if os.environ.get("STALL_ON") == str(len(x)):
             Path(os.environ["STALLED"]).touch()
             time.sleep(600)
         return super().gcn(layout, x)

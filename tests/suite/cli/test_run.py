@@ -13,6 +13,7 @@ import psutil
 import pytest
 from asv.results import Results
 
+from gnn_impls import container
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import bisection, graphs, subjects
 from gnn_impls.suite.plan.axes import filled
@@ -24,6 +25,7 @@ from tests.suite.cli.commands import FAULTY, PROGRAM, TINY, contents, json_from_
 
 RUN = ["run", "--graph", TINY, "--model", "gcn", "--device", "cpu", "--threads", "1"]
 ONE_CELL = [*RUN, "--mode", "inference", "--backend", "edge_list"]
+LATER = "uniform-n32-e40"
 FAULTS = {
     "raises": ("failed", "RuntimeError: the kernel gave up"),
     "hangs": ("timeout", "after 10 s"),
@@ -49,6 +51,7 @@ def faulty_run(tmp_path_factory):
     return status, {cell["backend"]: cell for cell in document["results"]}, out
 
 
+@pytest.mark.slow
 @linux_only
 class TestFaultyBackends:
     @pytest.mark.parametrize("name", FAULTS)
@@ -72,12 +75,12 @@ class TestFaultyBackends:
         assert min(cell["ratio"] for cell in cells.values() if cell["status"] == "ok") == 1
         assert cells["sleepy"]["ratio"] > 1 and cells["stops_working"]["ratio"] is None
 
-    def test_a_cell_that_needs_room_takes_turns_with_one_other(self, faulty_run):
+    def test_a_cell_that_needs_room_is_timed_once_all_but_one_have_left(self, faulty_run):
         (path,) = record_paths(faulty_run[2])
         rounds = {cell["backend"]: set(cell["rounds"]) for cell in Record.read(path).cells.values()}
         timed = [name for name, cell in faulty_run[1].items() if cell["status"] == "ok"]
-        assert rounds["sleepy"] & rounds["chatty"] & rounds["edge_list"]
-        assert sum(bool(rounds["roomy"] & rounds[name]) for name in timed if name != "roomy") == 1
+        assert sum(max(rounds[name]) >= min(rounds["roomy"]) for name in timed) <= 2
+        assert len(rounds["roomy"]) >= 5
 
     def test_asv_stores_every_sample(self, faulty_run):
         (path,) = record_paths(faulty_run[2])
@@ -128,10 +131,10 @@ def has_ended(process):
 
 
 @contextmanager
-def stalled(arguments, mode, folder):
-    """A run that hangs in `mode`. The block must end it, and no worker may outlive that."""
-    marker = folder / f"stalled in {mode}"
-    variables = {"STALL_IN": mode, "STALLED": str(marker), "TMPDIR": str(folder)}
+def stalled(arguments, nodes, folder):
+    """A run that hangs on `nodes`. The block must end it, and no worker may outlive that."""
+    marker = folder / f"stalled on {nodes}"
+    variables = {"STALL_ON": str(nodes), "STALLED": str(marker), "TMPDIR": str(folder)}
     # A shell ignores SIGINT in its background jobs, and their children inherit that.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     driver = subprocess.Popen(
@@ -155,23 +158,25 @@ def stalled(arguments, mode, folder):
         driver.communicate()
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_run_survives_ctrl_c_a_second_run_and_kill_9(tmp_path, tmp_path_factory, refusal):
     out, scratch = tmp_path / "out", tmp_path_factory.mktemp("s")
-    start = [*RUN, "--plugin", FAULTY, "--backend", "gated", "--out", out]
+    start = [*RUN[:3], LATER, *RUN[3:], "--plugin", FAULTY, "--backend", "gated", "--out", out]
+    start += ["--mode", "inference"]
     resume = ["run", "--resume", "--out", out]
 
-    with stalled(start, "inference", scratch) as driver:
+    with stalled(start, 16, scratch) as driver:
         driver.send_signal(signal.SIGINT)
         said = driver.communicate(timeout=120)[1]
     assert driver.returncode == 130
     assert "gnn-bench run --resume --out" in said and "Traceback" not in said
 
-    with stalled(resume, "training", scratch) as driver:
+    with stalled(resume, 32, scratch) as driver:
         before = contents(out)
         assert "another run is writing" in refusal(*ONE_CELL, "--out", out, "--overwrite")
         driver.kill()
-    (kept,) = table.load(record_paths(out))[0].itertuples()
+    assert list(table.load(record_paths(out))[0].nodes) == [16]
 
     assert "other limits" in refusal(*start, "--resume", "--max-seconds", 3)
     assert "other cells" in refusal(*start, "--resume", "--dtype", "float64")
@@ -180,16 +185,15 @@ def test_a_run_survives_ctrl_c_a_second_run_and_kill_9(tmp_path, tmp_path_factor
     status, document = json_from_process(*resume)
     cells = document["results"]
     assert status == 0
-    assert [(c["mode"], c["status"]) for c in cells] == [("inference", "ok"), ("training", "ok")]
-    assert cells[0]["seconds"] == kept.seconds  # not timed again
+    assert [(cell["nodes"], cell["status"]) for cell in cells] == [(16, "ok"), (32, "ok")]
 
 
 def test_a_sweep_answers_early_and_stores_no_failure_for_what_it_left_out(gnn_bench, monkeypatch):
     for tag in ("crossover", "density"):
         monkeypatch.setitem(SWEEPS, tag, [Sweep(tag, (filled(16, 0.05), filled(16, 0.25)))])
     # Whatever the times, one step of bisection asks for one of the two methods at 11%.
-    steps = [lambda timed: [], lambda timed: [bisection.at_density(timed[0], 0.11)]]
-    monkeypatch.setattr(bisection, "next_probes", lambda timed, ratio_of: steps.pop()(timed))
+    steps = [lambda timed: [], lambda timed: [bisection.at_density(min(timed, key=str), 0.11)]]
+    monkeypatch.setattr(bisection, "next_probes", lambda timed, time_of: steps.pop()(timed))
     flags = ["--sweep", "crossover", "density", *ONE_CELL[3:], "dense", "--out", "o"]
     status, out, _ = gnn_bench("run", *flags)
     early, _, late = " ".join(out.split()).partition("The run goes on.")
@@ -203,6 +207,34 @@ def test_a_sweep_answers_early_and_stores_no_failure_for_what_it_left_out(gnn_be
     assert results.get_result_params("sweeps.Crossover.time_call")[1] == ["0.05", "0.11", "0.25"]
     coarse, fine = values.values()
     assert math.isnan(fine.pop(4)) and fine.pop(1) > 0 and fine == coarse
+
+
+@pytest.mark.slow
+@linux_only
+def test_a_crash_at_one_point_of_a_curve_costs_no_other(tmp_path):
+    flags = ["--nodes", 16, 24, 32, *ONE_CELL[3:], "dies_on_24", "--plugin", FAULTY]
+    status, document = json_from_process("run", *flags, "--out", tmp_path)
+    failed = [(c["backend"], c["nodes"]) for c in document["results"] if c["status"] != "ok"]
+    assert (status, len(document["results"]), failed) == (1, 6, [("dies_on_24", 24)])
+
+
+@pytest.mark.slow
+@linux_only
+def test_binding_openmp_leaves_all_cores(monkeypatch):
+    cores = container.usable_cores()
+    monkeypatch.setenv("OMP_PROC_BIND", "close")
+    monkeypatch.setenv("OMP_NUM_THREADS", str(cores))
+    program = """
+import torch, psutil
+from gnn_impls.suite.plan.selection import Selection, Sweep, select
+from gnn_impls.suite.runner.host import Host
+with Host() as host:
+    host.ask({"step": "describe"})
+    print(select([Sweep("custom", ("a",))], Selection())[0].threads)
+    print(len(psutil.Process().children()[0].cpu_affinity()))
+"""
+    said = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert said.split() == [str(cores), str(len(os.sched_getaffinity(0)))]
 
 
 FLAKY = """
@@ -220,18 +252,23 @@ class Flaky(EdgeList):
 """
 
 
-def test_a_resumed_sweep_tries_failed_cells_again_unless_a_helper_was_edited(gnn_bench, refusal):
+@pytest.mark.slow
+def test_a_resumed_sweep_tries_failed_cells_again_unless_a_helper_was_edited(
+    gnn_bench, refusal, monkeypatch
+):
     Path("flaky.py").write_text(FLAKY)
     Path("beside").mkdir()
     Path("beside/kernel.py").write_text("from factor import scale")
     Path("factor.py").write_text("scale = 1")
     Path("broken").touch()
-    flags = ["--sweep", "smoke", "--model", "gcn", "--device", "cpu", "--threads", 1]
+    monkeypatch.setitem(SWEEPS, "size", [Sweep("size", (TINY,), modes=("inference",))])
+    monkeypatch.setitem(SWEEPS, "small", [Sweep("small", (TINY,), modes=("training",))])
+    flags = ["--sweep", "size", "small", "--model", "gcn", "--device", "cpu", "--threads", 1]
     assert (
         gnn_bench("run", *flags, "--plugin", "flaky.py", "--backend", "flaky", "--out", "o")[0] == 1
     )
     before = table.load(record_paths(Path("o")))[0]
-    assert list(before.status) == ["ok", "failed"] and set(before.graph) == {"uniform-n64-e256"}
+    assert list(before.status) == ["ok", "failed"]
 
     Path("factor.py").write_text("scale = 1.0")
     assert "other code" in refusal("run", "--resume", "--out", "o")

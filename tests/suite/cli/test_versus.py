@@ -33,6 +33,7 @@ Coo.gcn = lambda *arguments: 2 * _gcn(*arguments)
 GREEDY = """
 Csr.gcn = lambda *arguments: torch.empty(2**50)
 """
+EDITS = {"edge_list.py": SLOWER, "coo/__init__.py": WRONG, "csr/__init__.py": GREEDY}
 
 
 def commit(message):
@@ -48,10 +49,11 @@ def package(gnn_bench):
     return shutil.copytree(source, Path("gnn_impls"), ignore=ignored)
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_commit_whose_back_ends_are_slower_wrong_or_out_of_memory(gnn_bench, package):
-    for name, edit in (("edge_list", SLOWER), ("coo", WRONG), ("csr", GREEDY)):
-        with (package / "backends" / f"{name}.py").open("a") as file:
+    for name, edit in EDITS.items():
+        with (package / "backends" / name).open("a") as file:
             file.write(edit)
     commit("worse")
     backends = ["--backend", "edge_list", "coo", "csr"]
