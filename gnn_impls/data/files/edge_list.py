@@ -141,11 +141,8 @@ def read_edge_list(text: bytes, options: ReadOptions) -> FileEdges:
     table = Table(body, layout, columns)
     ids, frame = table.parse()
     index, labels = number_nodes(ids)
-    _doubt_comments(table, marked, labels)
     notes = _describe(layout, columns, comments)
-    if below := [line for line in marked if line > (layout.header or layout.sample[0]).line]:
-        tagged = sum(is_tagged_row(marked[line], layout.separator) for line in below)
-        notes.append(f"lines with # or % first: {tagged:,} read, {len(below) - tagged:,} skipped")
+    notes += [_doubt_comments(table, marked, labels)] if marked else []
     if isinstance(labels[0], str):
         _check_names(table, index, labels)
         # A few names among numbers may be damaged cells, so they are worth a look.
@@ -275,29 +272,40 @@ def _is_filled(cells: pd.Series) -> np.ndarray:
     return (cells.astype(str).str.strip() != "").to_numpy()
 
 
-def _doubt_comments(table: Table, marked: dict[int, bytes], labels: np.ndarray) -> None:
-    """Refuse a line that starts with # or %, unless it is plainly a comment or plainly a row."""
+def _doubt_comments(table: Table, marked: dict[int, bytes], labels: np.ndarray) -> str:
+    """Refuse a line that starts with # or % and may be a comment or a row. Returns a note."""
     layout, ends = table.layout, table.columns[:2]
-    nodes = set(labels) if marked and isinstance(labels[0], str) else set()
-    has_tags = any(node.startswith(("#", "%")) for node in nodes)
+    top = (layout.header or layout.sample[0]).line
+    below = {number: line for number, line in marked.items() if number > top}
+    if not layout.header:
+        doubt_tags({number: marked[number] for number in marked.keys() - below}, top, labels)
+    names = set(labels) if below and isinstance(labels[0], str) else set()
     # A CSV library writes a header and no comments, and leaves `#python` without quotes.
-    is_plain_csv = layout.header and min(marked, default=0) > layout.header.line
-    is_plain_csv = is_plain_csv and not any(is_number(row.cell(0)) for row in layout.sample)
-    widths = range(min(len(row.cells) for row in layout.sample), layout.width + 1)
-    for number, line in marked.items():
+    has_tags = layout.header and below == marked
+    has_tags = has_tags and not any(is_number(row.cell(0)) for row in layout.sample)
+    widths, read = range(min(len(row.cells) for row in layout.sample), layout.width + 1), 0
+    for number, line in below.items():
         row = Row(number, split_line(line, layout.separator))
-        name = row.cell(0)[1:]
-        if number < (layout.header or layout.sample[0]).line:
-            is_tag = not layout.header and len(name) > 0 and name[0] not in " #%"
-            in_doubt = is_tag and len(row.cells) > 1 and (has_tags or row.cell(1) in nodes)
-        elif is_tagged_row(line, layout.separator):
-            in_doubt = not is_plain_csv or (0 in ends and name in nodes)
+        unmarked, nodes = row.cell(0)[1:], [row.cell(end) for end in ends]
+        if is_tagged_row(line, layout.separator):
+            in_doubt, read = not has_tags or (0 in ends and unmarked in names), read + 1
         else:
-            cells = [row.cell(end) for end in ends]
-            fits = len(row.cells) in widths and all(cells)
-            in_doubt = fits and bool(nodes or (name and any(map(is_number, cells))))
+            fits = len(row.cells) in widths and all(nodes)
+            in_doubt = fits and bool(names or (unmarked and any(map(is_number, nodes))))
         if in_doubt:
             raise ValueError(f"{row} {COMMENT_OR_EDGE}")
+    return f"lines with # or % first: {read:,} read, {len(marked) - read:,} skipped"
+
+
+def doubt_tags(comments: dict[int, bytes], first_row: int, labels: np.ndarray) -> None:
+    """Refuse a comment such as `#python ann`, whose mark may be part of a node's name."""
+    names = set(labels) if comments and isinstance(labels[0], str) else set()
+    for number, line in sorted(comments.items()):
+        if tag := re.match(r"\s*([#%][^\s#%,;|]+)[\s,;|]+([^\s,;|]+)", line.decode()):
+            has_number = is_number(tag[2])
+            could_be_row = (names or has_number) if number > first_row else (names and has_number)
+            if could_be_row or not names.isdisjoint(tag.groups()):
+                raise ValueError(f"line {number} {COMMENT_OR_EDGE}")
 
 
 def _doubt_first_row(table: Table, index: np.ndarray, labels: np.ndarray) -> None:

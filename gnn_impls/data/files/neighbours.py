@@ -7,10 +7,9 @@ import numpy as np
 
 from ..options import ReadOptions
 from .content import check_counts, check_spaces, line_at
-from .edge_list import doubt_one_kind
+from .edge_list import doubt_one_kind, doubt_tags
 from .edges import ONE_SET, FileEdges, Sides, find_list_of_nodes, number_nodes, own_nodes
 from .rows import (
-    COMMENT_OR_EDGE,
     FRACTION,
     HEADER_OR_EDGE,
     SAMPLE_ROWS,
@@ -105,7 +104,7 @@ def _edges(
     if not targets:
         raise ValueError(f"the file has no edges, read as {kind} with {SEPARATORS[separator]}")
     (nodes,), labels = number_nodes(np.array([sources + targets], dtype=object))
-    _check_comments(comments, rows[0].line, labels)
+    doubt_tags(comments, rows[0].line, labels)
     if isinstance(labels[0], str):
         _check_targets(labels, set(sources))
     index = np.stack([np.repeat(nodes[: len(sources)], counts), nodes[len(sources) :]])
@@ -118,16 +117,6 @@ def _edges(
     if options.bipartite is None:
         doubt_one_kind(header[:2], index, labels)
     return FileEdges(index, None, labels, [*notes, ONE_SET])
-
-
-def _check_comments(comments: dict[int, bytes], first_row: int, labels: np.ndarray) -> None:
-    """Refuse a comment such as `#python ann bo`, whose mark may be part of a node's name."""
-    names = set(labels) if comments and isinstance(labels[0], str) else set()
-    for number, line in comments.items():
-        if tag := re.match(r"\s*([#%][^\s#%,;|]+)[\s,;|]+([^\s,;|]+)", line.decode()):
-            could_be_node = number > first_row and (names or is_number(tag[2]))
-            if could_be_node or not names.isdisjoint(tag.groups()):
-                raise ValueError(f"line {number} {COMMENT_OR_EDGE}")
 
 
 def _check_targets(labels: np.ndarray, sources: set[str]) -> None:
