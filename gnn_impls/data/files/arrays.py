@@ -54,7 +54,7 @@ class Arrays(NamedTuple):
 
     def holds_ids(self, name: str) -> bool:
         try:
-            return np.array_equal(ids := self.real(name), abs(ids) // 1)
+            return np.array_equal(ids := self.real(name), np.floor(abs(ids)))
         except ValueError:
             return False
 
@@ -127,9 +127,10 @@ def _choose(arrays: Arrays, options: ReadOptions) -> list[str]:
         is_square = tables == ["X"] and len(set(arrays.shapes["X"])) == 1
         if is_square or not _is_other_data(tables[0]):
             return tables
+    listed = [" -> ".join(each) for each in graphs] if 1 in map(len, graphs) else names
     raise ValueError(
         "pass --part with the array that holds the graph, or --source and --target with the two "
-        f"vectors of its edges' ends: {([' -> '.join(each) for each in graphs] or names)[:20]}"
+        f"vectors of its edges' ends: {listed[:20]}"
     )
 
 
@@ -142,6 +143,7 @@ def _possible_graphs(arrays: Arrays, names: list[str]) -> list[list[str]]:
     lists = [name for name, shape in tables.items() if 2 in shape and max(shape) not in node_counts]
     graphs = [[name] for name in [*squares, *filter(arrays.holds_ids, lists)]]
     vectors = [name for name in shapes if (arrays.length(name) or 0) > 1 and arrays.holds_ids(name)]
+    vectors = [name for name in vectors if arrays.real(name).max() > 1]  # and so no mask
     pairs = [[a, b] for a, b in permutations(vectors, 2) if arrays.length(a) == arrays.length(b)]
     named = [pair for pair in pairs if are_ends(pair[0], pair[1], _VECTOR_PAIRS)]
     # Other names leave the direction open, so such a pair counts twice and is never read unasked.
@@ -187,8 +189,14 @@ def _count_nodes(
             check_shape(tuple(sizes := np.resize(arrays.real(name), 2)), options)
             return int(sizes[0]), name
     for name in arrays.beside(names, _ROW_PER_NODE):
-        if shape := arrays.shapes[name]:  # MATLAB may keep a column for each node.
-            return shape[-1 if arrays.first and shape[0] <= last else 0], name
+        if shape := arrays.shapes[name]:
+            # MATLAB often keeps a column for each node. Elsewhere that must fit exactly.
+            is_transposed = shape[0] <= last and (arrays.first or shape[-1] == last + 1)
+            if (count := shape[-1 if is_transposed else 0]) <= last:
+                raise ValueError(
+                    f"{name} is {list(shape)}, so lacks a row for some node of an edge"
+                )
+            return count, name
     return None, "up to the largest index"
 
 

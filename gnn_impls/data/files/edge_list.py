@@ -202,6 +202,7 @@ def _check_names(table: Table, index: np.ndarray, labels: np.ndarray) -> None:
     ]:
         for column, nodes in zip(ends, index, strict=True):
             table.refuse_first(bad[nodes], fault, column, advice)
+    table.refuse_first((labels == "-")[index].all(axis=0), "has only dashes for nodes; delete it")
     if layout.header:
         source, target = (labels == layout.name(column) for column in ends)
         table.refuse_first(source[index[0]] & target[index[1]], "repeats the header")

@@ -14,7 +14,7 @@ from .content import OverLimit, check_archive, check_counts, check_size, check_x
 
 _MAX_SHEET_ROWS = 2**20  # as in Excel
 _BREAK = re.compile(r"[\r\n]+")
-_PLAIN_TYPE = re.compile(r"(dictionary<values=)?(u?int|float|double|bool|decimal|(large_)?string)")
+_PLAIN_TYPE = re.compile(r"(dictionary<values=)?(u?int|(half)?float|double|bool|decimal|\w*string)")
 
 
 class Sheet(NamedTuple):

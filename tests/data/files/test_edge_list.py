@@ -154,6 +154,7 @@ def test_declarations_and_flags(edges, text, options, expected):
         ("Graph 2024\n1 2\n", "line 1 .*--header or --no-header"),
         ("0,1\na,b\n", "line 1 .*--header or --no-header"),
         ("a b\nfrom to\nb a\n", "line 2 .*--header or --no-header"),
+        ("from,to\n-,-\n1,2\n", "line 2 .*dashes"),
         ("#N/A,a\na,b\n", "line 1 .*spreadsheet"),
         ("1,2\n#REF!,3\n", "line 2 .*spreadsheet"),
         ("1,2\n\xa0\n2,3\n", "line 2 .* is cut"),

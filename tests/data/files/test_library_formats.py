@@ -74,6 +74,7 @@ READ = {
     "Parquet with lists": (parquet(src=[1], x=[[0.5, 1]], dst=[2]), "1>2"),
     "Parquet with other types": (parquet(src=[1], **UNUSED, dst=[2], note=["\0" * 2**18]), "1>2"),
     "Parquet with other types after a pair": (parquet(u=[1], v=[2], **UNUSED), "1>2"),
+    "Parquet of halves": (FRAME.astype({"w": "float16"}).to_parquet(), NAMED),
     "Parquet of ids as bytes": (parquet(u=[b"a"], v=[b"b"]), "a>b"),
     "Excel": (written(FRAME.to_excel), NAMED),
     "Excel away from A1": (written(FRAME.to_excel, index=False, startrow=2, startcol=1), NAMED),

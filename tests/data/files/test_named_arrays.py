@@ -26,6 +26,13 @@ ENDS = {"source": "b", "target": "a"}
 READ = {
     "a count and weights": ({"edges": INDEX.T, "num_nodes": 9, "edge_weight": WEIGHT}, {}, 9, True),
     "features": ({"edge_index": INDEX, "features": np.ones((8, 8))}, {}, 8, False),
+    "features in columns": ({"edge_index": INDEX, "features": np.ones((3, 5))}, {}, 5, False),
+    "beside labels and a mask": (
+        {"E": INDEX, "y": [0, 2, 1, 1, 2], "m": [0, 1, 1, 0, 0]},
+        {},
+        5,
+        False,
+    ),
     "any name": ({"E": INDEX}, {}, 5, False),
     "beside fractions": ({"E": INDEX.T, "P": FRACTIONS}, {}, 5, False),
     "beside coordinates": ({"E": INDEX.T, "xy": WHOLE}, {}, 6, False),

@@ -123,7 +123,7 @@ REFUSED = {
     "a fraction": (npy(INDEX / 2), "0.5 is not a node"),
     "not a number": (npy(INDEX * np.nan), "nan is not a node"),
     "names": (npy(INDEX.astype(str)), "real numbers"),
-    "too few features": (npz(edges=INDEX, x=np.ones((3, 1))), "4 is not a node"),
+    "too few features": (npz(edges=INDEX, x=np.ones((3, 1))), r"x is \[3, 1\], so lacks a row"),
     "too few weights": (npz(edges=INDEX, edge_weight=[1, 2]), "each of the 3 edges"),
     "a huge index": (npy(INDEX.astype(np.uint64) << 61), "over the limit"),
     "a huge count": (npz(edges=INDEX, num_nodes=10**12), "nodes are over the limit"),
