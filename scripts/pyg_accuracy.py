@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import Tensor, nn
+from torch_geometric.utils import add_remaining_self_loops
 
 from gnn_impls import models
 from gnn_impls.graph import Graph
@@ -23,15 +24,29 @@ class PygNetwork(nn.Module):
     def __init__(self, network: models.Network) -> None:
         super().__init__()
         self.activation, self.dropout = network.activation, network.dropout
+        self.dropout_per_head = network.dropout_per_head
         self.convs = nn.ModuleList(map(_twin, network.convs))
         self.load_state_dict(network.state_dict())
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
-        values = F.dropout(x.values(), self.dropout, self.training)
-        x = torch.sparse_coo_tensor(x.indices(), values, x.shape, check_invariants=False)
-        x = self.activation(self.convs[0](x, graph.edge_index))
-        x = self.convs[1](F.dropout(x, self.dropout, self.training), graph.edge_index)
-        return F.log_softmax(x, dim=-1)
+        x = self.activation(self.layer(self.convs[0], x, graph.edge_index))
+        return F.log_softmax(self.layer(self.convs[1], x, graph.edge_index), dim=-1)
+
+    def layer(self, conv: pyg.MessagePassing, x: Tensor, edges: Tensor) -> Tensor:
+        if not (self.training and self.dropout_per_head):
+            return conv(self.drop(x), edges)
+        h = torch.stack([self.drop(x) @ part.T for part in conv.lin.weight.chunk(conv.heads)], 1)
+        edges = add_remaining_self_loops(edges, num_nodes=len(h))[0]
+        scores = (h * conv.att_src).sum(-1), (h * conv.att_dst).sum(-1)
+        alpha = conv.edge_updater(edges, alpha=scores, edge_attr=None)
+        out = conv.propagate(edges, x=(self.drop(h), h), alpha=alpha)
+        return (out.flatten(1) if conv.concat else out.mean(1)) + conv.bias
+
+    def drop(self, x: Tensor) -> Tensor:
+        if not x.is_sparse:
+            return F.dropout(x, self.dropout, self.training)
+        parts = x.indices(), self.drop(x.values()), x.shape
+        return torch.sparse_coo_tensor(*parts, is_coalesced=True, check_invariants=False)
 
 
 def _twin(layer: pyg.GCNConv | pyg.GATConv) -> nn.Module:

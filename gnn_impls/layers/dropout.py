@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from gnn_impls.backends.registry import why_unavailable
 from gnn_impls.compat.torch import has_memory, is_plain_eager, is_under_compiler, is_under_functorch
 
-FEWEST_VALUES = 2**13  # torch drops fewer in the time that Python takes to reach a kernel
+FEWEST_VALUES = 2**14  # torch drops fewer in the time that Python takes to reach a kernel
 _PLAIN = (Tensor, nn.Parameter)
 
 
@@ -23,12 +23,15 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     """`F.dropout`, with a mask that the backward computes again, so that nothing is stored.
 
     The masks follow `torch.manual_seed`, but are not torch's. It serves float32 and float64 tensors
-    of 8,192 values or more on the CPU. For others, and when compiled or traced, it is `F.dropout`.
+    of 16,384 values or more on the CPU. For others, and when compiled or traced, it is `F.dropout`.
 
-    >>> dropout(torch.ones(10_000), 0.75).unique()
+    >>> dropout(torch.ones(20_000), 0.75).unique()
     tensor([0., 4.])
     """
-    if not (type(input) in _PLAIN and training and 0 < p < 1 and _is_served(input)):
+    is_plain = type(input) in _PLAIN
+    if is_plain and 0 <= p <= 1 and not (training and p):
+        return input
+    if not (is_plain and 0 < p < 1 and _is_served(input)):
         return F.dropout(input, p, training, inplace)
     out = _dropped(input, torch.randint(2**62, (), device="cpu"), float(p))
     return input.copy_(out) if inplace else out
@@ -36,12 +39,11 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 def _is_served(x: Tensor) -> bool:
     return (
-        not (is_under_compiler() or torch.jit.is_tracing())
+        not (is_under_compiler() or torch.jit.is_tracing() or x.is_nested)
+        and x.numel() >= FEWEST_VALUES
         and x.is_cpu
         and x.dtype in (torch.float32, torch.float64)
         and x.layout is torch.strided
-        and not x.is_nested
-        and x.numel() >= FEWEST_VALUES
         and why_unavailable("fused_cpu", x.device) is None
     )
 

@@ -169,7 +169,7 @@ def _rebound(function: Any) -> Any:
 
 def _viewed(value: Any) -> Any:
     if isinstance(value, ModuleType):
-        return _ModuleView(value)
+        return _module_view(value)
     if _is_torchs_dropout(value):
         return dropout
     return _rebound(value) if _is_helper(value) else value
@@ -183,24 +183,26 @@ class _GlobalsView(dict[str, Any]):
         super().__init__({name: value for name, value in real.items() if name.startswith("__")})
         self.real, self.names = real, names
         if "__import__" in names:
-            imports = {"__import__": lambda *arguments: _ModuleView(__import__(*arguments))}
+            imports = {"__import__": lambda *arguments: _module_view(__import__(*arguments))}
             self["__builtins__"] = vars(builtins) | imports
 
     def __missing__(self, name: str) -> Any:
         return _viewed(self.real[name]) if name in self.names else self.real[name]
 
 
-class _ModuleView:
-    def __init__(self, module: ModuleType) -> None:
-        object.__setattr__(self, "module", module)
+@functools.cache
+def _module_view(module: ModuleType) -> object:
+    class View:
+        def __getattribute__(self, name: str) -> Any:
+            value = getattr(module, name)
+            if module is F:  # a patch on it is respected
+                return dropout if name == "dropout" and _is_torchs_dropout(value) else value
+            return _viewed(value)
 
-    def __getattribute__(self, name: str) -> Any:
-        module = object.__getattribute__(self, "module")
-        value = getattr(module, name)
-        return value if module is F and not _is_torchs_dropout(value) else _viewed(value)
+        def __setattr__(self, name: str, value: object) -> None:
+            setattr(module, name, value)
 
-    def __setattr__(self, name: str, value: object) -> None:
-        setattr(object.__getattribute__(self, "module"), name, value)
+    return View()
 
 
 @functools.lru_cache(4096)
@@ -210,7 +212,6 @@ def _view_for(function: FunctionType) -> _GlobalsView | None:
 
 
 def _is_torchs_dropout(value: Any) -> bool:
-    """False for a patch on it, which is respected."""
     is_function = type(value) is FunctionType
     return is_function and value.__name__ == "dropout" and value.__globals__ is vars(F)
 

@@ -20,36 +20,16 @@ from gnn_impls.layers.dropout_calls import plain_class
 
 _MODELS = (pyg.GraphSAGE, pyg.GCN, pyg.GAT, pyg.GIN)
 _ACTIVATIONS = {name.lower(): getattr(nn, name) for name in nn.modules.activation.__all__}
-_ACROSS_AN_AXIS = {
-    nn.Softmax,
-    nn.Softmin,
-    nn.Softmax2d,
-    nn.LogSoftmax,
-    nn.GLU,
-    nn.MultiheadAttention,
-}
-_AGGREGATIONS = [
-    "Sum",
-    "Mean",
-    "Max",
-    "Min",
-    "Mul",
-    "Var",
-    "Std",
-    "Softmax",
-    "PowerMean",
-    "Median",
-    "Quantile",
-    "Multi",
-]
+_ACROSS_AN_AXIS = ("softmax", "softmin", "softmax2d", "logsoftmax", "glu", "multiheadattention")
+_AGGREGATIONS = "Sum Mean Max Min Mul Var Std Softmax PowerMean Median Quantile Multi"
 # Modules whose result for a node depends only on that node, and on the edges into it.
 _ROW_BY_ROW = {
     *(*_MODELS, pyg.SAGEConv, pyg.GCNConv, pyg.GATConv, pyg.GATv2Conv, pyg.GINConv, pyg.MLP),
     *(pyg.Linear, pyg.JumpingKnowledge, pyg.BatchNorm, TrimToLayer, FusedAggregation),
     *(nn.ModuleList, nn.Sequential, nn.Identity, nn.Dropout, nn.Linear, nn.LSTM),
     *(nn.LayerNorm, nn.RMSNorm),
-    *(getattr(pyg.aggr, f"{name}Aggregation") for name in _AGGREGATIONS),
-    *{*_ACTIVATIONS.values()} - _ACROSS_AN_AXIS,
+    *(getattr(pyg.aggr, f"{name}Aggregation") for name in _AGGREGATIONS.split()),
+    *(kind for name, kind in _ACTIVATIONS.items() if name not in _ACROSS_AN_AXIS),
 }
 _HOOKS = ("ward_hooks", "ward_pre_hooks")  # how torch's and PyG's tables of hooks end
 

@@ -10,8 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gnn_impls.training.recipes import Recipe
-from gnn_impls.training.stopping import EarlyStopping
+from gnn_impls.training.recipes import EarlyStopping, Recipe
 from gnn_impls.training.task import Task
 
 

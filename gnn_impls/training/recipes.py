@@ -1,5 +1,6 @@
-"""The settings of the two papers."""
+"""How to train and when to stop, with the settings of the two papers."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,28 @@ class Recipe:
                 f"max_epochs and patience must be positive, got {self.max_epochs} and "
                 f"{self.patience}"
             )
+
+
+class EarlyStopping:
+    """Which epoch to keep, and when to stop. Only validation figures come here."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._loss, self._accuracy = math.inf, -math.inf
+        self._idle_epochs = 0
+
+    def observe(self, loss: float, accuracy: float) -> bool:
+        """Record an epoch. True means keep it: every watched figure is at its best."""
+        if not self._recipe.watch_accuracy:
+            accuracy = 0
+        improved = loss < self._loss or accuracy > self._accuracy
+        self._idle_epochs = 0 if improved else self._idle_epochs + 1
+        self._loss, self._accuracy = min(loss, self._loss), max(accuracy, self._accuracy)
+        return loss == self._loss and accuracy == self._accuracy
+
+    @property
+    def exhausted(self) -> bool:
+        return self._idle_epochs >= self._recipe.patience
 
 
 def paper_setup(model: str, dataset: str) -> tuple[Callable[..., Network], Recipe]:

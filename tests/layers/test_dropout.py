@@ -75,10 +75,10 @@ def test_in_place(any_size):
 
 
 def test_elsewhere_it_is_torchs(monkeypatch):
-    x = torch.randn(1000, 9)
+    x = torch.randn(2000, 9)
     assert dropout(x, training=False) is dropout(x, 0) is x
     assert not dropout(x, 1).any()
-    assert dropout(torch.full((9999,), torch.nan)).isnan().all()
+    assert dropout(torch.full((19_999,), torch.nan)).isnan().all()
     with pytest.raises(ValueError, match="between 0 and 1"):
         dropout(x, 1.5)
     for wrap in (
@@ -103,7 +103,7 @@ def flop_counter():
 @pytest.mark.parametrize("mode", [flop_counter, jvp_level])
 @pytest.mark.parametrize("watched", ["forward", "backward"])
 def test_checkpointing_draws_one_mask_with_a_mode_around_one_pass(reentrant, mode, watched):
-    x = torch.randn(1000, 9, requires_grad=True)
+    x = torch.randn(2000, 9, requires_grad=True)
     with mode() if watched == "forward" else nullcontext():
         out = checkpoint(lambda x: dropout(x).square(), x, use_reentrant=reentrant)
     with mode() if watched == "backward" else nullcontext():
@@ -114,7 +114,7 @@ def test_checkpointing_draws_one_mask_with_a_mode_around_one_pass(reentrant, mod
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("p", [1e-12, 0.3, 1 - 1e-12])
 def test_transforms_get_the_same_mask(dtype, p):
-    x, drop = torch.randn(3, 3001, dtype=dtype), lambda x: dropout(x, p)
+    x, drop = torch.randn(3, 6001, dtype=dtype), lambda x: dropout(x, p)
     right = seeded(drop, x)
     assert torch.equal(seeded(make_fx(drop)(x), x), right)
     assert torch.equal(seeded(torch.vmap(drop, randomness="same"), x[None])[0], right)
@@ -126,8 +126,8 @@ def test_transforms_get_the_same_mask(dtype, p):
 
 
 def test_it_keeps_torchs_strides():
-    x = torch.randn(20, 30, 40)
-    views = x.transpose(0, 1), x.permute(2, 0, 1)[:, ::2], x[0].T.expand(9, -1, -1), x[:, :, ::2]
+    x = torch.randn(40, 30, 40)
+    views = x.transpose(0, 1), x.permute(2, 0, 1)[:, ::2], x[0].T.expand(19, -1, -1), x[:, :, ::2]
     for view in (*views, x[:, :1].expand_as(x).permute(2, 1, 0)):
         right = seeded(dropout, view.contiguous())
         for mode in (nullcontext, flop_counter):
@@ -138,8 +138,8 @@ def test_it_keeps_torchs_strides():
 
 
 def test_lazily_negated_values_and_gradients():
-    x = torch.randn(9000, dtype=torch.complex64).conj().imag.as_strided((9000,), (1,))
+    x = torch.randn(18_000, dtype=torch.complex64).conj().imag.as_strided((18_000,), (1,))
     assert x.is_neg()
-    right, leaf = seeded(dropout, x.resolve_neg()), torch.ones(9000, requires_grad=True)
+    right, leaf = seeded(dropout, x.resolve_neg()), torch.ones(18_000, requires_grad=True)
     assert torch.equal(seeded(dropout, x), right)
     assert torch.equal(torch.autograd.grad(seeded(dropout, leaf), leaf, x)[0], right)

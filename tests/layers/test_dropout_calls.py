@@ -19,8 +19,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from gnn_impls import accelerate, dropout
 
 pytestmark = pytest.mark.filterwarnings("ignore:accelerate served no layer")
-X, SCALE, CALLS = torch.ones(1000, 16), 1, 0
-EDGES = torch.randint(1000, (2, 20_000), generator=torch.Generator().manual_seed(0))
+X, SCALE, CALLS = torch.ones(1100, 16), 1, 0
+EDGES = torch.randint(1000, (2, 40_000), generator=torch.Generator().manual_seed(0))
 this_module = sys.modules[__name__]
 
 

@@ -1,4 +1,7 @@
 import copy
+import re
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -63,13 +66,15 @@ def assert_equals_the_slice(model, x, edges, rows, **given):
     expected = model(x, edges, **given)[:rows]
     weights = torch.randn_like(expected)
     results = [
-        (out, torch.autograd.grad(out, [*leaves, *each.parameters()], weights, **UNUSED))
+        (
+            out,
+            torch.autograd.grad(
+                out, [*leaves, *each.parameters()], weights, materialize_grads=True
+            ),
+        )
         for each, out in [(model, expected), *runs]
     ]
     assert_close(results[1:], [results[0]] * 2)
-
-
-UNUSED = {"allow_unused": True, "materialize_grads": True}
 
 
 @pytest.mark.parametrize(
@@ -152,3 +157,14 @@ def test_bad_input_is_named():
     for bad in (edges.T, edges.float(), Graph.from_edge_index(edges), edges + 1, edges - 1):
         with pytest.raises(ValueError, match=r"^edge_index "):
             first_rows(model, x, bad, 3)
+
+
+@pytest.mark.parametrize("layer", [pyg.SAGEConv, pyg.GATConv])
+def test_the_manuals_lines_for_a_model_of_ones_own(layer):
+    page, names = (Path(__file__).parents[2] / "docs/training.md").read_text(), {}
+    exec(re.search(r"^def forward.*?(?=^```)", page, re.S | re.M)[0], names)
+    own = SimpleNamespace(first=layer(5, 8).double(), last=layer(8, 4).double())
+    x, edges = sampled()
+    for each in (edges, edges[:, :0]):
+        whole = own.last(own.first(x, each).relu(), each)
+        assert_close(names["forward"](own, x, each, 3), whole[:3])

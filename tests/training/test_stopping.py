@@ -1,7 +1,7 @@
 import pytest
 
 from gnn_impls.training import Recipe
-from gnn_impls.training.stopping import EarlyStopping
+from gnn_impls.training.recipes import EarlyStopping
 
 EPOCHS = [(1.0, 0.5), (0.9, 0.5), (0.8, 0.4), (0.85, 0.6), (0.9, 0.6), (0.9, 0.5)]
 

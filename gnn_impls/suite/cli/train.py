@@ -38,8 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from gnn_impls.backends.registry import check_backend_name
     from gnn_impls.training import load_task, save_weights
-    from gnn_impls.training.curves import plot_curves
-    from gnn_impls.training.experiment import run_experiment
+    from gnn_impls.training.experiment import plot_curves, run_experiment
 
     check_backend_name(args.backend)
     task = load_task(args.dataset, sparse=not args.dense_features, device=args.device)
