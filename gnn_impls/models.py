@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from itertools import pairwise
 from numbers import Integral
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -39,8 +40,8 @@ class Network(nn.Module):
                 x = self.activation(x)
             if not (self.training and self.dropout):
                 x = conv(x, edge_index)
-            elif self.dropout_per_head and isinstance(conv, GATConv):
-                x = _with_dropout_per_head(conv, x, edge_index, self.dropout)
+            elif self.dropout_per_head:
+                x = _with_dropout_per_head(cast(GATConv, conv), x, edge_index, self.dropout)
             else:
                 x = conv(dropout(x, self.dropout), edge_index)
         return F.log_softmax(x, dim=-1)

@@ -19,7 +19,7 @@ FEWEST_VALUES = 2**14  # torch drops fewer in the time that Python takes to reac
 _PLAIN = (Tensor, nn.Parameter)
 
 
-def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`F.dropout`, with a mask that the backward computes again, so that nothing is stored.
 
     The masks follow `torch.manual_seed`, but are not torch's. It serves float32 and float64 tensors
@@ -28,6 +28,13 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     >>> dropout(torch.ones(20_000), 0.75).unique()
     tensor([0., 4.])
     """
+    return functional_dropout(x, p, training, inplace)
+
+
+def functional_dropout(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` with torch's names for the arguments. Stored pickles name this function."""
     is_plain = type(input) in _PLAIN
     if is_plain and 0 <= p <= 1 and not (training and p):
         return input

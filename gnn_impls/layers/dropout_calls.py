@@ -23,7 +23,7 @@ from torch import nn
 from torch.nn.utils.parametrize import is_parametrized
 
 from gnn_impls.compat.torch import is_under_compiler
-from gnn_impls.layers.dropout import dropout
+from gnn_impls.layers.dropout import functional_dropout
 from gnn_impls.layers.known_code import STEPS
 
 _LIBRARIES = ("torch", "gnn_impls")  # whose functions stay as they are, but for `nn.Dropout`'s
@@ -35,7 +35,7 @@ _READS_REAL_GLOBALS = {"globals", "exec", "compile"}
 
 def set_dropout(module: nn.Module, is_ours: bool) -> bool:
     """Give one module our dropout or torch's. Says whether any of its calls changed to ours."""
-    old, new = (F.dropout, dropout) if is_ours else (dropout, F.dropout)
+    old, new = (F.dropout, functional_dropout) if is_ours else (functional_dropout, F.dropout)
     held = [name for name, value in vars(module).items() if value is old]
     vars(module).update(dict.fromkeys(held, new))
     if isinstance(module, torch.fx.GraphModule):  # as from `to_hetero`: its code is a graph's
@@ -102,8 +102,7 @@ def class_with_our_dropout(kind: Any) -> Any:
             if "super" in used and {"type", "__class__"} & used:
                 return kind  # in a subclass, `super(type(self), self)` would never end
             if _names_for_dropout(method):
-                is_static = isinstance(vars(owner)[name], staticmethod)
-                methods[name] = (staticmethod if is_static else lambda f: f)(_switch(owner, name))
+                methods[name] = _switch(owner, name)
         if methods:  # they stand just before their owner, so that `super()` finds them too
             bases += type(owner.__name__, (), methods), owner
     if not bases:
@@ -123,17 +122,13 @@ def _forward_of_class(kind: type) -> Callable[..., Any]:
 def _own_methods(kind: type, owner: type) -> Iterator[tuple[str, FunctionType]]:
     """The methods of the base class `owner`, but for those that a layer's fast road replaces."""
     package, is_layer = owner.__module__.partition(".")[0], issubclass(kind, pyg.MessagePassing)
-    if owner is nn.Dropout or not (
-        package in _LIBRARIES or (is_layer and package == "torch_geometric")
-    ):
-        for name, member in vars(owner).items():
-            method = member.__func__ if isinstance(member, staticmethod) else member
-            if (
-                inspect.isfunction(method)
-                and name != "__init__"
-                and not (is_layer and name in STEPS)
-            ):
-                yield name, method
+    is_library = package in _LIBRARIES or (is_layer and package == "torch_geometric")
+    if is_library and owner is not nn.Dropout:
+        return
+    for name, member in vars(owner).items():
+        method = member.__func__ if isinstance(member, staticmethod) else member
+        if inspect.isfunction(method) and name != "__init__" and not (is_layer and name in STEPS):
+            yield name, method
 
 
 def _switch(owner: type, name: str) -> Callable[..., Any]:
@@ -145,10 +140,9 @@ def _switch(owner: type, name: str) -> Callable[..., Any]:
         return (function if is_compiled() else rebound(function))(*arguments, **options)
 
     # torch.compile keeps its results by code object, and torch.fx patches a method's globals.
-    own = FunctionType(
-        method.__code__.replace(), original.__globals__, None, None, method.__closure__
-    )
-    return functools.wraps(original)(own)
+    own = FunctionType(method.__code__.replace(), original.__globals__, closure=method.__closure__)
+    functools.update_wrapper(own, original)
+    return staticmethod(own) if isinstance(vars(owner)[name], staticmethod) else own
 
 
 def _rebound(function: Any) -> Any:
@@ -171,7 +165,7 @@ def _viewed(value: Any) -> Any:
     if isinstance(value, ModuleType):
         return _module_view(value)
     if _is_torchs_dropout(value):
-        return dropout
+        return functional_dropout
     return _rebound(value) if _is_helper(value) else value
 
 
@@ -195,8 +189,8 @@ def _module_view(module: ModuleType) -> object:
     class View:
         def __getattribute__(self, name: str) -> Any:
             value = getattr(module, name)
-            if module is F:  # a patch on it is respected
-                return dropout if name == "dropout" and _is_torchs_dropout(value) else value
+            if module is F and not (name == "dropout" and _is_torchs_dropout(value)):
+                return value  # which may be a patch on `F.dropout`
             return _viewed(value)
 
         def __setattr__(self, name: str, value: object) -> None:

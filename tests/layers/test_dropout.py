@@ -76,7 +76,7 @@ def test_in_place(any_size):
 
 def test_elsewhere_it_is_torchs(monkeypatch):
     x = torch.randn(2000, 9)
-    assert dropout(x, training=False) is dropout(x, 0) is x
+    assert dropout(x, training=False) is dropout(x=x, p=0) is x
     assert not dropout(x, 1).any()
     assert dropout(torch.full((19_999,), torch.nan)).isnan().all()
     with pytest.raises(ValueError, match="between 0 and 1"):
