@@ -128,5 +128,9 @@ class Epochs(_Sweep, tag="epochs"):
     """A whole model's training epoch."""
 
 
+class Layers(_Sweep, tag="layers"):
+    """Each of PyG's layers that `accelerate` serves, on a repeated graph and on new ones."""
+
+
 class Custom(_Sweep, tag="custom"):
     """One layer on the tiny graph of `smoke`. `gnn-bench` also stores your own graphs here."""

@@ -33,6 +33,16 @@ MODELS = {
 }
 DEFAULT_MODELS = ("gcn", "gat")
 
+# PyG's layers that `accelerate` serves, as docs/accelerate.md lists them.
+SERVED = (
+    *("GCNConv", "GATConv", "GATv2Conv", "SAGEConv", "GINConv", "TransformerConv", "RGCNConv"),
+    *("APPNP", "ARMAConv", "ChebConv", "ClusterGCNConv", "GatedGraphConv", "GCN2Conv", "GraphConv"),
+    *("HypergraphConv", "LGConv", "MFConv", "MixHopConv", "PANConv", "PDNConv", "SGConv"),
+    *("SignedConv", "SimpleConv", "SSGConv", "TAGConv", "WLConvContinuous", "CGConv", "FiLMConv"),
+    *("GeneralConv", "GINEConv", "LEConv", "ResGatedGraphConv", "EdgeConv", "PointNetConv"),
+    "PointGNNConv",
+)
+
 
 def find_model(name: str) -> Model:
     if name not in MODELS:

@@ -163,6 +163,9 @@ def results_of(plan: Plan, subject: Subject, out: str | Path | None) -> pd.DataF
         write_report(results, machines, Path(out))
     if len(unsent := results.reason[results.reason.str.contains(UNSENDABLE)]):
         raise ValueError(unsent.iloc[0].removeprefix("ValueError: "))
+    for cell in results[results.status == "mismatch"].itertuples():
+        where = f"{cell.backend} gave wrong numbers for {cell.model} in {cell.mode}"
+        warnings.warn(f"{where}: {cell.reason}", stacklevel=3)
     if warning := busy_warning(results):
         warnings.warn(warning, stacklevel=3)
     # Like `ratio`, it is what was measured, also where a busy machine names no winner.

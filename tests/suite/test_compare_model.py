@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 import threading
@@ -61,6 +62,7 @@ print(table[["model", "edges", "mode", "backend", "status"]].to_csv(index=False,
 """
 
 
+@pytest.mark.slow
 def test_a_model_from_a_notebook_is_timed_and_left_as_it_was(tmp_path):
     (tmp_path / "notebook.py").write_text(NOTEBOOK)
     done = subprocess.run(
@@ -76,9 +78,11 @@ def test_a_model_from_a_notebook_is_timed_and_left_as_it_was(tmp_path):
     for mode in ("inference", "training"):
         assert f"In {mode}, accelerate(model, backend='edge_list') makes Net" in said
     assert said.count("As it came, it spends") == said.count("Accelerated, it spends") == 2
+    assert "Every call reused one graph" in said
     assert "edge_list" in (tmp_path / "o" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_class_that_no_worker_can_import_is_named(monkeypatch):
     home = types.ModuleType("only_here")
     home.Net = type("Net", (pyg.GCN,), {"__module__": home.__name__})
@@ -97,6 +101,13 @@ def test_what_cannot_be_compared_is_refused_with_its_cause():
         compare_model(print, X)
     with pytest.raises(ValueError, match="the model raised"):
         compare_model(model, X[:, :3], EDGES)
+    with pytest.raises(ValueError, match="not both"):
+        compare_model(model, X, EDGES, batches=[(X, EDGES)])
+    for batches, found in [([], "nothing"), ([Data(X, EDGES)], "a Data")]:
+        with pytest.raises(
+            ValueError, match=f"tuples of the model's arguments, but it gave {found}"
+        ):
+            compare_model(model, batches=batches)
     model.lock = threading.Lock()
     with pytest.raises(ValueError, match=r"cannot be sent to a worker.*lock"):
         compare_model(model, X, EDGES)
@@ -104,7 +115,7 @@ def test_what_cannot_be_compared_is_refused_with_its_cause():
 
 def job_of(model, *inputs, backend="edge_list", mode="training"):
     cell = Cell("model", "inputs", "Net", mode, 0, 0, 0, "float32", 1, backend, "cpu")
-    job = ModelJob(cell, Parcel(Call(model, inputs, {}), "it").opened(), backend)
+    job = ModelJob(cell, Parcel([Call(model, inputs, {})], "it").opened())
     job.prepare()
     return job
 
@@ -123,6 +134,36 @@ def test_a_lazy_model_on_a_data_object_passes_before_and_after_calls():
     assert job.check().error < 1e-5
     assert set(job.call()) == {"input 0", *(name for name, _ in OnData().named_parameters())}
     assert job.check().error < 1e-5
+
+
+@pytest.mark.slow
+def test_an_endless_loader_is_timed_on_new_graphs(capsys):
+    endless = ((X[:n], uniform(n, 2 * n).edge_index) for n in itertools.cycle([20, 30]))
+    table = compare_model(pyg.GCN(4, 4, 2), batches=endless, backends="auto", modes="training")
+    assert (
+        set(table.status) == {"ok"} and set(table.variant) == {"new"} and set(table.edges) == {60}
+    )
+    said = capsys.readouterr().out
+    assert "Every call met a new graph" in said and "reused" not in said
+
+
+def test_each_call_on_batches_prepares_its_graph_and_the_peak_is_the_largests(monkeypatch):
+    built, prepare = [], EdgeList.prepare_gcn
+    monkeypatch.setattr(
+        EdgeList, "prepare_gcn", lambda s, w: built.append(w.edges.count) or prepare(s, w)
+    )
+    model, cell = (
+        OnData(),
+        Cell("model", "", "Net", "training", 0, 0, 0, "float32", 1, "edge_list", "cpu", "new"),
+    )
+    job = ModelJob(cell, [Call(model, (Data(X, EDGES[:, :n].clone()),), {}) for n in (10, 90)])
+    job.prepare()
+    assert job.check().error < 1e-5
+    built.clear()
+    for _ in range(3):
+        job.call()
+    job.peak_bytes()
+    assert built == [90, 10, 90, 90]
 
 
 def test_memory_counts_the_graph_that_calls_have_prepared():

@@ -6,11 +6,12 @@ import torch
 
 from gnn_impls import register_backend
 from gnn_impls.backends import BackendUnavailable
+from gnn_impls.backends.edge_list import EdgeList
 from gnn_impls.backends.fused_gpu import FusedGpu
 from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence import survey
-from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
-from gnn_impls.suite.equivalence.errors import error
+from gnn_impls.suite.equivalence.check import Attempt, attempt, trials
+from gnn_impls.suite.equivalence.errors import error, worst
 from tests.suite import wrong_backends as wrong
 
 
@@ -92,16 +93,29 @@ def test_wrong_dropout_is_caught(backend, fault):
     assert any(found.startswith(fault) for found in faults_of(backend, "dropout", "gat"))
 
 
-def test_only_an_optional_case_may_be_refused():
-    class Unwilling(wrong.Transposed):
-        name = "unwilling"
+def test_a_plug_in_may_refuse_any_case_and_ours_only_an_optional_one(monkeypatch):
+    def refuse(self, edges, dtype):
+        raise BackendUnavailable("not today")
 
-        def prepare_gat(self, edges, dtype):
-            raise BackendUnavailable("not today")
+    monkeypatch.setattr(EdgeList, "prepare_gat", refuse)
+    for each in outcomes("edge_list", "cpu", "float32", "gat"):
+        assert each.passed == bool(each.refusal) == ("edge_dim" in each.trial.case.options)
+    for each in outcomes(register_backend(wrong.Transposed).name, "cpu", "float32", "gat"):
+        assert each.passed and each.refusal
 
-    for each in outcomes(register_backend(Unwilling).name, "cpu", model="gat"):
-        is_optional = bool({"edge_dim", "dropout"} & set(each.trial.case.options))
-        assert each.passed == bool(each.refusal) == is_optional
+
+@pytest.mark.parametrize(
+    ("right", "given", "passes"),
+    [(0, 0.01, True), (1e-3, -1e-3, True), (0, 5, False), (1, 1.01, False), (1e3, 1001, False)],
+)
+def test_only_a_bias_gradient_that_cancels_takes_its_weights_scale(right, given, passes):
+    def gradients(bias):
+        return {
+            "gradient of lin.weight": torch.tensor([1e3]),
+            "gradient of lin.bias": torch.tensor([float(bias)]),
+        }
+
+    assert (worst(gradients(given), gradients(right)).error < 1e-4) == passes
 
 
 @pytest.mark.parametrize(
@@ -110,7 +124,7 @@ def test_only_an_optional_case_may_be_refused():
 )
 def test_only_the_whole_suite_unlocks_fused_gpu(models, refused, unlocks, monkeypatch):
     def pretend(trial, backend, device):
-        return Outcome(trial, "output", 0.0, "no" if trial.against == refused else None)
+        return Attempt(trial, "output", 0.0, "no" if trial.against == refused else None)
 
     passes = []
     monkeypatch.setattr(survey, "attempt", pretend)
@@ -122,7 +136,7 @@ def test_only_the_whole_suite_unlocks_fused_gpu(models, refused, unlocks, monkey
 
 def test_an_aggregation_that_fused_gpu_lacks_does_not_lock_it(monkeypatch):
     passes = []
-    monkeypatch.setattr(survey, "attempt", lambda trial, *_: Outcome(trial, "output", 0.0))
+    monkeypatch.setattr(survey, "attempt", lambda trial, *_: Attempt(trial, "output", 0.0))
     monkeypatch.setattr(FusedGpu, "unavailable", lambda *_: None)
     monkeypatch.setattr(survey.proof, "record_pass", passes.append)
     (finding,) = survey.survey(["fused_gpu"], None, ["cpu"], None, io.StringIO())

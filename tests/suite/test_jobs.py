@@ -1,14 +1,21 @@
 """Every job with every model and contender, on a tiny graph."""
 
+import math
+import re
+from pathlib import Path
+
 import pytest
+import scipy.sparse
 import torch
+import torch_geometric.nn as pyg
 from torch_geometric.data import Data
 
 from gnn_impls import register_backend
+from gnn_impls.backends import Backend, BackendUnavailable
 from gnn_impls.backends.edge_list import EdgeList
 from gnn_impls.data.generators import uniform
 from gnn_impls.suite import contenders
-from gnn_impls.suite.catalog import MODELS
+from gnn_impls.suite.catalog import MODELS, SERVED
 from gnn_impls.suite.cells import MODES, Cell
 from gnn_impls.suite.jobs import JOBS, batches, checked, epoch, layer, new_job
 from tests.suite import wrong_backends as wrong
@@ -141,6 +148,60 @@ def test_each_call_on_a_batch_meets_a_new_graph(variant, monkeypatch):
     for _ in range(7):
         job.timed_call()
     assert len(built) == 7
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage", "gin", "gat"])
+def test_each_of_pygs_sparse_forms_is_right(model):
+    job = run(cell_of("layer", model, "training", "pyg_sparse"))
+    forms = job._forms(job.inputs, job.graph)
+    assert {"torch CSR", "EdgeIndex"} <= set(forms)
+    for form in forms.values():
+        job._use(form)
+        assert job.check().error < 1e-4 and job.facts["layout_bytes"] > 4 * GRAPH.num_edges
+
+
+def test_the_scan_has_the_layers_that_the_manual_lists():
+    manual = (Path(__file__).parents[2] / "docs" / "accelerate.md").read_text()
+    rows = [line.split("|")[1] for line in manual.splitlines() if line.startswith("| `")]
+    listed = set(re.findall(r"`(\w+)`", " ".join(rows)))
+    assert {name for name in listed if hasattr(pyg, name)} == set(SERVED)
+
+
+@pytest.mark.parametrize("name", SERVED)
+def test_each_served_layer_can_be_timed(name):
+    try:
+        job = run(cell_of("accelerated", name, "training", "edge_list", "new"))
+    except BackendUnavailable as error:
+        assert "torch-sparse" in str(error)
+    else:
+        assert isinstance(job.model, getattr(pyg, name)) and "input 0" in job.call()
+
+
+def test_a_peak_holds_the_output_and_a_plug_ins_arrays_count():
+    class Scipy(Backend):
+        name = "scipy"
+
+        def prepare_gcn(self, weighted):
+            pairs = weighted.edges.target.numpy(), weighted.edges.source.numpy()
+            return scipy.sparse.csr_array((weighted.coefficients().numpy(), pairs))
+
+        def gcn(self, layout, x):
+            return torch.from_numpy(layout @ x.numpy())
+
+    class Hidden(Scipy):
+        name = "hidden"
+
+        def prepare_gcn(self, weighted):
+            return super().prepare_gcn(weighted).dot
+
+        def gcn(self, layout, x):
+            return torch.from_numpy(layout(x.numpy()))
+
+    jobs = [prepared(backend) for backend in ("fused_cpu", Scipy, Hidden)]
+    for job in jobs:
+        assert job.check().error < 1e-4 and job.peak_bytes() >= GRAPH.num_nodes * 64 * 4
+    assert (jobs[1].facts["layout_bytes"] or math.inf) >= 8 * GRAPH.num_edges
+    assert jobs[2].facts["layout_bytes"] is None
 
 
 def test_an_unknown_model_or_contender_is_an_error():

@@ -5,8 +5,7 @@ import torch
 
 from gnn_impls import check
 from gnn_impls.suite.equivalence.check import attempt, trials
-from gnn_impls.suite.equivalence.errors import Check
-from gnn_impls.suite.equivalence.precision import full_precision
+from gnn_impls.suite.equivalence.errors import Check, full_precision
 from tests.suite.own_layer.tutorial_layers import DenseGCN
 
 CUDA, CPU = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul

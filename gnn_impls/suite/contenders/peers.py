@@ -1,10 +1,13 @@
 """PyG's own layers, each path at its best: loops added, edges sorted and normalised once."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch_geometric import EdgeIndex
 from torch_geometric.utils import sort_edge_index
 
 from gnn_impls.backends import Cost
@@ -26,7 +29,7 @@ class Pyg(Contender):
         return task != "kernel"
 
     def refusal(self, cell: Cell) -> str | None:
-        if not self.applies(cell.task, cell.device):
+        if cell.task == "kernel":
             return "PyG has no aggregation apart from its layers"
         if getattr(torch, cell.dtype).itemsize == 2:
             return "PyG sums half types in half precision, which the equality check does not accept"
@@ -53,11 +56,17 @@ class PygSparse(Pyg):
     name = "pyg_sparse"
     path, bytes_per_edge = "matrix", 36
 
+    def applies(self, task: str, device: str) -> bool:
+        return task not in ("kernel", "accelerated")
+
     def refusal(self, cell: Cell) -> str | None:
         return "torch has no CSR tensors on mps" if cell.device == "mps" else super().refusal(cell)
 
     def adopt(self, operator: Operator, layer: Any, prepared: bool) -> nn.Module:
-        return operator.twin(layer, prepared=True)
+        twin = operator.twin(layer, prepared=True)
+        if operator.kind.is_product:
+            twin.propagate = partial(_propagate, twin.propagate, twin.aggr)  # type: ignore[assignment]
+        return twin
 
     def forms(
         self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
@@ -70,7 +79,13 @@ class PygSparse(Pyg):
             (source, target), shape = index, inputs.size[::-1]
             matrix = SparseTensor(target, None, source, weight, shape, is_sorted=True)
             matrices["SparseTensor"] = matrix.fill_cache_()
-        return {name: Form(_without_none(each, features), each) for name, each in matrices.items()}
+        forms = {name: Form(_without_none(each, features), each) for name, each in matrices.items()}
+        narrow = operator.kind.is_product and index.shape[1] < 2**31
+        cached = EdgeIndex(
+            index.int() if narrow else index, sparse_size=inputs.size, sort_order="col"
+        )
+        layout = vars(cached.fill_cache_()), weight
+        return forms | {"EdgeIndex": Form(_without_none(cached, weight, features), layout)}
 
     def new_graph(self, operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, ...]:
         index, weight, features = _matrix_parts(operator, layer, inputs)
@@ -87,6 +102,14 @@ class PygCompiled(Pyg):
 
     def compile(self, module: nn.Module, dynamic: bool = False) -> None:
         module.compile(dynamic=dynamic)
+
+
+def _propagate(usual: Callable[..., Tensor], aggr: str, graph: Any, x: Any, **more: Any) -> Tensor:
+    """Sum with `EdgeIndex.matmul`, which PyG has, though its GCN, SAGE and GIN do not call it."""
+    if not isinstance(graph, EdgeIndex):
+        return usual(graph, x=x, **more)
+    sources = x if isinstance(x, Tensor) else x[0]
+    return graph.matmul(sources, more.get("edge_weight"), reduce=aggr, transpose=True)
 
 
 def _by_target(index: Tensor, values: Tensor | None) -> tuple[Tensor, Tensor | None]:

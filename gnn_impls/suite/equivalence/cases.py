@@ -1,22 +1,66 @@
-"""A case is one layer on one graph, in one dtype."""
+"""The cases that every back end must get right: one layer on one graph, in one dtype."""
 
+import itertools
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from gnn_impls.graph import Graph
 from gnn_impls.suite.catalog import MODELS
-from gnn_impls.suite.equivalence.graphs import COMMON, GRAPHS, Shape, random_graph
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import HALVES, Options, Pairs, Setting
 from gnn_impls.suite.operators.reference import Inputs
 
 IN_CHANNELS = 6
+
+
+class SmallGraph(NamedTuple):
+    nodes: int  # the sources, if it is bipartite
+    edges: Pairs
+    targets: int | None = None  # if it is bipartite
+    unlisted: bool = False  # the layer gets `Graph.complete`
+
+
+def random_graph(rng: random.Random) -> SmallGraph:
+    nodes = rng.randint(1, 40)
+    count = rng.randint(0, 5 * nodes)
+    return SmallGraph(nodes, [(rng.randrange(nodes), rng.randrange(nodes)) for _ in range(count)])
+
+
+def _hubs(nodes: int, degree: int, senders: int, targets: int | None = None) -> SmallGraph:
+    """`degree` edges from the first `senders` nodes into node 7, and as many out of node 9."""
+    rng = random.Random(0)
+    incoming = [(rng.randrange(senders), 7) for _ in range(degree)]
+    outgoing = [(9, rng.randrange(targets or nodes)) for _ in range(degree)]
+    return SmallGraph(nodes, incoming + outgoing, targets)
+
+
+# A hub of 2,200 edges is more than the CPU's kernels keep in one piece, and one of 130 a GPU's.
+COMMON = {
+    "no-nodes": SmallGraph(0, []),
+    "no-edges": SmallGraph(3, []),
+    "one-edge": SmallGraph(2, [(0, 1)]),
+    "directed": SmallGraph(4, [(0, 1), (0, 2), (1, 2), (3, 2), (2, 0)]),
+    "repeated": SmallGraph(3, [(0, 2), (0, 2), (1, 2), (2, 1), (0, 2)]),
+    "looped": SmallGraph(4, [(0, 0), (1, 0), (0, 0), (2, 2), (2, 1), (3, 1)]),
+    "isolated": SmallGraph(7, [(5, 1), (1, 5), (2, 5)]),
+    "complete": SmallGraph(9, list(itertools.permutations(range(9), 2))),
+    "hub": _hubs(60, 2200, 60),
+}
+GRAPHS = COMMON | {
+    "all-pairs": SmallGraph(5, [(j, i) for i in range(5) for j in range(5)], unlisted=True),
+    "small-hubs": SmallGraph(140, [(j, 7) for j in range(140)] + [(9, i) for i in range(8, 140)]),
+    "narrow-hubs": _hubs(12, 2200, 3),  # so few senders that the output shows a dropout mask
+    "fewer-targets": SmallGraph(7, [(0, 0), (5, 0), (6, 1), (2, 1), (5, 1), (0, 1)], 3),
+    "more-targets": SmallGraph(3, [(0, 5), (1, 5), (1, 5), (1, 1), (2, 1), (0, 3)], 7),
+    "equal-sides": SmallGraph(3, [(0, 1), (1, 1), (2, 0)], 3),
+    "two-sided-hubs": _hubs(20, 2200, 20, 10),
+}
 
 
 @dataclass(frozen=True)
@@ -111,7 +155,7 @@ def _cases_of(model: str) -> Iterator[Case]:
 
 
 def _in_each_dtype(
-    model: str, graph: str, shape: Shape, label: str, setting: Setting
+    model: str, graph: str, shape: SmallGraph, label: str, setting: Setting
 ) -> Iterator[Case]:
     for dtype in setting.dtypes:
         is_exact = dtype == torch.float64

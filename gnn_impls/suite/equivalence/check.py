@@ -10,7 +10,7 @@ import torch
 import torch_geometric.nn
 from torch import Tensor
 
-from gnn_impls.backends import BackendUnavailable
+from gnn_impls.backends import BackendUnavailable, registry
 from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence.cases import Case, all_cases
 from gnn_impls.suite.equivalence.dropout import MaskReader
@@ -20,10 +20,10 @@ from gnn_impls.suite.equivalence.errors import (
     Seal,
     Tensors,
     error,
+    full_precision,
     worst,
     worst_of,
 )
-from gnn_impls.suite.equivalence.precision import full_precision
 from gnn_impls.suite.equivalence.tensors import (
     differentiated,
     expected_tensors,
@@ -48,7 +48,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Attempt:
     trial: Trial
     tensor: str  # the one that differs most, or what else went wrong
     error: float
@@ -80,15 +80,15 @@ def trials(device: str = "cpu") -> list[Trial]:
     return found
 
 
-def attempt(trial: Trial, backend: str, device: str) -> Outcome:
+def attempt(trial: Trial, backend: str, device: str) -> Attempt:
     try:
         with full_precision():
             check = trial.run(backend, device)
     except Exception as failure:  # a plug-in may raise anything
-        if isinstance(failure, BackendUnavailable) and _may_refuse(trial.case):
-            return Outcome(trial, "", 0.0, str(failure))
-        return Outcome(trial, f"it raised {type(failure).__name__}: {failure}", math.inf)
-    return Outcome(trial, f"{check.tensor} {check.fault}".strip(), check.error)
+        if isinstance(failure, BackendUnavailable) and _may_refuse(trial.case, backend):
+            return Attempt(trial, "", 0.0, str(failure))
+        return Attempt(trial, f"it raised {type(failure).__name__}: {failure}", math.inf)
+    return Attempt(trial, f"{check.tensor} {check.fault}".strip(), check.error)
 
 
 def against_reference(case: Case, backend: str, device: str) -> Check:
@@ -97,8 +97,10 @@ def against_reference(case: Case, backend: str, device: str) -> Check:
     return changed or _compared(actual, expected, case)
 
 
-def _may_refuse(case: Case) -> bool:
-    """Edge scores, dropout and the later kinds of attention are optional."""
+def _may_refuse(case: Case, backend: str) -> bool:
+    """A plug-in may refuse any call, and ours only edge scores, dropout and optional kinds."""
+    if backend not in (*registry.BUILT_IN, "auto"):
+        return True
     has_extras = "edge_dim" in case.options or "dropout" in case.options
     return has_extras or find_operator(case.model).kind.is_optional
 

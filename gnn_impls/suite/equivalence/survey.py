@@ -10,7 +10,7 @@ from tqdm import tqdm
 from gnn_impls.backends import registry
 from gnn_impls.backends.fused_gpu import proof
 from gnn_impls.suite.catalog import MODELS
-from gnn_impls.suite.equivalence.check import Outcome, attempt, trials
+from gnn_impls.suite.equivalence.check import Attempt, attempt, trials
 from gnn_impls.suite.plan.selection import check_names, chosen_devices
 
 Names = Sequence[str] | None
@@ -22,7 +22,7 @@ class Finding:
     device: str
     reason: str | None = None  # why it could not run
     largest_errors: dict[str, float] = field(default_factory=dict)  # by what it is compared with
-    smallest_failure: Outcome | None = None
+    smallest_failure: Attempt | None = None
     skipped: dict[str, str] = field(default_factory=dict)  # each case that it refused, and why
     is_partial: bool = False  # it refused a case of an aggregation that it has
 
@@ -70,7 +70,7 @@ def _examine(
     ]
     for trial in tqdm(chosen, f"{backend} on {device}", leave=False, file=progress, mininterval=1):
         reason = reasons[trial.case.model]
-        outcome = Outcome(trial, "", 0.0, reason) if reason else attempt(trial, backend, device)
+        outcome = Attempt(trial, "", 0.0, reason) if reason else attempt(trial, backend, device)
         if outcome.refusal:
             finding.skipped[trial.case.name] = outcome.refusal
             finding.is_partial |= not reason

@@ -6,7 +6,7 @@ from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
 from gnn_impls.suite.catalog import find_model
 from gnn_impls.suite.cells import Cell
-from gnn_impls.suite.jobs import batches, epoch, kernel, layer
+from gnn_impls.suite.jobs import batches, epoch, kernel, layer, served
 from gnn_impls.suite.jobs.base import Job
 
 # By task, and then by variant.
@@ -17,22 +17,26 @@ JOBS: dict[str, dict[str, type[Job]]] = {
     "floor": {"": kernel.FloorJob},
     "batches": {
         "": batches.MoleculesJob,
+        "molecules1": batches.OneMoleculeJob,
         "molecules128": batches.ManyMoleculesJob,
         "sampled": batches.NeighbourhoodsJob,
     },
     "epoch": {
         "": epoch.EpochJob,
+        "textbook": epoch.TextbookJob,
+        "textbook_torch_dropout": epoch.TorchDropoutJob,
         "residual256": epoch.ResidualEpochJob,
         "sampled": epoch.SampledEpochJob,
     },
     "epoch_sparse": {"": epoch.SparseEpochJob},
+    "accelerated": dict.fromkeys(["repeated", "new"], served.ServedJob),
 }
 
 
 def new_job(cell: Cell, graph: Graph, shared: Path | None = None) -> Job:
-    title = find_model(cell.model).title
     job = JOBS[contenders.find(cell.backend).own_job or cell.task][cell.variant]
     if not job.serves(cell.model):
+        title = find_model(cell.model).title
         raise ValueError(f"the benchmark {f'{cell.task} {cell.variant}'.strip()!r} has no {title}")
     return job(cell, graph, shared)
 

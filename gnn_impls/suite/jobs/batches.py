@@ -71,6 +71,10 @@ class MoleculesJob(NewGraphsJob):
         return self.module(inputs.x, Graph.from_dense(adj))
 
 
+class OneMoleculeJob(MoleculesJob):
+    molecules = 1
+
+
 class ManyMoleculesJob(MoleculesJob):
     molecules = 128
 

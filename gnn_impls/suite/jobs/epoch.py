@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+import torch_geometric.nn as pyg
 from torch import Tensor, nn
-from torch_geometric.nn import GraphSAGE
 
 from gnn_impls.data.datasets import load_dataset
 from gnn_impls.data.sampling import neighbourhoods
 from gnn_impls.layers import GATConv
+from gnn_impls.layers.accelerated import accelerate
 from gnn_impls.models import Network
 from gnn_impls.suite.contenders.base import Form
 from gnn_impls.suite.equivalence.errors import Check
@@ -68,7 +69,7 @@ class EpochJob(_ModelJob):
     def call(self) -> object:
         return self.step()
 
-    def _network(self, features: int, classes: int) -> Network:
+    def _network(self, features: int, classes: int) -> nn.Module:
         build, _ = paper_setup(self.cell.model, self.cell.graph)
         return build(in_channels=features, out_channels=classes)
 
@@ -117,6 +118,58 @@ class ResidualEpochJob(EpochJob):
         return _ResidualGat([GATConv(*shape, residual=True) for shape in shapes], dropout=0.2)
 
 
+class _Textbook(nn.Module):
+    def __init__(self, convs: list[nn.Module], activation: Callable[..., Tensor], p: float) -> None:
+        super().__init__()
+        self.convs, self.activation, self.p = nn.ModuleList(convs), activation, p
+
+    def forward(self, x: Tensor, edge_index: object) -> Tensor:
+        x = self.activation(self.convs[0](F.dropout(x, self.p, self.training), edge_index))
+        return self.convs[1](F.dropout(x, self.p, self.training), edge_index)
+
+
+class TextbookJob(EpochJob):
+    """PyG's layers and `F.dropout` as tutorials write them: a training step, then an evaluation.
+
+    We get the program as it is, and one call of `accelerate`. PyG's paths get their prepared graph.
+    """
+
+    our_dropout = True
+
+    def call(self) -> Tensor:
+        x, graph, nodes = self.x, self.form.arguments[0], self.train_nodes
+        self.optimiser.zero_grad()
+        F.cross_entropy(self.model.train()(x, graph)[nodes], self.labels[nodes]).backward()
+        self.optimiser.step()
+        with torch.no_grad():
+            return self.model.eval()(x, graph)
+
+    def _network(self, features: int, classes: int) -> nn.Module:
+        if self.cell.model == "gcn":
+            return _Textbook([pyg.GCNConv(features, 16), pyg.GCNConv(16, classes)], F.relu, 0.5)
+        convs = [pyg.GATConv(features, 8, 8, dropout=0.6), pyg.GATConv(64, classes, dropout=0.6)]
+        return _Textbook(convs, F.elu, 0.6)
+
+    def _build(self, features: int, classes: int) -> None:
+        if self.contender.group == "peer":
+            return super()._build(features, classes)
+        model = self._network(features, classes).to(self.device, self.dtype)
+        self.model = accelerate(model, self.cell.backend, dropout=self.our_dropout)
+        inputs = Inputs(self.x, self.graph.edge_index)
+        self.calls = [self._call_of(conv, conv, inputs, self._apply) for conv in self.model.convs]
+        return self._use(Form((inputs.edge_index,), None))
+
+    def _use(self, form: Form) -> None:
+        self.form = form
+        self.optimiser = torch.optim.Adam(self.model.parameters(), 0.01, weight_decay=5e-4)
+
+
+class TorchDropoutJob(TextbookJob):
+    """The same with torch's dropout, which shows how much of the gain is ours."""
+
+    our_dropout = False
+
+
 class SampledEpochJob(_ModelJob):
     """PyG's own GraphSAGE, a step for each batch of training nodes. Sampling is not timed."""
 
@@ -131,7 +184,7 @@ class SampledEpochJob(_ModelJob):
             self.optimiser.zero_grad()
 
     def _build(self, features: int, classes: int) -> None:
-        model = GraphSAGE(features, WIDE, len(FAN_OUTS), classes, dropout=0.5)
+        model = pyg.GraphSAGE(features, WIDE, len(FAN_OUTS), classes, dropout=0.5)
         self.model = self.contender.take_over(model.to(self.device, self.dtype))
         self.contender.compile(self.model, dynamic=True)
         self.optimiser = torch.optim.Adam(self.model.parameters(), lr=0.01, fused=True)

@@ -1,17 +1,17 @@
 """A user's whole model on their own inputs, checked against the model as it came."""
 
 import copy
-import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.typing import SparseTensor
 
+from gnn_impls import memory
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.graph import Graph
 from gnn_impls.graph.cache import tensor_bytes
-from gnn_impls.layers.accelerated import accelerate
 from gnn_impls.layers.road import Road, TwoRoads
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import TOLERANCE, Check, Seal, Tensors, worst, worst_of
@@ -23,6 +23,7 @@ KINK_ERROR = 0.1
 # Each check scales the weights by this, so that an answer kept from an earlier call is wrong.
 RESCALE = 0.9
 PROFILE_SECONDS = 0.2
+NEW = "new"  # the variant in which no call meets the graph of an earlier one
 
 
 class Call(NamedTuple):
@@ -30,15 +31,19 @@ class Call(NamedTuple):
     inputs: tuple[Any, ...]
     kwargs: dict[str, Any]
 
+    def tensors(self) -> list[Tensor]:
+        return [*tensors_in([self.inputs, self.kwargs])]
+
+    def size(self) -> int:
+        return sum(each.numel() for each in self.tensors())
+
     def outputs(self) -> list[Tensor]:
         result = self.model(*self.inputs, **self.kwargs)
         return [each for each in tensors_in(result) if each.is_floating_point()]
 
     def leaves(self) -> Tensors:
         """What a training step gives gradients to."""
-        given = {
-            f"input {i}": each for i, each in enumerate(tensors_in([self.inputs, self.kwargs]))
-        }
+        given = {f"input {i}": each for i, each in enumerate(self.tensors())}
         named = given | dict(self.model.named_parameters())
         return {name: each for name, each in named.items() if each.requires_grad}
 
@@ -52,9 +57,7 @@ class Call(NamedTuple):
         return dict(zip(leaves, grads, strict=True))
 
     def in_float64(self) -> "Call":
-        floats = (
-            each for each in tensors_in([self.inputs, self.kwargs]) if each.is_floating_point()
-        )
+        floats = (each for each in self.tensors() if each.is_floating_point())
         wide = {
             id(each): each.detach().double().requires_grad_(each.requires_grad) for each in floats
         }
@@ -64,74 +67,97 @@ class Call(NamedTuple):
 
 
 class ModelJob(Job):
-    """A training step is the forward with dropout, and the gradient of every parameter."""
+    """A training step is the forward with dropout, and the gradient of every parameter.
 
-    def __init__(self, cell: Cell, original: Call, backend: str | None) -> None:
+    The `calls` share one model and come in turn. In the variant "new", each brings new edges.
+    """
+
+    profiles = True  # whether it says which parts take the time
+
+    def __init__(self, cell: Cell, calls: Sequence[Call]) -> None:
         super().__init__(cell, Graph.from_edge_index(torch.empty(2, 0, dtype=torch.int64), 0))
-        self.original, self.backend = original, backend
+        self.originals = sorted(calls, key=Call.size, reverse=True)
+        self.calls_made = self.checks_made = 0
 
     def prepare(self) -> None:
+        first = self.originals[0]
         if self.device.type != "cpu":  # the model may lie on another card than the first
-            tensors = tensors_in([*self.original.model.parameters(), self.original.inputs])
+            tensors = [*first.model.parameters(), *first.tensors()]
             card = next(each.device for each in tensors if each.device.type != "cpu")
             torch.accelerator.set_device_index(card)
-        if any(map(nn.parameter.is_lazy, self.original.model.parameters())):
+        if any(map(nn.parameter.is_lazy, first.model.parameters())):
             with torch.no_grad():
-                self.original.outputs()
-        model = copy.deepcopy(self.original.model)
-        self.timed = self.original._replace(model=self._on_backend(model).train(self.training))
-        given = tensors_in([self.original.inputs, self.original.kwargs])
+                first.outputs()
+        self.model = self._taken_over(first.model).train(self.training)
+        self.timed = [call._replace(model=self.model) for call in self.originals]
+        given = [each for call in self.timed for each in call.tensors()]
         dense = [each for each in given if each.layout == torch.strided]
         self.seal = Seal({f"input {i}": each for i, each in enumerate(dense)})
-        self.upstream: list[Tensor] = []
-        self.older: list[Tensor] | None = _live_tensors()
+        self.upstream: dict[tuple[torch.Size, ...], list[Tensor]] = {}
+        kept = memory.allocated_by(self._first_calls, self.device).kept
+        self.facts["layout_bytes"] = max(kept - tensor_bytes(self.upstream), 0)
 
     def call(self) -> object:
+        call = self._as_timed(self.timed[self.calls_made % len(self.timed)])
+        self.calls_made += 1
         with torch.set_grad_enabled(self.training):
-            outputs = self.timed.outputs()
+            outputs = call.outputs()
         if not self.training:
             return outputs
-        if [each.shape for each in self.upstream] != [each.shape for each in outputs]:
-            self.upstream = _noise_like(outputs)
-        return self.timed.gradients(outputs, self.upstream)
+        if (shapes := tuple(each.shape for each in outputs)) not in self.upstream:
+            self.upstream[shapes] = _noise_like(outputs)
+        return call.gradients(outputs, self.upstream[shapes])
+
+    def peak_bytes(self) -> int:
+        self.calls_made = 0  # the largest batch
+        return super().peak_bytes()
 
     def check(self) -> Check:
         """With dropout off, since each back end draws its own masks."""
         self._note_facts()
+        self.checks_made += 1
         with torch.no_grad():
-            for parameter in self.timed.model.parameters():
+            for parameter in self.model.parameters():
                 parameter.mul_(RESCALE)
-        self.original.model.load_state_dict(self.timed.model.state_dict())
-        outputs, gradients = self._compare(self.timed, self.original)
-        self.timed.model.train(self.training)
+        self.originals[0].model.load_state_dict(self.model.state_dict())
+        checks = [*map(self._check_call, self.timed, self.originals)]
+        self.model.train(self.training)
+        self.calls_made = 0
+        return worst_of(*checks, self.seal.broken())
+
+    def _first_calls(self) -> None:
+        """Two, since a layer may prepare a graph only when it meets it again."""
+        for _ in range(2):
+            self.calls_made = 0
+            self.call()
+
+    def _as_timed(self, call: Call) -> Call:
+        if self.cell.variant != NEW:
+            return call
+        return Call(call.model, _with_new_edges(call.inputs), _with_new_edges(call.kwargs))
+
+    def _check_call(self, timed: Call, original: Call) -> Check:
+        outputs, gradients = self._compare(timed, original)
         if gradients and TOLERANCE[self.dtype] < gradients.error < KINK_ERROR:
             # Rounding can put a ReLU's input on either side of zero, and float64 settles that.
-            wide = self.original.in_float64()
-            timed = wide._replace(model=self._on_backend(copy.deepcopy(wide.model)))
-            gradients = self._compare(timed, wide)[1]
-        return worst_of(outputs, gradients, self.seal.broken())
+            wide = original.in_float64()
+            gradients = self._compare(wide._replace(model=self._taken_over(wide.model)), wide)[1]
+        return worst_of(outputs, gradients)
 
     def _note_facts(self) -> None:
-        """At the first check what its calls have kept, and once it is timed where the time goes."""
-        if self.older is not None:
-            known = {id(each) for each in self.older}
-            new = [each for each in _live_tensors() if id(each) not in known]
-            old = [each for each in self.older + self.upstream if each.layout == torch.strided]
-            self.facts["layout_bytes"] = tensor_bytes(new + old) - tensor_bytes(old)
-            self.older = None
-            roads = (getattr(each, "road", None) for each in self.timed.model.modules())
+        """At the first check who does the work, and once it is timed where the time goes."""
+        if not self.checks_made:
+            roads = (getattr(each, "road", None) for each in self.model.modules())
             if names := sorted({road.name for road in roads if isinstance(road, Road)}):
                 self.note_choice(", ".join(names))
-        elif self.device.type == "cpu":  # on a card, the profiler would time only the launches
+        elif self.profiles and self.device.type == "cpu":  # a card would show only its launches
             repeats = min(max(int(PROFILE_SECONDS / self.seconds(self.call)), 1), 10)
-            self.facts |= shares(self.timed.model, self.call, repeats)
+            self.facts |= shares(self.model, self.call, repeats)
 
-    def _on_backend(self, model: nn.Module) -> nn.Module:
-        if self.backend is None:
-            return model
-        if not any(
-            isinstance(each, TwoRoads) for each in accelerate(model, self.backend).modules()
-        ):
+    def _taken_over(self, original: nn.Module) -> nn.Module:
+        model = self.contender.take_over(copy.deepcopy(original))
+        is_served = any(isinstance(each, TwoRoads) for each in model.modules())
+        if not is_served and self.contender.group != "peer":
             raise BackendUnavailable(
                 "it can run none of the model's layers: accelerate(model, verbose=True) says why"
             )
@@ -139,7 +165,8 @@ class ModelJob(Job):
 
     def _compare(self, actual: Call, expected: Call) -> tuple[Check, Check | None]:
         """How far apart the outputs are, and in training the gradients."""
-        outputs, gradients = zip(self._results(actual), self._results(expected), strict=True)
+        results = self._results(self._as_timed(actual)), self._results(expected)
+        outputs, gradients = zip(*results, strict=True)
         return worst(*outputs), worst(*gradients) if self.training else None
 
     def _results(self, call: Call) -> tuple[Tensors, Tensors]:
@@ -169,10 +196,19 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
         yield from tensors_in(value.stores)
 
 
-def _live_tensors() -> list[Tensor]:
-    """Wherever they are kept: a prepared graph may be in a `Graph`, in a layer or in a cache."""
-    gc.collect()
-    return [each for each in gc.get_objects() if type(each) in (Tensor, nn.Parameter)]
+def _with_new_edges(value: Any) -> Any:
+    """As a loader gives it: a layer remembers a graph by its tensor, so indices are copied."""
+    if isinstance(value, Tensor):
+        return (
+            value if value.is_floating_point() and value.layout == torch.strided else value.clone()
+        )
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))([*map(_with_new_edges, value)])
+    if isinstance(value, dict):
+        return {key: _with_new_edges(each) for key, each in value.items()}
+    if hasattr(value, "stores"):
+        return copy.copy(value).apply(_with_new_edges)
+    return copy.deepcopy(value) if isinstance(value, Graph | SparseTensor) else value
 
 
 def _noise_like(outputs: list[Tensor]) -> list[Tensor]:

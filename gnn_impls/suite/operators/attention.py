@@ -9,8 +9,15 @@ from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from gnn_impls.backends import Problem
 from gnn_impls.suite.operators.base import BIPARTITE, EXACT, Operator, Setting, at_width
-from gnn_impls.suite.operators.pieces import Expected, Incoming, by_target
-from gnn_impls.suite.operators.reference import Inputs, linear, one_loop_each, plus
+from gnn_impls.suite.operators.reference import (
+    Expected,
+    Incoming,
+    Inputs,
+    by_target,
+    linear,
+    one_loop_each,
+    plus,
+)
 
 NO_LOOPS = {"add_self_loops": False}
 USUAL: dict[str, Any] = {"heads": 8, "out_channels": 8}

@@ -12,8 +12,7 @@ import gnn_impls
 from gnn_impls.aggregations import AGGREGATIONS, Aggregation, WeightedSum
 from gnn_impls.backends import Problem
 from gnn_impls.suite.catalog import MODELS
-from gnn_impls.suite.operators.pieces import Expected
-from gnn_impls.suite.operators.reference import Inputs
+from gnn_impls.suite.operators.reference import Expected, Inputs
 
 Options = Mapping[str, Any]  # keyword arguments of a layer
 Pairs = list[tuple[int, int]]  # (source, target)

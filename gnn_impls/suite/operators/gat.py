@@ -10,8 +10,7 @@ from gnn_impls.backends import Problem
 from gnn_impls.suite.operators import attention
 from gnn_impls.suite.operators.attention import DROPOUT, NO_LOOPS, ODD, USUAL, AttentionOperator
 from gnn_impls.suite.operators.base import BIPARTITE, EXACT, Known, Setting, at_width
-from gnn_impls.suite.operators.pieces import Expected
-from gnn_impls.suite.operators.reference import Inputs
+from gnn_impls.suite.operators.reference import Expected, Inputs
 
 _EDGES = {**ODD, "edge_dim": 3}
 _SETTINGS = attention.SETTINGS | {

@@ -11,8 +11,7 @@ from gnn_impls.backends import Problem
 from gnn_impls.suite.operators import attention
 from gnn_impls.suite.operators.attention import NO_LOOPS, ODD, USUAL, AttentionOperator
 from gnn_impls.suite.operators.base import HALVES, Known, Setting
-from gnn_impls.suite.operators.pieces import Expected
-from gnn_impls.suite.operators.reference import Inputs
+from gnn_impls.suite.operators.reference import Expected, Inputs
 
 _SETTINGS = attention.SETTINGS | {
     # The gradient of `att` is a sum of terms that nearly cancel. Over the thousands of repeated

@@ -8,8 +8,14 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from gnn_impls.backends import Problem
 from gnn_impls.suite.operators.base import HALVES, Known, Operator, Setting, at_width
-from gnn_impls.suite.operators.pieces import Expected
-from gnn_impls.suite.operators.reference import Inputs, linear, one_loop_each, plus, weighted_sum
+from gnn_impls.suite.operators.reference import (
+    Expected,
+    Inputs,
+    linear,
+    one_loop_each,
+    plus,
+    weighted_sum,
+)
 
 _NO_LOOPS = {"add_self_loops": False}
 _PLAIN_SUM = {"normalize": False}

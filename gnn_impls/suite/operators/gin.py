@@ -7,8 +7,7 @@ from torch import nn
 
 import gnn_impls
 from gnn_impls.suite.operators.base import BIPARTITE, Known, Operator, Setting
-from gnn_impls.suite.operators.pieces import KINK_MARGIN, Expected
-from gnn_impls.suite.operators.reference import Inputs, linear, weighted_sum
+from gnn_impls.suite.operators.reference import KINK_MARGIN, Expected, Inputs, linear, weighted_sum
 
 _ODD = {"in_channels": 7, "out_channels": 7, "eps": 0.5}
 _SETTINGS = {

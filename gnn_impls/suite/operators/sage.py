@@ -5,8 +5,7 @@ from typing import Any
 import torch
 
 from gnn_impls.suite.operators.base import BIPARTITE, EXACT, Known, Operator, Setting
-from gnn_impls.suite.operators.pieces import Expected
-from gnn_impls.suite.operators.reference import Inputs, linear, weighted_sum
+from gnn_impls.suite.operators.reference import Expected, Inputs, linear, weighted_sum
 
 _ODD = {"in_channels": 7, "out_channels": 7}
 _SETTINGS = {

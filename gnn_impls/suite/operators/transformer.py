@@ -18,8 +18,7 @@ from gnn_impls.suite.operators.base import (
     Setting,
     at_width,
 )
-from gnn_impls.suite.operators.pieces import Expected, Incoming, by_target
-from gnn_impls.suite.operators.reference import Inputs, linear
+from gnn_impls.suite.operators.reference import Expected, Incoming, Inputs, by_target, linear
 
 _NO_ROOT = {"root_weight": False}
 _EDGES = {**ODD, "edge_dim": 3}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from gnn_impls.suite.copies import copied, held_by, undisturbed
-from gnn_impls.suite.equivalence.precision import full_precision
+from gnn_impls.suite.equivalence.errors import full_precision
 from gnn_impls.suite.own_layer.calling import FORMS, Probe, Search, search
 from gnn_impls.suite.own_layer.examination import Examination
 from gnn_impls.suite.own_layer.fitting import fit

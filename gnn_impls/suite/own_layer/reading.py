@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence.errors import Tensors
 from gnn_impls.suite.operators import find_operator
-from gnn_impls.suite.operators.pieces import KINK_MARGIN
-from gnn_impls.suite.operators.reference import Inputs
+from gnn_impls.suite.operators.reference import KINK_MARGIN, Inputs
 from gnn_impls.suite.own_layer.calling import Calling, by_parameter
 from gnn_impls.suite.own_layer.equations import Equation
 from gnn_impls.suite.own_layer.parameters import Binding

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from gnn_impls.suite.catalog import DEFAULT_MODELS, MODELS
+from gnn_impls.suite.catalog import DEFAULT_MODELS, MODELS, SERVED
 from gnn_impls.suite.cells import MODES, Limits, Shape
 from gnn_impls.suite.plan import axes
 from gnn_impls.suite.plan.grid import MEAN_DEGREE, layers, random_graphs
@@ -80,6 +80,14 @@ _EPOCHS = Sweep(
     any_model=False,
     compiles=True,
 )
+_ACCELERATED = Sweep(
+    "layers",
+    random_graphs([20, 200, 2000, 20_000]),
+    ("auto", "peer"),
+    "accelerated",
+    tuple(Shape(name, 64, 64) for name in SERVED),
+    any_model=False,
+)
 
 # Each name that `--sweep` takes, with its parts.
 SWEEPS: dict[str, list[Sweep]] = {
@@ -151,15 +159,25 @@ SWEEPS: dict[str, list[Sweep]] = {
     "calls": [Sweep("calls", ("cora", "tolokers", _MILLION_EDGES[0]), ("fused",), "edge_index")],
     "batches": [
         _BATCHES,
+        replace(_BATCHES, groups=("auto", "peer"), variant="molecules1"),
         replace(_BATCHES, variant="molecules128"),
         replace(_BATCHES, graphs=_sized(100_000, degree=20), groups=_SCALABLE, variant="sampled"),
     ],
     "epochs": [
         _EPOCHS,
+        replace(_EPOCHS, graphs=("cora",), groups=("auto", "peer"), variant="textbook"),
+        replace(
+            _EPOCHS,
+            graphs=("cora",),
+            groups=("auto", "peer"),
+            variant="textbook_torch_dropout",
+            compiles=False,
+        ),
         _variant(replace(_EPOCHS, graphs=("tolokers",)), "residual256", "gat"),
         _variant(replace(_EPOCHS, graphs=("tolokers",), compiles=False), "sampled", "sage"),
     ],
     "sparse_epochs": [replace(_EPOCHS, graphs=("cora",), task="epoch_sparse", compiles=False)],
+    "layers": [replace(_ACCELERATED, variant=variant) for variant in ("repeated", "new")],
     "race_first": [
         replace(_GPU_RACE, graphs=_both_families(100_000, 20), groups=_RACERS, compiles=False)
     ],
@@ -180,7 +198,7 @@ SWEEPS: dict[str, list[Sweep]] = {
 
 _FOR_GPUS = ("race_first", "race_1m", "race_10m", "race_50m", "bandwidth")
 # Left out of `full`, which they would make much longer.
-_SLOW = ("large", "scaling", "wide", "race_5m", "race_heads", "race_models")
+_SLOW = ("layers", "large", "scaling", "wide", "race_5m", "race_heads", "race_models")
 PRESETS: dict[str, Names] = {
     "smoke": ("smoke",),
     "quick": ("size", "density", "map"),
