@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -94,7 +95,8 @@ class ModelJob(Job):
         dense = [each for each in given if each.layout == torch.strided]
         self.seal = Seal({f"input {i}": each for i, each in enumerate(dense)})
         self.upstream: dict[tuple[torch.Size, ...], list[Tensor]] = {}
-        kept = memory.allocated_by(self._first_calls, self.device).kept
+        with self._on_the_largest():  # twice, since a graph may be prepared at its second call
+            kept = memory.allocated_by(lambda: (self.call(), self.call()), self.device).kept
         self.facts["layout_bytes"] = max(kept - tensor_bytes(self.upstream), 0)
 
     def call(self) -> object:
@@ -109,8 +111,8 @@ class ModelJob(Job):
         return call.gradients(outputs, self.upstream[shapes])
 
     def peak_bytes(self) -> int:
-        self.calls_made = 0  # the largest batch
-        return super().peak_bytes()
+        with self._on_the_largest():
+            return super().peak_bytes()
 
     def check(self) -> Check:
         """With dropout off, since each back end draws its own masks."""
@@ -125,11 +127,13 @@ class ModelJob(Job):
         self.calls_made = 0
         return worst_of(*checks, self.seal.broken())
 
-    def _first_calls(self) -> None:
-        """Two, since a layer may prepare a graph only when it meets it again."""
-        for _ in range(2):
-            self.calls_made = 0
-            self.call()
+    @contextmanager
+    def _on_the_largest(self) -> Iterator[None]:
+        every, self.timed = self.timed, self.timed[:1]
+        try:
+            yield
+        finally:
+            self.timed = every
 
     def _as_timed(self, call: Call) -> Call:
         if self.cell.variant != NEW:
