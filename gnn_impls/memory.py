@@ -52,13 +52,18 @@ def allocated_by(call: Callable[[], object], device: torch.device | str = "cpu")
 
 def foreign_peak(call: Callable[[], object]) -> int:
     """The peak of a call on the CPU that may also allocate through NumPy, or in its own C code."""
-    tracemalloc.start()
-    try:
-        call()
-        arrays = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    return max(arrays + allocated_by(call).peak, peak_bytes(call))
+    arrays = 0
+
+    def traced() -> None:
+        nonlocal arrays
+        tracemalloc.start()
+        try:
+            call()
+            arrays = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return max(allocated_by(traced).peak + arrays, peak_bytes(call))
 
 
 def peak_bytes(call: Callable[[], object], device: torch.device | str = "cpu") -> int:

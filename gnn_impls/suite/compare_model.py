@@ -96,7 +96,7 @@ def compare_model(
     return results
 
 
-def _arguments(inputs: tuple[Any, ...], batches: Iterable[object] | None) -> list[tuple[Any, ...]]:
+def _arguments(inputs: tuple[Any, ...], batches: Iterable[Any] | None) -> list[tuple[Any, ...]]:
     """The model's arguments in each call."""
     if batches is None:
         return [inputs]
@@ -104,13 +104,15 @@ def _arguments(inputs: tuple[Any, ...], batches: Iterable[object] | None) -> lis
         raise ValueError("pass the model's inputs or batches, not both")
     with undisturbed(torch.device("cpu")):  # a loader that shuffles draws random numbers
         first = list(islice(batches, MOST_BATCHES))
-    if not first or not all(isinstance(each, tuple | list) for each in first):
-        found = f"a {type(first[-1]).__name__}" if first else "nothing"
+    if len(first) < 2:
+        raise ValueError(f"batches must give at least two batches, but it gave {len(first)}")
+    if others := [each for each in first if not isinstance(each, tuple | list)]:
+        found = f"a {type(others[0]).__name__}"
         raise ValueError(
             f"batches must give tuples of the model's arguments, but it gave {found}. For a "
             "loader, write batches=((batch.x, batch.edge_index) for batch in loader)"
         )
-    return [tuple(each) for each in first]  # type: ignore[arg-type]
+    return [tuple(each) for each in first]
 
 
 def _roads(calls: list[Call], device: torch.device) -> dict[str, Road]:

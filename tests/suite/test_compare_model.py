@@ -103,11 +103,10 @@ def test_what_cannot_be_compared_is_refused_with_its_cause():
         compare_model(model, X[:, :3], EDGES)
     with pytest.raises(ValueError, match="not both"):
         compare_model(model, X, EDGES, batches=[(X, EDGES)])
-    for batches, found in [([], "nothing"), ([Data(X, EDGES)], "a Data")]:
-        with pytest.raises(
-            ValueError, match=f"tuples of the model's arguments, but it gave {found}"
-        ):
-            compare_model(model, batches=batches)
+    with pytest.raises(ValueError, match="at least two batches, but it gave 1"):
+        compare_model(model, batches=[(X, EDGES)])
+    with pytest.raises(ValueError, match="tuples of the model's arguments, but it gave a Data"):
+        compare_model(model, batches=[Data(X, EDGES)] * 2)
     model.lock = threading.Lock()
     with pytest.raises(ValueError, match=r"cannot be sent to a worker.*lock"):
         compare_model(model, X, EDGES)
@@ -163,7 +162,7 @@ def test_each_call_on_batches_prepares_its_graph_and_the_peak_is_the_largests(mo
     for _ in range(3):
         job.call()
     job.peak_bytes()
-    assert built == [90, 10, 90, 90]
+    assert built == [90, 10, 90, 10, 90]
 
 
 def test_memory_counts_the_graph_that_calls_have_prepared():
@@ -266,4 +265,5 @@ def test_a_kept_answer_fails_the_second_check():
     kept = {}
     backend = faulty(lambda out: kept.setdefault("out", out))
     job = job_of(pyg.GCN(4, 4, 1), X, EDGES, backend=backend, mode="inference")
+    kept.clear()  # `prepare` has made calls of its own
     assert job.check().error < 1e-5 and job.check().error > 1e-3

@@ -62,7 +62,7 @@ class _ModelJob(CheckedJob):
 
 
 class EpochJob(_ModelJob):
-    """The paper's model and recipe, as `gnn-bench train` runs them."""
+    """The paper's model and recipe."""
 
     models: tuple[str, ...] = ("gcn", "gat")
 
@@ -71,7 +71,8 @@ class EpochJob(_ModelJob):
 
     def _network(self, features: int, classes: int) -> nn.Module:
         build, _ = paper_setup(self.cell.model, self.cell.graph)
-        return build(in_channels=features, out_channels=classes)
+        plain = {"dropout_per_head": False} if self.cell.model == "gat" else {}  # PyG has none
+        return build(in_channels=features, out_channels=classes, **plain)
 
     def _build(self, features: int, classes: int) -> None:
         self.model = self._network(features, classes).to(self.device, self.dtype)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -70,7 +69,8 @@ class Call(NamedTuple):
 class ModelJob(Job):
     """A training step is the forward with dropout, and the gradient of every parameter.
 
-    The `calls` share one model and come in turn. In the variant "new", each brings new edges.
+    The `calls` share one model and come in turn. The variant "new" needs at least two, since a
+    layer knows its last graph again even in another tensor.
     """
 
     profiles = True  # whether it says which parts take the time
@@ -95,8 +95,8 @@ class ModelJob(Job):
         dense = [each for each in given if each.layout == torch.strided]
         self.seal = Seal({f"input {i}": each for i, each in enumerate(dense)})
         self.upstream: dict[tuple[torch.Size, ...], list[Tensor]] = {}
-        with self._on_the_largest():  # twice, since a graph may be prepared at its second call
-            kept = memory.allocated_by(lambda: (self.call(), self.call()), self.device).kept
+        # Two calls, since a layer may prepare a graph only when it meets it again.
+        kept = memory.allocated_by(lambda: (self.call(), self.call()), self.device).kept
         self.facts["layout_bytes"] = max(kept - tensor_bytes(self.upstream), 0)
 
     def call(self) -> object:
@@ -111,8 +111,10 @@ class ModelJob(Job):
         return call.gradients(outputs, self.upstream[shapes])
 
     def peak_bytes(self) -> int:
-        with self._on_the_largest():
-            return super().peak_bytes()
+        """On the largest batch, after a call on another, so that its graph is new."""
+        self.calls_made = -1
+        self.call()
+        return super().peak_bytes()
 
     def check(self) -> Check:
         """With dropout off, since each back end draws its own masks."""
@@ -126,14 +128,6 @@ class ModelJob(Job):
         self.model.train(self.training)
         self.calls_made = 0
         return worst_of(*checks, self.seal.broken())
-
-    @contextmanager
-    def _on_the_largest(self) -> Iterator[None]:
-        every, self.timed = self.timed, self.timed[:1]
-        try:
-            yield
-        finally:
-            self.timed = every
 
     def _as_timed(self, call: Call) -> Call:
         if self.cell.variant != NEW:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import torch
 import torch_geometric.nn as pyg
-from torch import nn
+from torch import Tensor, nn
 
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.graph import Graph
 from gnn_impls.suite.catalog import SERVED
 from gnn_impls.suite.cells import Cell
-from gnn_impls.suite.jobs.model import Call, ModelJob
+from gnn_impls.suite.jobs.model import NEW, Call, ModelJob
 
 HEADS, HOPS, RELATIONS, EDGE_FEATURES = 4, 3, 8, 8
 
@@ -23,7 +23,12 @@ class ServedJob(ModelJob):
 
     def __init__(self, cell: Cell, graph: Graph, shared: Path | None = None) -> None:
         torch.manual_seed(0)
-        super().__init__(cell, [_call(cell, graph)])
+        layer = getattr(pyg, cell.model)(*_settings(cell.model, cell.in_channels))
+        layer.to(cell.device, getattr(torch, cell.dtype))
+        indices = [
+            graph.edge_index.roll(shift, 1) for shift in range(2 if cell.variant == NEW else 1)
+        ]
+        super().__init__(cell, [_call(cell, layer, graph.num_nodes, each) for each in indices])
 
     @classmethod
     def serves(cls, model: str) -> bool:
@@ -36,19 +41,18 @@ class ServedJob(ModelJob):
             raise BackendUnavailable(str(error)) from error
 
 
-def _call(cell: Cell, graph: Graph) -> Call:
+def _call(cell: Cell, layer: nn.Module, nodes: int, index: Tensor) -> Call:
     name, width, dtype = cell.model, cell.in_channels, getattr(torch, cell.dtype)
-    layer = getattr(pyg, name)(*_settings(name, width)).to(cell.device, dtype)
-    x, index = torch.randn(graph.num_nodes, width, dtype=dtype), graph.edge_index
+    x, edges = torch.randn(nodes, width, dtype=dtype), index.shape[1]
     given = {
         **dict.fromkeys(["x", "x_0"], x),
         **dict.fromkeys(["edge_index", "hyperedge_index", "pos_edge_index"], index),
         "neg_edge_index": index.flip(0),
-        "pos": torch.randn(len(x), 3, dtype=dtype),
-        "edge_type": torch.randint(RELATIONS, (graph.num_edges,)),
+        "pos": torch.randn(nodes, 3, dtype=dtype),
+        "edge_type": torch.randint(RELATIONS, (edges,)),
     }
     if columns := {"GINEConv": width, "CGConv": EDGE_FEATURES, "PDNConv": EDGE_FEATURES}.get(name):
-        given["edge_attr"] = torch.rand(graph.num_edges, columns, dtype=dtype)
+        given["edge_attr"] = torch.rand(edges, columns, dtype=dtype)
     taken = [each for each in inspect.signature(layer.forward).parameters if each in given]
     inputs = tuple(given[each].to(cell.device, copy=True) for each in taken)
     inputs[0].requires_grad_(cell.mode == "training")
