@@ -95,7 +95,10 @@ class Aggregation:
 
     def holding(self, tensors: Iterable[Tensor | None]) -> Self:
         """The same settings, with these in place of `tensors()`."""
-        return self.changed(**dict(zip(self.operands, tensors, strict=True)))
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        vars(other).update(zip(self.operands, tensors, strict=True))
+        return other
 
     def changed(self, **fields: object) -> Self:
         """`dataclasses.replace` at a fifth of its cost. `torch.compile` cannot trace it."""

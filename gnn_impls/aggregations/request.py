@@ -24,6 +24,7 @@ class Links(NamedTuple):
     sources: int
     targets: int
     weight: Tensor | None = None  # [E] passed beside it
+    is_small: bool = False  # an edge_index that `auto` would sooner walk than sort
 
 
 class Request(NamedTuple):

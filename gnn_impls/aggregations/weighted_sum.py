@@ -67,8 +67,11 @@ def weighted_edges(graph: Graph, request: Request) -> WeightedEdges:
     edges, normalize = request.edges(graph), _NORMALIZE[request.normalize]
     weight = graph._current_weight() if request.weighted else None
     if weight is not None:
-        weight = weight.to(request.dtype)
+        # A learned weight is the user's own tensor, which may change before the backward pass.
+        weight = weight.to(request.dtype, copy=graph._learned)
         if request.self_loops:
+            if normalize is True and weight.requires_grad:
+                weight = graph._edges.sharing_loop_gradients(weight)
             weight = graph._edges.weights_with_self_loops(weight, request.loop_weight)
         if request.normalize == "mean":
             weight, normalize = weight / torch.bincount(edges.target)[edges.target], False

@@ -17,6 +17,9 @@ DENSE_COST_PER_PAIR = 0.55
 SPARSE_COST_PER_CALL = 8_000
 # Below this many edges, with a node counted as eight, a call is mostly Python, and csr has less.
 LITTLE_WORK = 7_000
+# Up to so many values, one thread walks an edge_index as it came in less time than a layout takes.
+# A row counts as at least `NARROWEST` of them.
+WALKED_VALUES, NARROWEST = 2**19, 16
 
 _GUARDED_DENSE = GuardedDense()
 
@@ -35,8 +38,10 @@ def choose(kind: type[Aggregation], edges: Edges, learned: bool = False) -> Back
     return get_backend(name)
 
 
-def for_linear_maps(x: torch.Tensor) -> Backend:
-    return get_backend((x.is_cpu and _fused(x.device)) or "edge_list")
+@functools.cache
+def on_the_cpu() -> Backend:
+    """The back end for linear maps and for small graphs."""
+    return get_backend(_fused(torch.device("cpu")) or "edge_list")
 
 
 def under_transforms(edges: Edges) -> Backend:

@@ -34,6 +34,8 @@ def aggregate(links: Links, request: Request, aggregation: Aggregation) -> Tenso
         index = index._edges._index
     slots = [weight, *[getattr(aggregation, name) for name in aggregation.operands]]
     tensors = [tensor for tensor in slots if tensor is not None]
+    # Under a dispatch mode the op draws what a plain call would, so a checkpoint gets one mask.
+    needs_a_seed = aggregation.dropout and torch.compiler.is_compiling()
     return _forward(
         tensors=tensors,
         filled=[tensor is not None for tensor in slots],
@@ -49,7 +51,7 @@ def aggregate(links: Links, request: Request, aggregation: Aggregation) -> Tenso
         index=index,
         is_graph=is_graph,
         # With the seed as an input the op is pure, so the compiler may merge or repeat calls.
-        seed=torch.randint(2**62, (), device="cpu") if aggregation.dropout else None,
+        seed=torch.randint(2**62, (), device="cpu") if needs_a_seed else None,
         backend=request.backend,
         self_loops=request.self_loops,
         normalize=request.normalize,

@@ -19,7 +19,7 @@ from torch import Tensor
 from gnn_impls.aggregations import AGGREGATIONS, Aggregation, Attention, PairAttention, WeightedSum
 from gnn_impls.aggregations.pairs import Listed
 from gnn_impls.backends.protocol import Backend
-from gnn_impls.compat.torch import has_memory
+from gnn_impls.compat.torch import direct_apply, has_memory
 from gnn_impls.graph import Edges, WeightedEdges
 
 A = TypeVar("A", bound=Aggregation)
@@ -142,7 +142,7 @@ class Fused(Backend):
             tensors = aggregation.tensors()
             for tensor in tensors:
                 if tensor is not None and tensor.requires_grad:
-                    return _Aggregate.apply((self, layout, aggregation), *tensors)
+                    return _recorded((self, layout, aggregation), *tensors)
         return layout.kernels.forward(layout.own, aggregation, False)[0]
 
 
@@ -184,6 +184,9 @@ class _Aggregate(torch.autograd.Function):
             grad = grad.contiguous()
             grads = layout.kernels.backward(layout.own, aggregation, saved, grad, ctx.wanted)
         return None, *[grads[name] if name in ctx.wanted else None for name in names]
+
+
+_recorded = direct_apply(_Aggregate)
 
 
 def _plain_backward(ctx: Any, aggregation: Aggregation, grad: Tensor) -> Gradients:

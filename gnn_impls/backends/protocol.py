@@ -1,14 +1,16 @@
 """What a back end is given, and what it must give back."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.aggregations import AGGREGATIONS, Attention, PairAttention
+from gnn_impls.aggregations import AGGREGATIONS, Attention, PairAttention, WeightedSum
 from gnn_impls.aggregations.base import BackendUnavailable as BackendUnavailable
 from gnn_impls.aggregations.cost import Cost, Problem
+from gnn_impls.aggregations.request import Links, Request
 from gnn_impls.graph import Edges, WeightedEdges
 
 
@@ -111,7 +113,11 @@ class Backend:
 
     def affine(self, x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
         """Override this to speed up a layer's other linear maps. `addend` is [F'] or [N, F']."""
-        return self.linear(x, weight) if addend is None else torch.addmm(addend, x, weight.T)
+        return self.linear(x, weight) if addend is None else F.linear(x, weight, addend)
+
+    def walk(self, links: Links, request: Request, summed: WeightedSum) -> Tensor | None:
+        """The sum over a small `edge_index` without a layout, or None if it needs one."""
+        return None
 
     def cost(self, problem: Problem) -> Cost | None:
         """Predict a call, so that a hopeless benchmark cell is skipped. None means unknown."""
@@ -127,3 +133,42 @@ class Backend:
         if not self.has(method):
             return f"it has no {AGGREGATIONS[method].title}"
         return self.unavailable(device)
+
+
+class Squared(Backend):
+    """Serves bipartite graphs on a back end, `inner`, that knows only square ones.
+
+    That gets one graph of the sources and then the targets, and the targets' rows are kept.
+    """
+
+    takes_bipartite = True
+
+    def __init__(self, inner: Backend) -> None:
+        self.inner = inner
+        vars(self).update(name=inner.name, takes_half=inner.takes_half)
+
+    def prepare_gcn(self, weighted: WeightedEdges) -> tuple[Any, int]:
+        edges = weighted.edges
+        stacked = WeightedEdges(_stacked(edges), weighted.coefficients(), False, weighted.dtype)
+        return self.inner.prepare_gcn(stacked), edges.num_targets
+
+    def gcn(self, layout: tuple[Any, int], x: Tensor) -> Tensor:
+        own, targets = layout
+        return self.inner.gcn_with_bias(own, F.pad(x, (0, 0, 0, targets)), None)[len(x) :]
+
+    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Any:
+        return self.inner.prepare_gat(_stacked(edges), dtype)
+
+    def gat(self, layout: Any, h: Tensor, attention: Attention) -> Tensor:
+        assert attention.targets is not None
+        rows = torch.cat([h, attention.targets.to(h.dtype)])
+        square = replace(attention, targets=None)
+        return self.inner.gat_with_bias(layout, rows, square, None)[len(h) :]
+
+
+def _stacked(edges: Edges) -> Edges:
+    def build() -> Edges:
+        index = torch.stack([edges.source, edges.target + edges.num_sources])
+        return Edges(index, edges.num_sources + edges.num_targets, edges.device)
+
+    return edges.cached("stacked", build)

@@ -1,13 +1,14 @@
 """What torch tells only through private names. If one is gone, `auto` runs PyG's own code."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
+from torch.utils.module_tracker import ModuleTracker
 
 # torch 2.11 says this even to a caller who has opted out.
 warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly", module="gnn_impls")
@@ -27,16 +28,17 @@ _AUTOGRAD_KEYS = [
     _find(f"_C.DispatchKey.{name}") for name in ("AutogradFunctionality", "ADInplaceOrView")
 ]
 _frame_callback = _find("_C._dynamo.eval_frame.get_eval_frame_callback")
-_has_global_hook = _find("nn.modules.module._has_any_global_hook")
+_is_tracing = _find("_C._is_tracing") or torch.jit.is_tracing
+_COMPILER = vars(torch.compiler)
+_HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
+_GLOBAL_HOOKS = [_find(f"nn.modules.module._global_{name}") for name in _HOOKS]
 
 SEES_TRANSFORMS = bool(
     _functorch_is_active and _dispatch_modes and hasattr(forward_ad, "_current_level")
 )
 HAS_AUTOGRAD_IN_OPS = None not in (_exclusion_guard, *_AUTOGRAD_KEYS)
 _SEES_MEMBERS = vars(nn.Module()).keys() >= {"_parameters", "_modules"}
-_SEES_HOOKS = vars(nn.Module()).keys() >= {
-    *("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-}
+_SEES_HOOKS = None not in _GLOBAL_HOOKS and all(hasattr(nn.Module(), f"_{n}") for n in _HOOKS)
 
 
 def is_transformed() -> bool:
@@ -52,13 +54,14 @@ def is_intercepted() -> bool:
 def is_plain_eager() -> bool:
     """Whether torch runs each call at once on plain data, with nothing recording or compiling."""
     return not (
-        torch.compiler.is_compiling()
+        torch.compiler.is_dynamo_compiling()
+        or _COMPILER.get("_is_compiling_flag")
         or not (SEES_TRANSFORMS and _frame_callback)
         or _frame_callback() is not None
         or _dispatch_modes()
         or _functorch_is_active()
         or forward_ad._current_level >= 0
-        or torch.jit.is_tracing()
+        or _is_tracing()
     )
 
 
@@ -78,19 +81,26 @@ def is_exporting() -> bool:
     return getattr(torch.compiler, "_is_exporting_flag", True) and torch.compiler.is_exporting()
 
 
-def has_own_hooks(module: Any) -> bool:
+def may_have_hooks(module: Any, globally: bool = True) -> bool:
+    """Whether calling `module` may do more than its `forward`.
+
+    With `globally`, the hooks that are registered for all modules count too.
+    """
     return bool(
         not _SEES_HOOKS
         or module._forward_hooks
         or module._forward_pre_hooks
         or module._backward_hooks
         or module._backward_pre_hooks
+        or (globally and any(_GLOBAL_HOOKS))
     )
 
 
-def may_have_hooks(module: nn.Module) -> bool:
-    """Whether calling `module` may do more than its `forward`."""
-    return has_own_hooks(module) or not _has_global_hook or bool(_has_global_hook())
+@torch.compiler.assume_constant_result
+def global_hooks_only_watch() -> bool:
+    """Whether every hook on all modules is torch's own tracker, which a FLOP counter sets."""
+    hooks = [hook for table in _GLOBAL_HOOKS for hook in table.values()]
+    return all(type(getattr(hook, "__self__", None)) is ModuleTracker for hook in hooks)
 
 
 def member(module: Any, name: str) -> Any:
@@ -101,6 +111,21 @@ def member(module: Any, name: str) -> Any:
         if name in module._modules:
             return module._modules[name]
     return getattr(module, name)
+
+
+def version(tensor: Tensor) -> int | None:
+    """How often torch has changed a tensor in place, if it keeps count."""
+    return None if tensor.is_inference() else getattr(tensor, "_version", None)
+
+
+def direct_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` without its Python, which only serves `torch.func`."""
+    return getattr(super(torch.autograd.Function, function), "apply", function.apply)
+
+
+def assert_when_run(holds: Tensor, message: str) -> None:
+    """Make compiled code raise unless `holds` is true."""
+    torch._assert_async(holds, message)
 
 
 def has_memory(tensor: Tensor) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,12 +31,12 @@ def _outside_autograd(build: Callable[[], T]) -> T:
     """Build tensors that hold no autograd graph and, unlike inference tensors, can join one."""
     if not (torch.is_grad_enabled() or torch.is_inference_mode_enabled()):
         return build()
-    with torch.inference_mode(False), torch.no_grad():
+    with torch.inference_mode(False), torch.set_grad_enabled(False):
         return build()
 
 
 def tensor_bytes(layout: object) -> int:
-    """The bytes of all tensors that `layout` holds or has cached, counting shared storage once."""
+    """The bytes of the tensors and arrays that `layout` holds, counting shared memory once."""
     pending: list[Any] = [layout]
     sizes, seen = {}, set()
     while pending:
@@ -43,6 +44,8 @@ def tensor_bytes(layout: object) -> int:
         form = item.layout if isinstance(item, Tensor) else None
         if form is torch.strided and item.numel() and has_memory(item):
             sizes[item.untyped_storage().data_ptr()] = item.untyped_storage().nbytes()
+        elif isinstance(item, np.ndarray):
+            sizes[item.ctypes.data] = max(item.nbytes, sizes.get(item.ctypes.data, 0))
         elif form is torch.sparse_coo:
             pending += stored_entries(item)
         elif form in (torch.sparse_csr, torch.sparse_bsr):

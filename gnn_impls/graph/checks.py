@@ -17,7 +17,7 @@ class BadWeights(ValueError):
     """Weights that no back end takes, and from which PyG computes NaN."""
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     if isinstance(value, Tensor):
         layout = "" if value.layout == torch.strided else "sparse "
         return f"a {layout}{value.dtype} tensor of shape {list(value.shape)}"
@@ -30,8 +30,7 @@ def check_num_nodes(num_nodes: Any) -> int:
     return operator.index(num_nodes)
 
 
-def check_edge_index(edge_index: Any, num_nodes: Any) -> tuple[int, int]:
-    """Return the numbers of sources and targets: the largest index plus one, if not given."""
+def check_index_form(edge_index: object) -> None:
     if (
         not isinstance(edge_index, Tensor)
         or edge_index.layout != torch.strided
@@ -44,26 +43,36 @@ def check_edge_index(edge_index: Any, num_nodes: Any) -> tuple[int, int]:
             f"{describe(edge_index)}. For an adjacency matrix, use Graph.from_dense, "
             "Graph.from_sparse or Graph.from_scipy"
         )
-    if isinstance(num_nodes, tuple | list) and len(num_nodes) == 2:
-        sources, targets = map(check_num_nodes, num_nodes)
-        if sources != targets:
-            _check_range(edge_index[0], sources, "sources")
-            _check_range(edge_index[1], targets, "targets")
-            return sources, targets
-        num_nodes = sources
-    num_nodes = _check_range(edge_index, num_nodes, "nodes")
-    return num_nodes, num_nodes
 
 
-def _check_range(indices: Tensor, count: int | None, noun: str) -> int:
+def check_edge_index(edge_index: Tensor, num_nodes: Any) -> tuple[int, int]:
+    """Return the numbers of sources and targets: the largest index plus one, if not given."""
+    check_index_form(edge_index)
+    if num_nodes is None:
+        num_nodes = max(int(edge_index.max()) + 1, 0) if edge_index.numel() else 0
+    is_pair = isinstance(num_nodes, tuple | list) and len(num_nodes) == 2
+    sources, targets = map(check_num_nodes, num_nodes if is_pair else (num_nodes, num_nodes))
+    check_ends(edge_index, sources, targets)
+    return sources, targets
+
+
+def check_ends(edge_index: Tensor, sources: int, targets: int) -> None:
+    """Raise unless every edge leads from one of the sources to one of the targets."""
+    check_num_nodes(max(sources, targets))
+    if sources == targets:
+        _check_range(edge_index, sources, "nodes")
+    else:
+        _check_range(edge_index[0], sources, "sources")
+        _check_range(edge_index[1], targets, "targets")
+
+
+def _check_range(indices: Tensor, count: int, noun: str) -> None:
     lowest, highest = map(int, indices.aminmax()) if indices.numel() else (0, -1)
-    count = check_num_nodes(max(highest + 1, 0) if count is None else count)
     if lowest < 0 or highest >= count:
         raise OutOfRange(
             f"edge_index holds the index {lowest if lowest < 0 else highest}, which is out of "
             f"range for {count} {noun}"
         )
-    return count
 
 
 def check_edge_weight(weight: Any, num_edges: int, device: torch.device) -> None:

@@ -79,18 +79,23 @@ class Edges(HasCache):
         origin = self.cached("loop origins", self._loop_origins)
         return torch.cat([weight, weight.new_full((1,), fill)]).index_select(0, origin)
 
+    def sharing_loop_gradients(self, weight: Tensor) -> Tensor:
+        """The same weights, where all listed loops of a node get the gradient of each of them.
+
+        Only the last loop counts, but PyG's normalisation gives its gradient to the others too.
+        """
+        if not self.cached("repeats a loop", self._repeats_a_loop):
+            return weight
+        is_loop, fixed = self.source == self.target, weight.detach()
+        zeros = torch.where(is_loop, weight - fixed, 0)
+        shared = weight.new_zeros(self.num_sources).index_add(0, self.source, zeros)
+        return torch.where(is_loop, fixed + shared[self.source], weight)
+
     def has_repeats(self) -> bool:
         def count() -> bool:
             return len((self.target * self.num_sources + self.source).unique()) < self.count
 
         return self.cached("has repeats", count)
-
-    def repeats_a_loop(self) -> bool:
-        def count() -> bool:
-            looped = self.source[self.source == self.target]
-            return len(looped.unique()) < len(looped)
-
-        return self.cached("repeats a loop", count)
 
     def by_target(self) -> Compressed:
         return self.cached(
@@ -105,6 +110,10 @@ class Edges(HasCache):
     def _list_edges(self) -> Tensor:
         nodes = torch.arange(self.num_nodes, device=self.device)
         return torch.stack([nodes.repeat(self.num_nodes), nodes.repeat_interleave(self.num_nodes)])
+
+    def _repeats_a_loop(self) -> bool:
+        looped = self.source[self.source == self.target]
+        return len(looped.unique()) < len(looped)
 
     def _loop_origins(self) -> Tensor:
         is_loop = self.source == self.target

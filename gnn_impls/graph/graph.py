@@ -9,13 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gnn_impls.compat.torch import is_transformed, stored_entries
+from gnn_impls.compat.torch import assert_when_run, is_intercepted, is_transformed, stored_entries
 from gnn_impls.graph import checks
 from gnn_impls.graph.cache import HasCache
 from gnn_impls.graph.edges import Edges
 from gnn_impls.graph.weights import is_learned
 
-Rows = Literal["source", "target"]
+RowEnd = Literal["source", "target"]  # the end of an edge that a matrix's rows stand for
+_OTHER_ENTRIES = (
+    "the learned matrix of this Graph has other entries than when the Graph was made: make the "
+    "Graph again after each update, or multiply the matrix by a fixed mask"
+)
 
 # Compiled code passes on a graph's index alone. Its address says which graph to ask first.
 _by_address: weakref.WeakValueDictionary[int, Graph] = weakref.WeakValueDictionary()
@@ -44,8 +48,9 @@ class Graph(HasCache):
         self._edges = edges
         self._learned = weight is not None and is_learned(weight)
         self._weight = weight
-        self._entries = entries  # where each edge's weight stands in a learned dense matrix
-        address = 0 if edges.complete or is_transformed() else edges.index.data_ptr()
+        self._entries = entries  # where each edge's weight stands in a learned matrix
+        is_passed_on = not (edges.complete or edges.is_from_a_call or is_transformed())
+        address = edges.index.data_ptr() if is_passed_on else 0
         if address and not Graph._owning(edges.index):
             _by_address[address] = self
 
@@ -66,7 +71,7 @@ class Graph(HasCache):
         return graph if edge_weight is None else graph._with_weight(edge_weight)._of(edge_weight)
 
     @classmethod
-    def from_dense(cls, adj: Tensor, rows: Rows = "source") -> Graph:
+    def from_dense(cls, adj: Tensor, rows: RowEnd = "source") -> Graph:
         """Each nonzero `adj[i, j]` is an edge i -> j, or j -> i with `rows="target"`.
 
         `adj` is [N, N], or [B, N, N] for a batch. A boolean matrix gives no weights.
@@ -86,17 +91,20 @@ class Graph(HasCache):
         return graph._with_values(adj.take(entries))._of(adj)
 
     @classmethod
-    def from_sparse(cls, adj: Tensor, rows: Rows = "source") -> Graph:
+    def from_sparse(cls, adj: Tensor, rows: RowEnd = "source") -> Graph:
         """Each stored entry of a torch sparse [N, N] tensor is an edge, as in `from_dense`."""
         if not isinstance(adj, Tensor) or adj.layout == torch.strided or adj.dense_dim():
             raise ValueError(f"adj must be a sparse [N, N] tensor, got {checks.describe(adj)}")
         checks.check_matrix(adj.shape, (2,), adj.is_complex())
-        (row, column), values = stored_entries(adj.to_sparse_coo())
-        graph = cls.from_edge_index(_oriented(row, column, rows), len(adj))
+        entries, values = stored_entries(adj.to_sparse_coo())
+        graph = cls.from_edge_index(_oriented(entries[0], entries[1], rows), len(adj))
+        if adj.requires_grad:
+            checks.check_finite(values)
+            return cls(graph._edges, adj, _private_copy(entries, torch.int64))
         return graph._with_values(values)._of(adj)
 
     @classmethod
-    def from_scipy(cls, adj: Any, rows: Rows = "source") -> Graph:
+    def from_scipy(cls, adj: Any, rows: RowEnd = "source") -> Graph:
         """Each stored entry of a SciPy sparse matrix or array is an edge, as in `from_dense`."""
         if not hasattr(adj, "tocoo"):
             raise ValueError(f"adj must be a SciPy sparse matrix, got {checks.describe(adj)}")
@@ -177,6 +185,15 @@ class Graph(HasCache):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_frozen_weakly": None}
 
+    @classmethod
+    def _of_a_call(cls, edge_index: Tensor, size: tuple[int, int]) -> Graph:
+        """As `from_edge_index`, for an index whose form and `size` a layer has checked."""
+        index = _private_copy(edge_index, torch.int64)
+        checks.check_ends(index, *size)
+        edges = Edges(index, size[0], index.device, num_targets=size[1])
+        edges.is_from_a_call = True
+        return cls(edges)
+
     @staticmethod
     def _owning(index: Tensor) -> Graph | None:
         """A live graph whose own index is this very memory."""
@@ -199,6 +216,20 @@ class Graph(HasCache):
                 "so none could reach them: make the Graph again"
             )
 
+    def _check_entries(self) -> None:
+        """Raise if a learned matrix now has an edge that this graph lacks."""
+        matrix: Any = self._weight
+        if matrix.layout != torch.strided:
+            self._unchecked_weight()
+            return
+        matrix = matrix.detach()
+        is_whole = matrix.count_nonzero() == matrix.take(self._entries).count_nonzero()
+        if torch.compiler.is_compiling():
+            assert_when_run(is_whole, _OTHER_ENTRIES)
+        elif not is_intercepted() and not is_whole:
+            checks.check_finite(matrix.take(self._entries))
+            raise ValueError(_OTHER_ENTRIES)
+
     def _current_weight(self) -> Tensor | None:
         weight = self._unchecked_weight()
         if weight is not None and self._learned:
@@ -210,7 +241,12 @@ class Graph(HasCache):
         if weight is None or not self._learned:
             self._check_still_frozen()
             return weight
-        if self._entries is not None:
+        if self._entries is not None and weight.layout != torch.strided:
+            matrix = weight.to_sparse_coo().coalesce()
+            if not torch.equal(matrix.indices(), self._entries):
+                raise ValueError(_OTHER_ENTRIES)
+            weight = matrix.values()
+        elif self._entries is not None:
             weight = weight.flatten().index_select(0, self._entries)
         return weight.to(self.device)
 
@@ -238,11 +274,13 @@ class Graph(HasCache):
 
 
 def _private_copy(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    if type(tensor) is Tensor and not torch.is_inference_mode_enabled():
+        return tensor.to(dtype, memory_format=torch.contiguous_format, copy=True)
     with torch.inference_mode(False):
         return torch.empty(tensor.shape, dtype=dtype, device=tensor.device).copy_(tensor)
 
 
-def _oriented(row: Tensor, column: Tensor, rows: Rows) -> Tensor:
+def _oriented(row: Tensor, column: Tensor, rows: RowEnd) -> Tensor:
     if rows not in ("source", "target"):
         raise ValueError(f"rows must be 'source' or 'target', got {rows!r}")
     return torch.stack([row, column] if rows == "source" else [column, row])

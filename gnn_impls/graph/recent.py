@@ -7,15 +7,16 @@ version would do: an edit through NumPy changes neither, and inference tensors h
 import ctypes
 import sys
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from gnn_impls.compat.torch import is_transformed
-from gnn_impls.graph import adj_t
+from gnn_impls.graph import adj_t, checks
 from gnn_impls.graph.cache import tensor_bytes
 from gnn_impls.graph.graph import Graph
 from gnn_impls.graph.weights import is_learned
@@ -24,48 +25,100 @@ MAX_TENSORS = 256
 # Beside the newest graph, the kept ones may take as many bytes as the tensors do, and these.
 SPARE_BYTES = 2**25
 SMALL_GRAPH = 2**17  # nodes and edges of one whose layouts stay within those spare bytes
+# Counting a tiny graph's bytes takes longer than sorting it, so it pays for each node and edge.
+TINY_GRAPH, TINY_GRAPH_BYTES = 2**12, 128
 
 Equal = Callable[[Tensor, Tensor], bool]
 Size = tuple[int, int]  # sources and targets
+Key = tuple[int, Size]  # a tensor's id
+
+_memcmp = ctypes.CDLL("msvcrt" if sys.platform == "win32" else None).memcmp
+_memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 
 @dataclass
 class _Kept:
     graph: Graph
-    form: str  # how `parts` list the edges
+    form: tuple[str, Size]  # how `parts` list the edges, and between how many nodes
     parts: Sequence[Tensor]  # private copies
-    held_bytes: int = 0  # with the layouts, when they were last counted
-    recounts: int = 0  # it may still get layouts, for its backward pass say
+    items: int  # nodes and edges, or for a matrix, more than `SMALL_GRAPH`
 
 
-@dataclass(slots=True)
-class _Seen:
-    origin: weakref.ref[Any]  # drops this entry when the tensor dies
+class _Seen(NamedTuple):
+    origin: weakref.ref[Any]  # forgets the tensor when it dies
     own_bytes: int
-    kept: _Kept | None = None
 
 
-_by_tensor: dict[tuple[int, Size], _Seen] = {}  # least recently used first
-_last: Callable[[], _Kept | None] = lambda: None  # noqa: E731
-_memcmp = ctypes.CDLL("msvcrt" if sys.platform == "win32" else None).memcmp
-_memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
+class _Shelf:
+    """The kept graphs by their tensor. Running totals let each step take constant time."""
+
+    def __init__(self) -> None:
+        self.tensors: OrderedDict[Key, _Seen] = OrderedDict()  # least recently used first
+        self.graphs: OrderedDict[Key, _Kept] = OrderedDict()  # likewise
+        self.held_bytes: dict[Key, int] = {}
+        self.excess = 0  # of the graphs' bytes over the tensors'
+        # A graph in use may still get layouts, so its bytes are counted so many more times.
+        self.recounts: dict[Key, int] = {}
+        self.last: Callable[[], _Kept | None] = lambda: None
+
+    def add(self, key: Key, value: object, own_bytes: int, kept: _Kept) -> None:
+        self.forget(key)
+        self.excess -= own_bytes
+        self._make_room()
+        self.tensors[key] = _Seen(weakref.ref(value, lambda _: self.forget(key)), own_bytes)
+        self.graphs[key] = kept
+        # The newest graph serves any equal tensor. Only a small one outlives its own.
+        self.last = (lambda: kept) if kept.items <= SMALL_GRAPH else weakref.ref(kept)
+
+    def forget(self, key: Key) -> None:
+        self._drop_graph(key)
+        if seen := self.tensors.pop(key, None):
+            self.excess += seen.own_bytes
+
+    def _drop_graph(self, key: Key) -> None:
+        self.graphs.pop(key, None)
+        self.recounts.pop(key, None)
+        freed = self.held_bytes.pop(key, 0)
+        self.excess -= freed
+
+    def _make_room(self) -> None:
+        used, self.recounts = self.recounts, {}
+        try:
+            for key, recounts in used.copy().items():
+                if key in self.graphs:
+                    self._recount(key, recounts)
+            while len(self.tensors) >= MAX_TENSORS:
+                self.forget(next(iter(self.tensors)))
+            while self.excess > SPARE_BYTES and self.graphs:
+                self._drop_graph(next(iter(self.graphs)))
+        except (KeyError, RuntimeError, StopIteration):
+            pass  # a tensor died or another thread called meanwhile, and the next graph makes room
+
+    def _recount(self, key: Key, recounts: int) -> None:
+        kept = self.graphs[key]
+        is_tiny = kept.items <= TINY_GRAPH
+        held = kept.items * TINY_GRAPH_BYTES if is_tiny else tensor_bytes((kept.graph, kept.parts))
+        self.tensors.move_to_end(key)
+        self.graphs.move_to_end(key)
+        growth, self.held_bytes[key] = held - self.held_bytes.get(key, 0), held
+        self.excess += growth
+        if recounts > 1 and not is_tiny:
+            self.recounts[key] = recounts - 1
+
+
+_shelf = _Shelf()
 
 
 def same_values(given: Tensor, kept: Tensor) -> bool:
-    """For tensors of one shape and device. C compares memory several times as fast as torch."""
-    if (
-        is_plain_memory(given)
-        and type(kept) is Tensor
-        and given.dtype is kept.dtype
-        and given.is_contiguous()
-        and kept.is_contiguous()
-    ):
+    """Whether a tensor equals its kept copy. C compares memory several times as fast as torch."""
+    if given.shape != kept.shape or given.device != kept.device:
+        return False
+    if given.dtype is not kept.dtype:
+        return (given.dtype, kept.dtype) == (torch.int32, torch.int64) and torch.equal(given, kept)
+    is_plain = type(given) is type(kept) is Tensor and given.is_cpu and not given.is_neg()
+    if is_plain and given.is_contiguous() and kept.is_contiguous() and not is_transformed():
         return not _memcmp(given.data_ptr(), kept.data_ptr(), given.nbytes)
     return torch.equal(given, kept)
-
-
-def is_plain_memory(tensor: Tensor) -> bool:
-    return type(tensor) is Tensor and tensor.is_cpu and not (tensor.is_neg() or is_transformed())
 
 
 def as_graph(value: Any, size: Size, equal: Equal = same_values, dense: bool = False) -> Graph:
@@ -73,21 +126,21 @@ def as_graph(value: Any, size: Size, equal: Equal = same_values, dense: bool = F
 
     `dense` says that the layout will be a matrix, so that even a graph of few edges is large.
     """
-    form, parts = adj_t.pattern(value) if adj_t.is_adj_t(value) else ("edge_index", (value,))
+    is_index = isinstance(value, Tensor) and value.layout == torch.strided
+    form, parts = ("edge_index", (value,)) if is_index else adj_t.pattern(value)
     key = id(value), size
-    seen = _by_tensor.pop(key, None)
-    kept = (seen and seen.kept) or _last()
-    if kept is None or not _matches(kept, form, parts, size, equal):
-        kept = _read(value, form, parts, size)
+    own = _shelf.graphs.get(key)
+    kept = own or _shelf.last()
+    if kept is None or kept.form != (form, size) or not all(map(equal, parts, kept.parts)):
+        kept = _read(form, parts, size)
         if is_transformed():  # tensors made under a transform must not outlive it
             return kept.graph
-    if seen is None or seen.kept is not kept:
-        origin = weakref.ref(value, lambda _, forget=_by_tensor.pop: forget(key, None))  # type: ignore[misc]
-        seen = _Seen(origin, sum(part.nbytes for part in parts), kept)
-        _make_room(seen.own_bytes)
-        _remember(kept, is_small=not dense and sum(size) + parts[-1].shape[-1] <= SMALL_GRAPH)
-    kept.recounts = 2
-    _by_tensor[key] = seen
+    if dense:
+        kept.items = SMALL_GRAPH + 1
+    if kept is not own:
+        _shelf.add(key, value, sum([part.nbytes for part in parts]), kept)
+    _shelf.recounts.pop(key, None)  # so that they stand in the order of their use
+    _shelf.recounts[key] = 2
     return kept.graph
 
 
@@ -96,56 +149,14 @@ def reweighted(graph: Graph, weight: Tensor) -> Graph:
     if is_learned(weight):
         return graph._with_weight(weight)
     last = graph._cache.get("reweighted")
-    if last is None or not _same(weight, last._weight, same_values):
+    if last is None or not same_values(weight, last._weight):
         last = graph._cache["reweighted"] = graph._with_weight(weight)
     return last
 
 
-def _read(value: Any, form: str, parts: Sequence[Tensor], size: Size) -> _Kept:
-    if form == "edge_index":
-        graph = Graph.from_edge_index(value, size)
-        copies = [graph._edges.index]
-    else:
-        graph = Graph.from_edge_index(adj_t.edge_index(form, parts), size)
-        copies = [part.clone() for part in parts]
-    graph._edges.is_from_a_call = True
-    return _Kept(graph, form, copies)
-
-
-def _remember(kept: _Kept, is_small: bool) -> None:
-    """The newest graph serves any equal tensor. Only a small one outlives its own."""
-    global _last
-    _last = (lambda: kept) if is_small else weakref.ref(kept)
-
-
-def _make_room(new_bytes: int) -> None:
-    others = _by_tensor.copy()  # a tensor may die, or another thread call, at any time
-    for key in list(others)[: 1 - MAX_TENSORS]:
-        _by_tensor.pop(key, None)
-    room = SPARE_BYTES + new_bytes + sum(seen.own_bytes for seen in others.values())
-    for seen in reversed(others.values()):
-        if (kept := seen.kept) is not None:
-            if kept.recounts:
-                kept.held_bytes = tensor_bytes((kept.graph, kept.parts))
-                kept.recounts -= 1
-            room -= kept.held_bytes
-            if room < 0:
-                seen.kept = None
-
-
-def _matches(kept: _Kept, form: str, parts: Sequence[Tensor], size: Size, equal: Equal) -> bool:
-    edges = kept.graph._edges
-    if kept.form != form or (edges.num_sources, edges.num_targets) != size:
-        return False
-    for given, copy in zip(parts, kept.parts, strict=True):  # noqa: SIM110 (a generator is slower)
-        if not _same(given, copy, equal):
-            return False
-    return True
-
-
-def _same(given: Tensor, kept: Tensor, equal: Equal) -> bool:
-    if given.shape != kept.shape or given.device != kept.device:
-        return False
-    if given.dtype != kept.dtype and (given.dtype, kept.dtype) != (torch.int32, torch.int64):
-        return False
-    return equal(given, kept)
+def _read(form: str, parts: Sequence[Tensor], size: Size) -> _Kept:
+    index = parts[0] if form == "edge_index" else adj_t.edge_index(form, parts)
+    checks.check_index_form(index)
+    graph = Graph._of_a_call(index, size)
+    copies = [graph._edges.index] if form == "edge_index" else [part.clone() for part in parts]
+    return _Kept(graph, (form, size), copies, sum(size) + index.shape[1])

@@ -9,45 +9,56 @@ from typing import Any
 import torch
 import torch_geometric
 from torch import Tensor
+from torch_geometric import EdgeIndex
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from gnn_impls.aggregations.attention import SoftmaxSum
 from gnn_impls.aggregations.pairs import Listed
 from gnn_impls.aggregations.request import Links, Request, cast
-from gnn_impls.compat.torch import is_exporting, member
+from gnn_impls.compat.torch import is_exporting, is_plain_eager, member
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.road import TwoRoads
 
+Weights = tuple[Tensor, Tensor]  # the edges, [2, E], and their attention, [E, H]
 _ANY_BOOL_ASKS = torch_geometric.__version__.startswith(("2.6.", "2.7."))
 
 
 class Attending(TwoRoads):
-    def _check_attention(self, links: Links, wants_weights: Any) -> None:
+    """Stands before a PyG layer that has heads of attention."""
+
+    def _attention_links(
+        self, edge_index: Any, x_source: Tensor, x_target: Any, size: Any, wants_weights: bool
+    ) -> Links:
+        """`_links`, or a `Detour` where PyG's attention differs from a back end's."""
+        links = self._links(edge_index, x_source, x_target, size)
         if self.node_dim != 0:
             raise inputs.Detour(f"node_dim is {self.node_dim}")
-        check_dropout(self.dropout)
-        if not -math.inf < getattr(self, "negative_slope", 0) < math.inf:
+        if not 0 <= self.dropout <= 1:
+            check_dropout(self.dropout)
+        if not -math.inf < self.__dict__.get("negative_slope", 0) < math.inf:
             raise inputs.Detour(f"negative_slope is {self.negative_slope}")
-        is_matrix = adj_t.is_adj_t(links.value)
+        is_matrix = adj_t.is_adj_t(edge_index)
         if is_matrix and self.lin_edge is not None:
             raise inputs.Detour("the values of adj_t are edge features")
         if is_matrix:
             inputs.check_no_repeats(links)
+        is_sorted = type(edge_index) is EdgeIndex and edge_index.is_sorted_by_col
+        if (is_matrix or is_sorted) and self._backend == "auto" and is_plain_eager():
+            _check_finite(x_source, x_target)
         is_dropped = self.training and self.dropout  # PyG returns the weights after dropout
-        if _asks(wants_weights) and (
+        if wants_weights and (
             is_matrix or is_exporting() or (self._backend == "auto" and is_dropped)
         ):
             raise inputs.Detour("the attention weights are asked for")
+        return links
 
     def _attend(
-        self, links: Links, request: Request, attention: SoftmaxSum, wants_weights: Any
-    ) -> Any:
+        self, links: Links, request: Request, attention: SoftmaxSum, wants_weights: bool
+    ) -> tuple[Tensor, Weights | None]:
         """The heads' output [..., T, H, C], and if wanted, the edges with their attention."""
         out = self._aggregate(links, request, attention)
-        if not _asks(wants_weights):
-            return out, None
-        return _with_attention(out, links, request, attention)
+        return _with_attention(out, links, request, attention) if wants_weights else (out, None)
 
     def _message_width(self, x: Tensor) -> int:
         return self.heads * self.out_channels
@@ -60,13 +71,13 @@ class Attending(TwoRoads):
     def _vector(self, name: str, x: Tensor, dtype: torch.dtype) -> Tensor:
         """An attention vector, as [H, C]."""
         shape = 1, self.heads, self.out_channels
-        return inputs.read_parameter(name, member(self, name), shape, x, dtype).squeeze(0)
+        return inputs.read_parameter(self, name, shape, x, dtype).squeeze(0)
 
     def _head_bias(self, x: Tensor, dtype: torch.dtype) -> Tensor | None:
         """[H, C]. When heads are averaged each gets the bias, which comes to the same."""
         heads, channels = self.heads, self.out_channels
         width = heads * channels if self.concat else channels
-        bias = inputs.read_parameter("bias", member(self, "bias"), (width,), x, dtype)
+        bias = inputs.read_parameter(self, "bias", (width,), x, dtype)
         if bias is None:
             return None
         return bias.view(heads, channels) if self.concat else bias.expand(heads, channels)
@@ -100,11 +111,17 @@ def check_shape(in_channels: Any, out_channels: Any, heads: Any, dropout: float)
     return int(in_channels) if isinstance(in_channels, Integral) else in_channels
 
 
-def _asks(return_attention_weights: Any) -> bool:
-    """Before 2.8, PyG returns the weights for False too, and not for 1."""
+def asks(return_attention_weights: object) -> bool:
+    """Whether the weights are wanted. Before 2.8, PyG returns them for False too, and not for 1."""
     if _ANY_BOOL_ASKS:
         return isinstance(return_attention_weights, bool)
     return bool(return_attention_weights)
+
+
+def _check_finite(*features: Tensor | None) -> None:
+    """Over sorted edges, PyG's softmax gives zero, and not NaN, where all scores are -inf."""
+    if not all(each is None or math.isfinite(each.detach().sum()) for each in features):
+        raise inputs.Detour("x is not finite")
 
 
 def _with_attention(out: Tensor, links: Links, request: Request, attention: Any) -> Any:

@@ -14,7 +14,7 @@ from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import inputs, legacy
-from gnn_impls.layers.attention import Attending, check_shape, for_each_in_batch
+from gnn_impls.layers.attention import Attending, asks, check_shape, for_each_in_batch
 from gnn_impls.layers.linear import fusable_weight, plain_weight
 
 
@@ -102,12 +102,18 @@ class GATConv(Attending, pyg.GATConv):
             own_targets=own_targets,
         )
 
+    @staticmethod
+    def _tried_with() -> list[dict[str, Any]]:
+        shape = {"in_channels": 4, "out_channels": 3, "heads": 2}
+        options = {"concat": False, "add_self_loops": False, "residual": True}
+        return [shape, shape | options | {"in_channels": (4, 4)}, shape | {"edge_dim": 2}]
+
     def _on_backend(
         self, x: Any, edge_index: Any, edge_attr: Any, size: Any, wants_weights: Any
     ) -> Any:
         x_source, x_target = inputs.read_pair(x, -2, self._backend)
-        links = self._links(edge_index, x_source, x_target, size)
-        self._check_attention(links, wants_weights)
+        wants_weights = wants_weights is not None and asks(wants_weights)
+        links = self._attention_links(edge_index, x_source, x_target, size, wants_weights)
         own_dtype = member(self, "att_src").dtype
         dtype = accumulation_dtype(own_dtype)
         att_src = self._vector("att_src", x_source, dtype)
@@ -118,13 +124,7 @@ class GATConv(Attending, pyg.GATConv):
         residual = self._residual(x_target)
         lin = member(self, "lin")
         to_source, to_target = (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
-        weight = fusable_weight(to_source, x_source)
-        if weight is not None and (
-            member(to_source, "bias") is not None
-            or weight.shape[0] != att_src.numel()
-            or (torch.is_grad_enabled() and not weight.requires_grad)  # PyG would not keep x
-        ):
-            weight = None
+        weight = _weight_to_fuse(to_source, x_source, att_src.numel())
         h = self._heads(to_source, x_source) if weight is None else x_source
         if x_target is None:  # PyG then scores an edge by its source alone
             targets = att_dst.new_zeros(*x_source.shape[:-2], links.targets, *att_dst.shape)
@@ -133,7 +133,9 @@ class GATConv(Attending, pyg.GATConv):
             targets = None
         else:
             targets = self._heads(to_target, x_target)
-        edge, loop = self._edge_scores(links, edge_attr, x_source, dtype)
+        edge = loop = None
+        if edge_attr is not None and self.lin_edge is not None:
+            edge, loop = self._edge_scores(links, edge_attr, x_source, dtype)
 
         attention = Attention(
             x=h,
@@ -162,8 +164,6 @@ class GATConv(Attending, pyg.GATConv):
         self, links: Links, edge_attr: Any, x: Tensor, dtype: torch.dtype
     ) -> tuple[Tensor | None, Tensor | None]:
         """What the features add to the score of each listed edge, and of each added loop."""
-        if edge_attr is None or self.lin_edge is None:
-            return None, None
         if not isinstance(edge_attr, Tensor) or edge_attr.layout != torch.strided:
             raise inputs.Detour(f"edge_attr is {describe(edge_attr)}")
         features = edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr
@@ -177,6 +177,8 @@ class GATConv(Attending, pyg.GATConv):
         folded = (vector[:, :, None] * weight.view(*vector.shape, -1)).sum(1)
         features = features.to(dtype)
         if not self.add_self_loops:
+            if not weight.requires_grad:  # then PyG keeps no features, which may change
+                features = features.clone()
             return F.linear(features, folded).to(dtype), None
         value = links.value
         source, target = value._edges.index if isinstance(value, Graph) else value.long()
@@ -196,3 +198,14 @@ class GATConv(Attending, pyg.GATConv):
         # Listed loops go to a spare row. So does a bad index, which is refused later.
         rows = torch.where((target < 0) | (target >= shape[0]), shape[0], target)
         return scatter(features, rows, 0, shape[0] + 1, fill)[:-1]
+
+
+def _weight_to_fuse(lin: torch.nn.Module, x: Tensor, width: int) -> Tensor | None:
+    """The weight of `lin`, if a back end may apply it and keep for the backward what PyG keeps."""
+    weight = fusable_weight(lin, x)
+    if weight is None or member(lin, "bias") is not None or weight.shape[0] != width:
+        return None
+    if not torch.is_grad_enabled():
+        return weight
+    # PyG keeps x only for the weight's gradient, and the weight only for that of x.
+    return None if not weight.requires_grad else weight if x.requires_grad else weight.clone()

@@ -9,7 +9,9 @@ from torch import Tensor
 from gnn_impls.aggregations import PairAttention
 from gnn_impls.aggregations.request import Request, accumulation_dtype
 from gnn_impls.layers import inputs
-from gnn_impls.layers.attention import Attending, check_shape, for_each_in_batch
+from gnn_impls.layers.attention import Attending, asks, check_shape, for_each_in_batch
+
+_EDGE_FEATURES = "GATv2 has edge features"
 
 
 class GATv2Conv(Attending, pyg.GATv2Conv):
@@ -66,14 +68,23 @@ class GATv2Conv(Attending, pyg.GATv2Conv):
         loops = bool(self.add_self_loops)
         return Request(kind=PairAttention, backend=self._backend, dtype=dtype, self_loops=loops)
 
+    @staticmethod
+    def _tried_with() -> list[dict[str, Any]]:
+        shape = {"in_channels": 4, "out_channels": 3, "heads": 2}
+        options = {"concat": False, "add_self_loops": False, "residual": True}
+        return [shape, shape | options | {"share_weights": True}]
+
+    def foreseen_detour(self) -> str | None:
+        return None if self.lin_edge is None else _EDGE_FEATURES
+
     def _on_backend(self, x: Any, edge_index: Any, edge_attr: Any, wants_weights: Any) -> Any:
         if edge_attr is not None:
-            raise inputs.Detour("GATv2 has edge features")
+            raise inputs.Detour(_EDGE_FEATURES)
         x_source, x_target = inputs.read_pair(x, -2, self._backend)
         if x_target is None:
             raise ValueError("GATv2Conv needs the targets' features, but the second x is None")
-        links = self._links(edge_index, x_source, x_target)
-        self._check_attention(links, wants_weights)
+        wants_weights = asks(wants_weights)
+        links = self._attention_links(edge_index, x_source, x_target, None, wants_weights)
         own_dtype = self.att.dtype
         dtype = accumulation_dtype(own_dtype)
         vector, bias = self._vector("att", x_source, dtype), self._head_bias(x_source, dtype)

@@ -7,6 +7,7 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 
+from gnn_impls.compat.torch import member
 from gnn_impls.layers import inputs
 from gnn_impls.layers.linear import fusable_weight
 from gnn_impls.layers.summing import ANY_REDUCER, Summing
@@ -52,13 +53,20 @@ class GINConv(Summing, pyg.GINConv):
 
     _request = Summing._sum_request
 
+    @staticmethod
+    def _tried_with() -> list[dict[str, Any]]:
+        options = [{}, {"eps": 0.5, "aggr": "mean"}, {"aggr": "max"}, {"aggr": "min"}]
+        return [{"nn": torch.nn.Linear(4, 3), **each} for each in options]
+
     def _on_backend(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)
-        out = self._summed(self._sum_links(edge_index, x_source, x_target, size), x_source)
+        reducer, network = self._reducer(), member(self, "nn")
+        links = self._sum_links(edge_index, x_source, x_target, size, reducer)
+        out = self._summed(links, x_source, reducer=reducer)
         if x_target is not None:
             out = torch.addcmul(out, 1 + self.eps, x_target)
         out = inputs.with_leading_axes(out, x)
-        return self.nn(out) if fusable_weight(self.nn, out) is None else self._mapped(self.nn, out)
+        return network(out) if fusable_weight(network, out) is None else self._mapped(network, out)
 
     def _on_pyg(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         return self._pyg_forward(x, *inputs.unwrapped(edge_index, size))

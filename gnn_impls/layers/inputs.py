@@ -3,18 +3,21 @@
 Input that PyG would refuse too raises `ValueError`. Input that only PyG takes raises `Detour`.
 """
 
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
 from torch_geometric import EdgeIndex
 
-from gnn_impls.aggregations.request import Links, cast
+from gnn_impls.aggregations.request import Links
+from gnn_impls.backends import auto
+from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph, adj_t
-from gnn_impls.graph.checks import check_edge_index, describe
+from gnn_impls.graph.checks import check_index_form, describe
 from gnn_impls.graph.recent import as_graph
 
-_INTEGERS = (torch.int16, torch.int8, torch.uint8)  # that PyG takes beside int32 and int64
+_INDICES = (torch.int64, torch.int32)
+_INTEGERS = (torch.int16, torch.int8, torch.uint8)  # that PyG takes beside those
 
 
 class Detour(Exception):
@@ -43,7 +46,7 @@ def read_features(x: Any, node_dim: int, backend: str) -> Tensor:
 
 def read_pair(x: Any, node_dim: int, backend: str) -> tuple[Tensor, Tensor | None]:
     """The features of the sources and of the targets, from one tensor or from a pair."""
-    if not isinstance(x, tuple | list):
+    if isinstance(x, Tensor) or not isinstance(x, tuple | list):
         x = read_features(x, node_dim, backend)
         return x, x
     if len(x) != 2:
@@ -63,24 +66,33 @@ def with_leading_axes(out: Tensor, x: Any) -> Tensor:
     return out if x.dim() <= 3 else out.unflatten(0, x.shape[:-2])
 
 
-def read_links(value: Any, x_source: Tensor, x_target: Tensor | None, size: Any) -> Links:
-    """Settle the numbers of sources and targets, on which graph, features and `size` must agree."""
-    sources = x_source.shape[-2]
+def read_links(
+    value: Any, x_source: Tensor, x_target: Tensor | None, size: Any, width: int = 0
+) -> Links:
+    """Settle the numbers of sources and targets, on which graph, features and `size` must agree.
+
+    Given the `width` of the messages, it also settles whether the edges are few enough to walk.
+    """
+    sources, own = x_source.shape[-2], None
     targets = None if x_target is None else x_target.shape[-2]
-    if isinstance(value, Graph):
+    if isinstance(value, Tensor) and value.layout == torch.strided:
+        if value.dtype not in _INDICES or value.dim() != 2 or value.shape[0] != 2:
+            _refuse(value)
+        device = value.device
+        if type(value) is not Tensor and isinstance(value, EdgeIndex):  # its size replaces `size`
+            if x_target is None and (size is not None or value.num_cols not in (None, sources)):
+                raise Detour("the number of targets comes from an EdgeIndex or from size")
+            value, own = value.as_tensor(), (value.num_rows, value.num_cols)
+    elif isinstance(value, Graph):
         edges = value._edges
         device, own = edges.device, (edges.num_sources, edges.num_targets)
         # Not `in`, which torch.compile takes to be false for a symbolic size and a fixed one.
         if own[0] != sources or not _agrees(targets, own[1]):
             raise ValueError(_mismatch(value, x_source, x_target))
     elif adj_t.is_adj_t(value):
-        device, own = _matrix_facts(value)
+        (device, own), width = _matrix_facts(value), 0
     else:
-        device, own = _check_bare(value), None
-        if isinstance(value, EdgeIndex):  # its own size counts in place of `size`
-            if x_target is None and (size is not None or value.num_cols not in (None, sources)):
-                raise Detour("the number of targets comes from an EdgeIndex or from size")
-            value, own = value.as_tensor(), (value.num_rows, value.num_cols)
+        _refuse(value)
     if device != x_source.device:
         raise ValueError(f"x is on device {x_source.device} but the graph is on {device}")
     for claim in (own, size):
@@ -90,7 +102,16 @@ def read_links(value: Any, x_source: Tensor, x_target: Tensor | None, size: Any)
                 raise Detour("the size of the graph does not fit the rows of x")
     if x_source.is_meta:
         raise Detour("x is on the meta device")
-    return Links(value, sources, sources if targets is None else targets)
+    targets = sources if targets is None else targets
+    is_small = (
+        bool(width)
+        and type(value) is Tensor
+        and (
+            (value.shape[1] + max(sources, targets)) * max(width, auto.NARROWEST)
+            <= auto.WALKED_VALUES
+        )
+    )
+    return Links(value, sources, targets, None, is_small)
 
 
 def read_weights(links: Links, weight: Any, dtype: torch.dtype) -> Links:
@@ -108,7 +129,7 @@ def read_weights(links: Links, weight: Any, dtype: torch.dtype) -> Links:
     if weight.dim() != 1 or (weight.shape[0] != count_edges(links) and weight.shape[0] == 1):
         raise Detour(f"edge_weight is {describe(weight)}")
     weight = weight if weight.is_floating_point() else weight.to(dtype)
-    return Links(links.value, links.sources, links.targets, weight)
+    return Links(links.value, links.sources, links.targets, weight, links.is_small)
 
 
 def learns_weights(links: Links) -> bool:
@@ -121,15 +142,18 @@ def learns_weights(links: Links) -> bool:
     return weight is not None and weight.requires_grad and torch.is_grad_enabled()
 
 
-def read_parameter(name: str, value: Any, shape: Any, x: Tensor, dtype: torch.dtype) -> Any:
-    """A parameter that the user may have replaced, in `dtype`."""
+def read_parameter(
+    layer: nn.Module, name: str, shape: tuple[int, ...], x: Tensor, dtype: torch.dtype
+) -> Any:
+    """A layer's parameter in `dtype`, or None. The user may have replaced it by anything."""
+    value = member(layer, name)
     if value is None:
         return None
     if value.device != x.device:
         raise ValueError(f"x is on device {x.device} but {name} is on {value.device}")
     if value.shape != shape:
         raise Detour(f"{name} must have shape {list(shape)} for a back end, got {describe(value)}")
-    return cast(value, dtype)
+    return value if value.dtype is dtype else value.to(dtype)
 
 
 @torch.compiler.disable
@@ -156,14 +180,14 @@ def _agrees(claim: int | None, count: int | None) -> bool:
     return claim is None or claim == count
 
 
-def _check_bare(value: Any) -> torch.device:
-    if not isinstance(value, Tensor) or value.dtype in _INTEGERS:
-        if isinstance(value, Tensor) or not isinstance(value, list | tuple | type(None)):
-            raise Detour(f"edge_index is {describe(value)}")
-        check_edge_index(value, None)
-    if value.dim() != 2 or value.shape[0] != 2 or value.dtype not in (torch.int64, torch.int32):
-        check_edge_index(value, None)  # says what is wrong
-    return value.device
+def _refuse(value: object) -> NoReturn:
+    """For what is no graph of ours. PyG takes small integers, and may take an unknown type."""
+    if (
+        isinstance(value, Tensor | list | tuple | None)
+        and getattr(value, "dtype", 0) not in _INTEGERS
+    ):
+        check_index_form(value)
+    raise Detour(f"edge_index is {describe(value)}")
 
 
 def _matrix_facts(matrix: Any) -> tuple[torch.device, tuple[int, int]]:

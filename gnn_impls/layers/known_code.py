@@ -1,61 +1,49 @@
-"""Whether PyG's code is still what a fast road was written to match.
+"""Whether PyG's code still computes what a fast road was written to match.
 
-A user may have patched it, and a later PyG may have changed it. `known_code.json` has a
-fingerprint of each function in each release that was tested, and `scripts/know_pyg.py` adds to it.
+A user's patch shows in where a function was defined. A release of PyG that computes something else
+shows when both roads run on one small, awkward graph, which happens once for each kind of layer.
 """
 
-import ast
 import functools
-import hashlib
 import inspect
-import json
 import sys
-import textwrap
-from operator import attrgetter
-from pathlib import Path
-from types import CodeType, FunctionType, SimpleNamespace
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
-from torch import nn
+import torch
+import torch_geometric
+from torch import Tensor, nn
 from torch_geometric.nn import Linear, MessagePassing, aggr
 from torch_geometric.nn.conv import gcn_conv
-from torch_geometric.utils import _softmax
+from torch_geometric.utils import _softmax, spmm
 
-KNOWN = Path(__file__).with_suffix(".json")
+from gnn_impls.layers.inputs import Detour
+
 STEPS = ("message", "aggregate", "message_and_aggregate", "update", "edge_update")
 DRIVERS = ("propagate", "edge_updater")  # PyG generates these for each class
 _GATHERING = ("_collect", "_lift", "_index_select")
 METHODS = (*STEPS, *DRIVERS, *_GATHERING)
-_HELPERS = (
-    "gcn_norm",
-    "spmm",
-    "softmax",
-    "add_self_loops",
-    "remove_self_loops",
-    "masked_edge_index",
-)
-# What a helper calls in turn, by the names in its own module.
-_WITHIN = {
-    "gcn_norm": (
-        "gcn_conv",
-        (
-            *("add_remaining_self_loops", "add_self_loops_fn", "maybe_num_nodes", "scatter"),
-            *("set_sparse_value", "to_edge_index"),
-        ),
-    ),
-    "softmax": ("_softmax", ("scatter",)),
+
+Places = dict[object, tuple[str, ...]]  # names in classes and modules
+_SHARED: Places = {
+    aggr.base: ("scatter",),
+    MessagePassing: ("aggregate", *DRIVERS, *_GATHERING),
+    aggr.Aggregation: ("__call__", "reduce"),
+    **dict.fromkeys((aggr.SumAggregation, aggr.MeanAggregation), ("forward",)),
+    **dict.fromkeys((aggr.MaxAggregation, aggr.MinAggregation, Linear, nn.Linear), ("forward",)),
 }
-_SHARED = {
-    "aggr_base": (aggr.base, ("scatter",)),
-    "MessagePassing": (MessagePassing, ("aggregate", *DRIVERS, *_GATHERING)),
-    "Aggregation": (aggr.Aggregation, ("__call__", "reduce")),
-    "SumAggregation": (aggr.SumAggregation, ("forward",)),
-    "MeanAggregation": (aggr.MeanAggregation, ("forward",)),
-    "MaxAggregation": (aggr.MaxAggregation, ("forward",)),
-    "MinAggregation": (aggr.MinAggregation, ("forward",)),
-    "Linear": (Linear, ("forward",)),
-    "torch_Linear": (nn.Linear, ("forward",)),
+_LOOPS = ("add_remaining_self_loops", "add_self_loops_fn", "maybe_num_nodes")
+# What a layer's module may call, with what each of those calls in turn.
+_HELPERS: dict[str, Places] = {
+    "gcn_norm": {gcn_conv: (*_LOOPS, "scatter", "set_sparse_value", "to_edge_index")},
+    "softmax": {_softmax: ("scatter",)},
+    **{name: {} for name in ("spmm", "add_self_loops", "remove_self_loops", "masked_edge_index")},
 }
+_NODES = 7
 
 
 class Watch:
@@ -66,28 +54,38 @@ class Watch:
 
     def __init__(self, kind: type, parent: type, steps: tuple[str, ...]) -> None:
         self._kind, self._parent, self._steps = kind, parent, steps
-        self._owners = SimpleNamespace(
-            kind=kind,
-            parent=parent,
-            gcn_conv=gcn_conv,
-            _softmax=_softmax,
-            module=sys.modules[parent.__module__] if steps else None,
-            **{label: owner for label, (owner, _) in _SHARED.items()},
-        )
-        self._paths = self._find_paths()
-        own = [f"kind.{name}" for name in METHODS] + [f"parent.{name}" for name in DRIVERS]
-        self._read = attrgetter(*self._paths.values(), *own)
-        self._passed: tuple[object, ...] = ()
+        module = sys.modules[parent.__module__] if steps else None
+        helpers = tuple(name for name in _HELPERS if hasattr(module, name))
+        tables = [{parent: steps, module: helpers}, *map(_HELPERS.__getitem__, helpers), _SHARED]
+        self._pygs = [
+            (owner, name)
+            for places in tables
+            for owner, names in places.items()
+            for name in names
+            if hasattr(owner, name)
+        ]
+        own = [(kind, name) for name in METHODS] + [(parent, name) for name in DRIVERS]
+        self._owners, self._names = zip(*self._pygs, *own, strict=True)
+        self._decided: tuple[list[object], str | None] = [], None
 
-    def stranger(self) -> str | None:
-        """What is not as we know it, in words that complete "..., since". Quick if nothing is."""
-        found = self._read(self._owners)
-        if found == self._passed:
-            return None
-        known = _known()
-        for label, mark in self.fingerprints().items():
-            if mark not in known.get(label, ()):
-                return f"{label} is patched, or comes from a release that gnn-impls does not know"
+    def obstacle(self) -> str | None:
+        """What is not as we know it, in words that complete "..., since".
+
+        It is decided once, and again whenever one of the functions is another.
+        """
+        functions = [*map(getattr, self._owners, self._names)]
+        if functions != self._decided[0]:
+            self._decided = functions, self._patch() or _other_numbers(self._kind)
+        return self._decided[1]
+
+    def _patch(self) -> str | None:
+        for owner, name in self._pygs:
+            function = getattr(owner, name)
+            homes = [each.__name__ for each in getattr(owner, "__mro__", ())]
+            if not is_known(name, function) or (
+                homes and function.__qualname__.partition(".")[0] not in homes
+            ):
+                return f"{getattr(owner, '__name__', owner)}.{name} is patched"
         for name in METHODS:
             if name in DRIVERS and not is_pygs_driver(getattr(self._parent, name)):
                 return f"{self._parent.__name__}.{name} is patched"
@@ -95,30 +93,19 @@ class Watch:
                 continue
             method = getattr(self._kind, name)
             original = getattr(self._parent if name in self._steps else MessagePassing, name)
-            if method is not original and not (is_known_driver if name in DRIVERS else _is_ours)(
-                method
-            ):
+            is_allowed = is_known_driver if name in DRIVERS else _is_ours
+            if method is not original and not is_allowed(method):
                 return f"the layer has its own {name} method"
-        self._passed = found
         return None
 
-    def fingerprints(self) -> dict[str, str]:
-        functions = {label: attrgetter(path)(self._owners) for label, path in self._paths.items()}
-        return {label: _fingerprint(getattr(f, "__code__", None)) for label, f in functions.items()}
 
-    def _find_paths(self) -> dict[str, str]:
-        """Where each function stands, by its label. That includes those that the steps call."""
-        paths = {}
-        for name in self._steps:
-            paths[f"{self._parent.__name__}.{name}"] = f"parent.{name}"
-        for name in _HELPERS:
-            if hasattr(self._owners.module, name):
-                paths[name] = f"module.{name}"
-                home, called = _WITHIN.get(name, ("", ()))
-                paths |= {f"{home}.{each}": f"{home}.{each}" for each in called}
-        for label, (_, names) in _SHARED.items():
-            paths |= {f"{label}.{name}": f"{label}.{name}" for name in names}
-        return paths
+def is_known(name: str, function: object) -> bool:
+    """Whether PyG or torch's `Linear` defined this function, under this name."""
+    return (
+        isinstance(function, FunctionType)
+        and _home(function).startswith(("torch_geometric.", nn.Linear.__module__))
+        and function.__name__ == name.removesuffix("_fn")
+    )
 
 
 def is_pygs_driver(method: object) -> bool:
@@ -126,8 +113,7 @@ def is_pygs_driver(method: object) -> bool:
     function = getattr(method, "__func__", method)
     if not isinstance(function, FunctionType):
         return False
-    module = function.__globals__.get("__name__", "")  # which `functools.wraps` cannot disguise
-    is_generated = "CollectArgs" in function.__globals__
+    module, is_generated = _home(function), "CollectArgs" in function.__globals__
     return module == MessagePassing.__module__ or (
         is_generated and module.endswith(("_propagate", "_edge_updater"))
     )
@@ -135,11 +121,6 @@ def is_pygs_driver(method: object) -> bool:
 
 def is_known_driver(method: object) -> bool:
     return is_pygs_driver(method) or _is_ours(method)
-
-
-def is_known(label: str, function: object) -> bool:
-    """Whether this is PyG's function of that label, as in a release that was tested."""
-    return _fingerprint(getattr(function, "__code__", None)) in _known().get(label, ())
 
 
 def with_globals(function: Any, **names: object) -> FunctionType:
@@ -150,24 +131,117 @@ def with_globals(function: Any, **names: object) -> FunctionType:
     return copy
 
 
+def _home(function: FunctionType) -> str:
+    """The module that defined it, which `functools.wraps` cannot disguise."""
+    return function.__globals__.get("__name__", "")
+
+
 def _is_ours(method: object) -> bool:
     return getattr(method, "takes_a_road", False) is True
 
 
-@functools.cache
-def _known() -> dict[str, list[str]]:
-    return json.loads(KNOWN.read_text())
+def _other_numbers(kind: type) -> str | None:
+    by_hand = next((each for each in kind.__mro__ if "_tried_with" in vars(each)), None)
+    if _agrees(by_hand):
+        return None
+    _warn_once()
+    return f"PyG {torch_geometric.__version__} computes this in a way that gnn-impls does not know"
 
 
 @functools.cache
-def _fingerprint(code: CodeType | None) -> str:
-    """Of the source without its docstring, so it is the same on every version of Python."""
-    try:
-        text = textwrap.dedent(inspect.getsource(code))  # type: ignore[arg-type]
-        function = ast.parse(text).body[0]
-    except (OSError, TypeError, SyntaxError):
-        return ""
-    lines = text.splitlines()
-    if isinstance(function, ast.FunctionDef) and ast.get_docstring(function):
-        del lines[function.body[0].lineno - 1 : function.body[0].end_lineno]
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
+def _warn_once() -> None:
+    warnings.warn(
+        f"some layers of PyG {torch_geometric.__version__} compute other numbers than gnn-impls "
+        "expects, so they run PyG's own code and are no faster. Try a newer gnn-impls",
+        stacklevel=1,
+    )
+
+
+@functools.cache
+def _agrees(by_hand: type | None) -> bool:
+    """Compare both roads for a hand-written layer, or else for plain message passing."""
+
+    def compare() -> None:
+        with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+            torch.default_generator.manual_seed(0)
+            given = _awkward_input()
+            for ours, theirs in _layer_roads(by_hand, given) if by_hand else _plain_roads(given):
+                with suppress(Detour):
+                    results = [_with_gradient(road, given["x"]) for road in (ours, theirs)]
+                    torch.testing.assert_close(*results, rtol=1e-6, atol=1e-6)
+
+    # A new thread is outside the caller's autocast, checkpoint, default device and other modes.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(compare).exception() is None
+
+
+Roads = Iterator[tuple[Callable[[], Tensor], Callable[[], Tensor]]]  # ours and PyG's
+
+
+def _awkward_input() -> dict[str, Tensor]:
+    """With a repeated edge, a repeated loop, a hub, a node without edges in, and one with none."""
+    index = torch.tensor([[0, 0, 1, 1, 2, 3, 4, 5, 3, 2], [1, 1, 1, 1, 1, 0, 3, 3, 4, 0]])
+    x, weight = torch.randn(_NODES, 4).double().requires_grad_(), torch.rand(10).double() + 0.5
+    return {
+        "x": x,
+        "edge_index": index,
+        "adj_t": torch.sparse_coo_tensor(index.flip(0), weight, (_NODES, _NODES)).to_sparse_csr(),
+        "edge_weight": weight,
+        "edge_attr": torch.randn(10, 2).double(),
+        "edge_type": torch.arange(10) % 2,
+    }
+
+
+def _layer_roads(kind: Any, given: dict[str, Tensor]) -> Roads:
+    parent, x = kind._pyg_class, given["x"]
+    for name in ("__init__", "forward"):  # a new option might change the numbers
+        ours, theirs = (inspect.signature(getattr(each, name)) for each in (kind, parent))
+        if not theirs.parameters.keys() <= ours.parameters.keys():
+            raise TypeError(f"PyG's {name} has a new parameter")
+    names = [*ours.parameters][3:]
+    for options in kind._tried_with():
+        layer = _without_generated_code(parent)(**options).double().eval()
+        for parameter in layer.parameters():
+            nn.init.normal_(parameter)
+        twin = object.__new__(kind)
+        vars(twin).update(vars(layer), _backend="edge_list")
+        needed = [given.get(name) for name in names]
+        if "edge_attr" in names and "edge_dim" not in options:
+            needed[names.index("edge_attr")] = None
+        calls = [(x, given["edge_index"], *needed)]
+        if "edge_type" not in names and "edge_dim" not in options:
+            bare = [None] * len(names)
+            other = (
+                (x, given["edge_index"]) if "edge_weight" in names else ((x, x[:5]), calls[0][1])
+            )
+            calls += [(*other, *bare), (x, given["adj_t"], *bare)]
+        for call in calls:
+            yield functools.partial(twin._on_backend, *call), functools.partial(layer, *call)
+
+
+def _plain_roads(given: dict[str, Tensor]) -> Roads:
+    x, index, matrix = given["x"], given["edge_index"], given["adj_t"]
+
+    def reduced(how: str) -> Tensor:
+        rows, targets = x[index[0]], index[1, :, None].expand(-1, x.shape[1])
+        return torch.zeros_like(x).scatter_reduce(0, targets, rows, how, include_self=False)
+
+    for name, how in {"sum": "sum", "mean": "mean", "max": "amax", "min": "amin"}.items():
+        layer = _without_generated_code(MessagePassing)(name)
+        yield functools.partial(reduced, how), functools.partial(layer.propagate, index, x=x)
+    yield lambda: matrix.to_dense() @ x, lambda: spmm(matrix, x, "sum")
+
+
+def _without_generated_code(parent: type) -> type:
+    """Generating takes long, and would change what the user's later subclasses inherit."""
+    members = {name: getattr(MessagePassing, name) for name in DRIVERS}
+    members |= {"_set_jittable_templates": lambda *_: None, "__module__": parent.__module__}
+    return type(parent.__name__, (parent,), members)
+
+
+def _with_gradient(road: Callable[[], Tensor], x: Tensor) -> tuple[Tensor, ...]:
+    out = road()
+    # With an accelerator, a backward pass starts threads that rule out a later fork.
+    if torch.accelerator.current_accelerator() is not None:
+        return (out,)
+    return out, *torch.autograd.grad(out.sin().sum(), x)

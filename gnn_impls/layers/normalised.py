@@ -4,6 +4,7 @@ import functools
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from inspect import signature
 from typing import Any, NamedTuple
 
 import torch
@@ -19,8 +20,10 @@ from gnn_impls.graph import Edges, Graph, adj_t
 from gnn_impls.graph.checks import BadWeights
 from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.known_code import Watch, with_globals
+from gnn_impls.layers.road import is_small_for_a_gpu
 
 SEE_THE_NORM = ("forward", "message", "message_and_aggregate")
+FEWEST_KEPT_EDGES = 2**12  # fewer are often a new batch, and are walked as they came
 _WITH_WEIGHTS = Request(kind=WeightedSum, backend="auto", dtype=torch.float32, weighted=True)
 
 
@@ -68,6 +71,9 @@ def kept_gcn_norm(
         return gcn_norm(edge_index, edge_weight, *settings)
 
 
+_TAKES_WHAT_PYGS_TAKES = [*signature(gcn_norm).parameters] == [*signature(kept_gcn_norm).parameters]
+
+
 def has_a_norm_to_keep(parent: Any) -> bool:
     """Of PyG's own layers, since another's code might change the kept tensors or hand them out."""
     return (
@@ -86,13 +92,27 @@ def keeping_its_norm(kind: Any, parent: Any) -> Callable[..., Any]:
     def forward(self: Any, *arguments: Any, **options: Any) -> Any:
         own = parent.forward
         # A layer's own cache is open to the user, so it must not hold the kept tensors.
-        if is_plain_eager() and type(self) is kind and not getattr(self, "cached", False):
+        is_hidden = type(self) is kind and not self.__dict__.get("cached")
+        if is_hidden and is_plain_eager() and _repays_keeping(self, arguments, options):
             with suppress(Detour):
-                self._check_layer()
-                own = own if watch.stranger() else with_globals(own, gcn_norm=kept_gcn_norm)
+                self._check_layer(is_eager=True)
+                if not watch.obstacle() and _TAKES_WHAT_PYGS_TAKES:
+                    own = with_globals(own, gcn_norm=kept_gcn_norm)
         return own(self, *arguments, **options)
 
     return forward
+
+
+def _repays_keeping(layer: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    """Whether a `Graph` of the normalised edges costs less than normalising them again."""
+    x = arguments[0] if arguments else options.get("x")
+    if layer._backend != "auto" or not isinstance(x, Tensor) or not x.dim():
+        return True
+    for each in (*arguments, *options.values()):
+        if isinstance(each, Tensor) and not each.is_floating_point() and each.dim() == 2:
+            is_small = x.is_cuda and is_small_for_a_gpu(each, x.shape[-1])
+            return not is_small and each.shape[1] >= FEWEST_KEPT_EDGES
+    return True
 
 
 def as_known(edge_index: Any, weight: Tensor | None) -> tuple[Any, Tensor | None]:

@@ -18,7 +18,7 @@ from torch_geometric.nn import MessagePassing
 
 from gnn_impls.aggregations.message import Reducer
 from gnn_impls.aggregations.request import cast
-from gnn_impls.compat.torch import is_plain_eager, may_have_hooks, member
+from gnn_impls.compat.torch import is_plain_eager
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.inputs import Detour
@@ -85,8 +85,6 @@ class Recorded(Summing):
         if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
             raise Detour("the graph is not an edge_index, and no message_and_aggregate runs")
         is_eager, reducer = is_plain_eager(), self._reducer()
-        if is_eager and may_have_hooks(member(self, "aggr_module")):
-            raise Detour("a hook on all modules would see the aggregation")
         is_sorted = isinstance(edge_index, EdgeIndex) and edge_index.is_sorted_by_col
         if is_sorted and self.fuse and self.SUPPORTS_FUSED_EDGE_INDEX:
             raise Detour("PyG multiplies a sorted EdgeIndex as a matrix")

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from gnn_impls.aggregations import WeightedSum
 from gnn_impls.aggregations.request import Links, accumulation_dtype, cast
-from gnn_impls.backends import auto, dispatch, get_backend
+from gnn_impls.backends import dispatch
 from gnn_impls.compat.torch import is_plain_eager
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.checks import describe
@@ -36,6 +36,11 @@ class RGCNConv(Summing, pyg.RGCNConv):
 
     def forward(self, x: Any, edge_index: Any, edge_type: Tensor | None = None) -> Tensor:
         return self._route(self._on_backend, self._on_pyg, x, edge_index, edge_type)
+
+    @staticmethod
+    def _tried_with() -> list[dict[str, Any]]:
+        shape = {"in_channels": 4, "out_channels": 2, "num_relations": 2}
+        return [shape, shape | {"num_bases": 3, "aggr": "sum"}, shape | {"num_blocks": 2}]
 
     def _on_pyg(self, x: Any, edge_index: Any, edge_type: Any) -> Tensor:
         return self._pyg_forward(x, inputs.unwrapped(edge_index, None)[0], edge_type)
@@ -96,9 +101,7 @@ class RGCNConv(Summing, pyg.RGCNConv):
             return torch.einsum("nbi,bio->nbo", blocks, weight).flatten(1)
         if torch.is_autocast_enabled(rows.device.type):
             return rows @ weight
-        name = self._backend
-        backend = auto.for_linear_maps(rows) if name == "auto" else get_backend(name)
-        return backend.affine(rows, weight.T, None)
+        return self._for_linear_maps(rows).affine(rows, weight.T, None)
 
     def _read_sides(self, x: Any) -> tuple[Tensor, Tensor]:
         """For the sources and the targets, either features [N, F] or the ids of embeddings [N]."""

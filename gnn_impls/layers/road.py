@@ -1,8 +1,13 @@
-"""What all layers share: the choice between a back end and PyG's own code."""
+"""What all layers share: the choice between a back end and PyG's own code.
+
+A layer's `forward` calls `_route`. That asks whether the call can be served, runs the layer's
+equation if so, and PyG's code if not. The equation reads its graph with `_links`, and hands one
+record to `_aggregate`.
+"""
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeGuard, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,10 +16,10 @@ from torch_geometric.nn.aggr import SumAggregation
 
 from gnn_impls.aggregations import Aggregation
 from gnn_impls.aggregations.request import Links, Request
-from gnn_impls.backends import BackendUnavailable, auto, compiled, dispatch
+from gnn_impls.backends import Backend, BackendUnavailable, auto, compiled, dispatch
 from gnn_impls.backends.registry import check_backend_name, get_backend
 from gnn_impls.compat import torch as compat
-from gnn_impls.compat.torch import member
+from gnn_impls.compat.torch import is_plain_eager, may_have_hooks, member
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import BadWeights
 from gnn_impls.layers.inputs import Detour, read_links
@@ -27,6 +32,7 @@ Base = MessagePassing if TYPE_CHECKING else object
 
 SUMS = {"add": SumAggregation, "sum": SumAggregation}
 _NOT_ON_INSTANCES = frozenset(METHODS)
+_GLOBAL_HOOK = "a hook on all modules would see the aggregation"
 # A frame that the compiler gives up on, for a sparse input say, must not have it trace a back end.
 _aggregate_untraced = torch.compiler.disable(dispatch.aggregate)
 
@@ -39,7 +45,11 @@ class Road(NamedTuple):
 
 
 class TwoRoads(Base):  # type: ignore[misc, valid-type]
-    """Stands before a PyG layer in a subclass, whose `forward` calls `_route`."""
+    """Stands before a PyG layer in a subclass, whose `forward` calls `_route`.
+
+    A hand-written subclass has `_tried_with`, which lists the arguments of some of PyG's layers.
+    Both roads must agree on those before any call is served.
+    """
 
     road: Road | None = None
     _backend = "auto"
@@ -82,6 +92,10 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             "torch.export or torch.jit.trace, or script PyG's own layer with the same state_dict"
         )
 
+    def foreseen_detour(self) -> str | None:
+        """Why every usual call will run PyG's code, if the layer's settings show that."""
+        return None
+
     def _route(self, on_backend: Call, on_pyg: Call, x: Any, edge_index: Any, *rest: Any) -> Any:
         """Try `on_backend`, which raises `Detour` before it has any effect if it must."""
         is_graph = isinstance(edge_index, Graph)
@@ -90,10 +104,13 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             if isinstance(result, tuple):  # with attention weights
                 return result[0].unflatten(0, x.shape[:2]), result[1]
             return result.unflatten(0, x.shape[:2])
+        if is_graph and edge_index._entries is not None:
+            edge_index._check_entries()
         try:
-            self._check_layer()
-            if not compat.is_plain_eager():
+            is_eager = is_plain_eager()
+            if not is_eager:
                 self._check_context(is_graph)
+            self._check_layer(is_eager)
             return on_backend(x, edge_index, *rest)
         except Detour as detour:
             reason = detour.args[0]
@@ -103,7 +120,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             reason = str(error)
         if self._backend != "auto":
             why = f"back end {self._backend!r} cannot serve this call, since {reason}"
-            if self._insists:
+            if self._insists and reason != _GLOBAL_HOOK:  # which is no setting of the layer's
                 raise BackendUnavailable(
                     f"{why}. With backend='auto', the layer runs PyG's own code for it"
                 )
@@ -127,7 +144,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
                 object.__setattr__(layer, "__dict__", vars(self))
         return parent.forward(layer, *arguments)
 
-    def _check_layer(self) -> None:
+    def _check_layer(self, is_eager: bool = False) -> None:
         """Raise `Detour` unless PyG's layer would pass its messages in the plain way."""
         if self._explain:
             raise Detour("an explainer is masking the edges")
@@ -147,15 +164,19 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             or self._message_and_aggregate_forward_hooks
             or self._edge_update_forward_pre_hooks
             or self._edge_update_forward_hooks
-            or compat.has_own_hooks(summing)
         ):
             raise Detour("the layer has a message-passing hook")
+        if may_have_hooks(summing):
+            if may_have_hooks(summing, globally=False):
+                raise Detour("the layer has a message-passing hook")
+            if not compat.global_hooks_only_watch():
+                raise Detour(_GLOBAL_HOOK)
         if "forward" in summing.__dict__ or "reduce" in summing.__dict__:
             raise Detour("the layer's aggr_module is patched")
-        if stranger := _stranger(type(self)):
-            raise Detour(stranger)
+        if obstacle := self._watch.obstacle() if is_eager else _obstacle(type(self)):
+            raise Detour(obstacle)
         own = self.__dict__
-        if torch.compiler.is_compiling() or not _NOT_ON_INSTANCES.isdisjoint(own):
+        if not is_eager or not _NOT_ON_INSTANCES.isdisjoint(own):
             for name in METHODS:
                 if name in own and not is_known_driver(own[name]):
                     raise Detour(f"the layer has its own {name} method")
@@ -173,18 +194,25 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             # A Graph is a constant of the trace, so plain torch on its layout is traced rightly.
             if is_auto or not (is_graph and get_backend(self._backend).takes_transforms):
                 raise Detour("torch.jit.trace is recording")
-        elif is_auto and (compat.is_intercepted() or not compat.SEES_TRANSFORMS):
+        # A checkpoint may run only one of its passes under a mode, and both need the same mask.
+        elif is_auto and (
+            (compat.is_intercepted() and not self._dropout_rate()) or not compat.SEES_TRANSFORMS
+        ):
             raise Detour("a torch dispatch mode is recording, or this torch does not say")
         elif is_auto and not is_graph and compat.is_transformed():
             raise Detour("torch.func or a forward-mode derivative is active")
 
+    def _dropout_rate(self) -> float:
+        """The share of its messages that the aggregation drops."""
+        return 0.0
+
     def _links(self, edge_index: Any, x_source: Tensor, x_target: Any, size: Any = None) -> Links:
-        links = read_links(edge_index, x_source, x_target, size)
-        if (
-            x_source.is_cuda
-            and self._backend == "auto"
-            and _is_small_for_a_gpu(links, self._message_width(x_source))
-        ):
+        """The call's graph. Under `auto`, its size decides whether it is worth a layout."""
+        if self._backend != "auto" or isinstance(edge_index, Graph) or not is_plain_eager():
+            return read_links(edge_index, x_source, x_target, size)
+        width = self._message_width(x_source)
+        links = read_links(edge_index, x_source, x_target, size, width if x_source.is_cpu else 0)
+        if x_source.is_cuda and is_small_for_a_gpu(links.value, width):
             raise Detour(
                 "a small edge_index is not worth sorting on a GPU: pass a Graph to keep it"
             )
@@ -195,7 +223,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         return x.shape[-1]
 
     def _aggregate(self, links: Links, request: Request, aggregation: Aggregation) -> Tensor:
-        if compat.is_plain_eager():
+        if links.is_small or is_plain_eager():
             out, name = dispatch.aggregate(links, request, aggregation)
             if self.road == (name, ""):
                 return out
@@ -213,7 +241,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
 
         A bias that cancels later gets a gradient of zero, and not rounding that grows with `x`.
         """
-        weight = fusable_weight(lin, x) if compat.is_plain_eager() else None
+        weight = fusable_weight(lin, x) if is_plain_eager() else None
         if weight is not None:
             bias = member(lin, "bias")
             term = bias if addend is None else addend
@@ -225,12 +253,14 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             if fits and (bias is None or (addend is None and bias.dim() == 1)):
                 if bias_cancels and bias is not None and torch.is_grad_enabled():
                     term = bias.detach() + 0 * bias
-                name = self._backend
-                return (auto.for_linear_maps(x) if name == "auto" else get_backend(name)).affine(
-                    x, weight, term
-                )
+                return self._for_linear_maps(x).affine(x, weight, term)
         out = project(lin, x)
         return out if addend is None else addend + out
+
+    def _for_linear_maps(self, x: Tensor) -> Backend:
+        if self._backend != "auto":
+            return get_backend(self._backend)
+        return auto.on_the_cpu() if x.is_cpu else get_backend("edge_list")
 
     def _note(self, name: str, reason: str = "") -> None:
         # Compiled code must have no side effect, or it could not be checkpointed.
@@ -260,19 +290,18 @@ def _has_a_graph_each(x: Any, graph: Graph) -> bool:
 
 
 @torch.compiler.assume_constant_result
-def _stranger(kind: type[TwoRoads]) -> str | None:
-    return kind._watch.stranger()
+def _obstacle(kind: type[TwoRoads]) -> str | None:
+    return kind._watch.obstacle()
 
 
 def _needs_an_op() -> bool:
     return compat.HAS_AUTOGRAD_IN_OPS and (torch.compiler.is_compiling() or compat.is_intercepted())
 
 
-def _is_edge_index(value: Any) -> bool:
+def _is_edge_index(value: object) -> TypeGuard[Tensor]:
     return isinstance(value, Tensor) and value.layout == torch.strided
 
 
-def _is_small_for_a_gpu(links: Links, width: int) -> bool:
-    if not _is_edge_index(links.value) or torch.compiler.is_compiling():
-        return False
-    return auto.is_small_for_a_gpu(links.value.shape[1], width)
+def is_small_for_a_gpu(edge_index: object, width: int) -> bool:
+    """Whether this is a bare `edge_index` that a card would take longer to sort than to use."""
+    return _is_edge_index(edge_index) and auto.is_small_for_a_gpu(edge_index.shape[-1], width)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import Tensor
 
+from gnn_impls.compat.torch import member
 from gnn_impls.layers import inputs
 from gnn_impls.layers.linear import fusable_weight
 from gnn_impls.layers.summing import ANY_REDUCER, SELECTING, Summing
@@ -63,33 +64,38 @@ class SAGEConv(Summing, pyg.SAGEConv):
 
     _request = Summing._sum_request
 
+    @staticmethod
+    def _tried_with() -> list[dict[str, Any]]:
+        shape = {"in_channels": 4, "out_channels": 3}
+        options = {"aggr": "sum", "normalize": True, "project": True, "root_weight": False}
+        return [shape, shape | options, shape | {"aggr": "max"}, shape | {"aggr": "min"}]
+
     def _on_backend(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)
-        links = self._sum_links(edge_index, x_source, x_target, size)
+        reducer, lin = self._reducer(), member(self, "lin_l")
+        links = self._sum_links(edge_index, x_source, x_target, size, reducer)
         is_bipartite = x_target is not x_source
         if self.project and hasattr(self, "lin"):
             x_source = self._mapped(self.lin, x_source).relu()
 
-        lin = self.lin_l
-        weight = None if self.aggr in SELECTING else fusable_weight(lin, x_source)
-        # Summing first is less work if it spares a backward, or if the rows that are then mapped
-        # are narrower, or as in a sampled block, fewer.
-        # It also keeps no x, which without a learned root weight PyG does not keep either.
-        spares_backward = torch.is_grad_enabled() and not (
-            x_source.requires_grad and self.root_weight and _is_learned(self.lin_r)
-        )
-        if weight is None or spares_backward or len(weight) > weight.shape[1] or is_bipartite:
-            out = self._mapped(lin, self._summed(links, x_source))
+        sums_first = links.is_small or is_bipartite or self._spares_a_backward(x_source)
+        weight = None if sums_first or reducer in SELECTING else fusable_weight(lin, x_source)
+        if weight is None or len(weight) > weight.shape[1]:  # then the summed rows are narrower
+            out = self._mapped(lin, self._summed(links, x_source, reducer=reducer))
         else:
-            bias = inputs.read_parameter(
-                "lin_l.bias", lin.bias, (len(weight),), weight, weight.dtype
-            )
-            out = self._summed(links, x_source, weight, bias)
+            bias = inputs.read_parameter(lin, "bias", (len(weight),), weight, weight.dtype)
+            out = self._summed(links, x_source, weight, bias, reducer)
 
         if self.root_weight and x_target is not None:
-            out = self._mapped(self.lin_r, x_target, out)
+            out = self._mapped(member(self, "lin_r"), x_target, out)
         out = F.normalize(out, dim=-1) if self.normalize else out
         return inputs.with_leading_axes(out, x)
+
+    def _spares_a_backward(self, x: Tensor) -> bool:
+        """Whether summing before the map saves a pass, or keeping an `x` that PyG does not keep."""
+        return torch.is_grad_enabled() and not (
+            x.requires_grad and self.root_weight and _is_learned(self.lin_r)
+        )
 
     def _on_pyg(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         return self._pyg_forward(x, *inputs.unwrapped(edge_index, size))

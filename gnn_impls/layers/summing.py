@@ -58,7 +58,7 @@ class Summing(TwoRoads):
         if reducer in SELECTING:
             self._check_message(edge_index, x_source, reducer)
         links = self._links(edge_index, x_source, x_target, size)
-        if adj_t.is_adj_t(edge_index):
+        if not links.is_small and adj_t.is_adj_t(edge_index):
             if not self.fuse:
                 raise Detour("fuse is off")
             if reducer == "mean":
@@ -94,9 +94,8 @@ class Summing(TwoRoads):
                 x = x.clone()  # the gradient reads x, which the caller may change
             return self._reduced(links, Message(x=x, expression=SOURCE_ROW, reducer=reducer))
         request = self._sum_request(accumulation_dtype(x.dtype), self._is_weighted(links), reducer)
-        return cast(
-            self._aggregate(links, request, WeightedSum(x=x, linear=linear, bias=bias)), x.dtype
-        )
+        out = self._aggregate(links, request, WeightedSum(x=x, linear=linear, bias=bias))
+        return cast(out, x.dtype)
 
     def _reduced(self, links: Links, message: Message) -> Tensor:
         dtype = message.x.dtype

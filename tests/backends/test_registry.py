@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from gnn_impls import Backend, GATConv, GCNConv, Graph, available_backends, register_backend
-from gnn_impls.backends import BackendUnavailable, layouts, registry
+from gnn_impls.backends import BackendUnavailable, dispatch, registry
 from gnn_impls.data.generators import uniform
 from gnn_impls.memory import peak_bytes
 
@@ -62,7 +62,7 @@ def test_entry_points_are_found_and_a_broken_one_harms_no_other(tmp_path, monkey
     ],
 )
 def test_auto_follows_the_crossover(layer, graph, expected):
-    assert layouts.prepare(graph, layer._request())[0].name == expected
+    assert dispatch.prepare(graph, layer._request())[0].name == expected
 
 
 def test_the_coo_backward_builds_no_dense_matrix():

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from torch_geometric.data import Batch, Data
 
 from gnn_impls import GATConv, GCNConv, Graph
-from gnn_impls.backends import layouts
+from gnn_impls.backends import dispatch
 from gnn_impls.graph.cache import tensor_bytes
 
 
@@ -74,7 +74,7 @@ def test_a_complete_graph_stores_no_edges(name):
     graph = Graph.complete(500)
     for layer in (GCNConv(6, 7, backend=name), GATConv(6, 5, 3, backend=name)):
         layer(torch.randn(500, 6), graph)
-        assert tensor_bytes(layouts.prepare(graph, layer._request())[1]) < 500**2
+        assert tensor_bytes(dispatch.prepare(graph, layer._request())[1]) < 500**2
     assert "pairs" not in graph._edges._cache
 
 

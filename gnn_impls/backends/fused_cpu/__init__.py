@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnn_impls.aggregations import Aggregation
+from gnn_impls.aggregations import Aggregation, WeightedSum
 from gnn_impls.aggregations.cost import Cost, Live, Problem
+from gnn_impls.aggregations.request import Links, Request
 from gnn_impls.backends.fused import Fused
 
 _LIVE = {
@@ -59,10 +60,11 @@ class FusedCpu(Fused):
 
     def affine(self, x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
         if _obstacle() is None and x.is_cpu and type(x) is Tensor:
-            own = _module("linear")
-            if own.panel_lanes(x, x.shape[0], weight.shape[1], weight.shape[0]):
-                return own.affine(x, weight, addend)
+            return _module("linear").affine(x, weight, addend)
         return super().affine(x, weight, addend)
+
+    def walk(self, links: Links, request: Request, summed: WeightedSum) -> Tensor | None:
+        return _module("walk").weighted_sum(links, request, summed)
 
     def cost(self, problem: Problem) -> Cost:
         layout = 4 * problem.edges + 44 * problem.nodes

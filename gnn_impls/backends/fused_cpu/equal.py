@@ -31,10 +31,10 @@ def equal(given: Tensor, kept: Tensor) -> bool:
 
 
 def _fingerprint(indices: Tensor) -> Tensor:
-    count = indices.numel()
+    count, values = indices.numel(), indices.contiguous().view(-1)
     work = divide(-(-count // BLOCK), 4 * count)
     hashes = indices.new_empty((work.rows, 3), dtype=torch.int64)
-    launch(work, (_hash_blocks, count, indices.reshape(-1), _KEYS[indices.dtype], hashes))
+    launch(work, (_hash_blocks, count, values, _KEYS[indices.dtype], hashes))
     return hashes
 
 

@@ -6,6 +6,7 @@ As a stage of a launch, it multiplies each block of rows while that is still in 
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
@@ -21,7 +22,7 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
 )
 from gnn_impls.backends.fused_cpu.kernels import linear as kernels
 from gnn_impls.backends.fused_cpu.schedule import Schedule
-from gnn_impls.compat.torch import has_memory
+from gnn_impls.compat.torch import direct_apply, has_memory
 
 MIN_ROWS = 1024  # for fewer, setting up our own product costs more than it saves
 MAX_WEIGHTS = 512 * 512  # a larger matrix needs the blocking of a general library
@@ -104,8 +105,10 @@ def column_sums(rows: Tensor) -> Tensor:
 
 def affine(x: Tensor, weight: Tensor, addend: Tensor | None) -> Tensor:
     """`x @ weight.T + addend`, with gradients."""
+    if x.shape[0] < MIN_ROWS or not panel_lanes(x, x.shape[0], weight.shape[1], weight.shape[0]):
+        return F.linear(x, weight, addend)
     if torch.is_grad_enabled():
-        return _Affine.apply(x, weight, addend)
+        return _recorded(x, weight, addend)
     return multiply(x, weight.T, addend)
 
 
@@ -133,6 +136,9 @@ class _Affine(torch.autograd.Function):
             outer(grad, x) if for_weight else None,
             (column_sums(grad) if ctx.adds_a_row else grad) if for_addend else None,
         )
+
+
+_recorded = direct_apply(_Affine)
 
 
 def _product(a: Any, b: Tensor, bias: Tensor | None, out: Any, lanes: int) -> Stage:

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from gnn_impls.aggregations.request import accumulation_dtype
-from gnn_impls.backends import Cost, auto, get_backend, layouts, registry
+from gnn_impls.backends import Cost, auto, dispatch, get_backend, registry
 from gnn_impls.backends.fused_gpu import proof
 from gnn_impls.graph import Graph
 from gnn_impls.layers import set_backend
@@ -33,7 +33,7 @@ class _OurLayers(Contender):
         request = layer._request(accumulation_dtype(inputs.x.dtype))
         if operator.has_own_targets:
             request = request._replace(own_targets=inputs.targets is not None)
-        prepared = layouts.prepare(graph, request)
+        prepared = dispatch.prepare(graph, request)
         arguments = (graph,) if inputs.edge_attr is None else (graph, inputs.edge_attr)
         return {prepared.backend.name: Form(arguments, prepared.layout)}
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gnn_impls.aggregations.request import accumulation_dtype
-from gnn_impls.backends import dispatch, layouts
+from gnn_impls.backends import dispatch
 from gnn_impls.graph import Graph
 from gnn_impls.suite.equivalence.errors import Check, error
 from gnn_impls.suite.jobs.base import Job
@@ -37,7 +37,7 @@ class KernelJob(LayerJob):
     def prepare(self) -> None:
         super().prepare()
         self.request = self.layer._request(accumulation_dtype(self.dtype))
-        self.prepared = layouts.prepare(self.graph, self.request)
+        self.prepared = dispatch.prepare(self.graph, self.request)
         upstream = self.calls[0].upstream
         call = _WithoutLinearMaps(self.layer, self.layer, self.inputs, self._aggregate, upstream)
         call.wanted = {"gradient of x": self.x}

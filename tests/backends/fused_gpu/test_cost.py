@@ -7,7 +7,7 @@ import torch
 
 from gnn_impls import GATConv, GATv2Conv, GCNConv, Graph
 from gnn_impls.aggregations.cost import Problem
-from gnn_impls.backends import layouts
+from gnn_impls.backends import dispatch
 from gnn_impls.graph.cache import tensor_bytes
 
 NODES, EDGES, WIDTH = 1000, 10_000, 64
@@ -32,7 +32,7 @@ def test_the_predicted_memory_is_close(no_launches, kind, heads, training):
     peak = max(accumulate(event.nbytes() for event in events if event.name() == "[memory]"))
 
     request = layer._request()
-    backend, layout = layouts.prepare(graph, request)
+    backend, layout = dispatch.prepare(graph, request)
     sizes = NODES, EDGES + NODES, heads, WIDTH // heads
     cost = backend.cost(Problem(request.kind.method, training, *sizes, itemsize=4))
     # It allows for the most spare rows that so many edges could need.
