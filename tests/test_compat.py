@@ -15,7 +15,7 @@ NAMES = [
     "torch._C._len_torch_dispatch_stack",
     "torch._C._SetExcludeDispatchKeyGuard",
     "torch._C._dynamo.eval_frame.get_eval_frame_callback",
-    "torch.nn.modules.module._has_any_global_hook",
+    "torch.nn.modules.module._global_forward_hooks",
     "torch.autograd.forward_ad._current_level",
 ]
 

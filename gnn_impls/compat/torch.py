@@ -38,7 +38,8 @@ SEES_TRANSFORMS = bool(
 )
 HAS_AUTOGRAD_IN_OPS = None not in (_exclusion_guard, *_AUTOGRAD_KEYS)
 _SEES_MEMBERS = vars(nn.Module()).keys() >= {"_parameters", "_modules"}
-_SEES_HOOKS = None not in _GLOBAL_HOOKS and all(hasattr(nn.Module(), f"_{n}") for n in _HOOKS)
+_SEES_GLOBAL_HOOKS = None not in _GLOBAL_HOOKS
+_SEES_HOOKS = all(hasattr(nn.Module(), f"_{n}") for n in _HOOKS)
 
 
 def is_transformed() -> bool:
@@ -92,15 +93,16 @@ def may_have_hooks(module: Any, globally: bool = True) -> bool:
         or module._forward_pre_hooks
         or module._backward_hooks
         or module._backward_pre_hooks
-        or (globally and any(_GLOBAL_HOOKS))
+        or (globally and (any(_GLOBAL_HOOKS) or not _SEES_GLOBAL_HOOKS))
     )
 
 
 @torch.compiler.assume_constant_result
 def global_hooks_only_watch() -> bool:
     """Whether every hook on all modules is torch's own tracker, which a FLOP counter sets."""
-    hooks = [hook for table in _GLOBAL_HOOKS for hook in table.values()]
-    return all(type(getattr(hook, "__self__", None)) is ModuleTracker for hook in hooks)
+    hooks = (hook for table in _GLOBAL_HOOKS for hook in table.values())
+    owners = (getattr(hook, "__self__", None) for hook in hooks)
+    return _SEES_GLOBAL_HOOKS and all(type(owner) is ModuleTracker for owner in owners)
 
 
 def member(module: Any, name: str) -> Any:

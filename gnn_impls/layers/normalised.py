@@ -15,7 +15,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from gnn_impls.aggregations import WeightedSum
 from gnn_impls.aggregations.request import Links, Request
 from gnn_impls.backends import dispatch
-from gnn_impls.compat.torch import is_plain_eager
+from gnn_impls.compat.torch import is_plain_eager, version
 from gnn_impls.graph import Edges, Graph, adj_t
 from gnn_impls.graph.checks import BadWeights
 from gnn_impls.layers.inputs import Detour
@@ -31,8 +31,12 @@ class _Known(NamedTuple):
     """Rides on the tensor that `kept_gcn_norm` returns. No user's code sees that tensor."""
 
     weight: Tensor | None  # that was returned beside it
+    weight_version: int | None  # a later PyG might change it in place
     weighted: Graph
     unweighted: Graph
+
+    def is_intact(self) -> bool:
+        return self.weight is None or version(self.weight) == self.weight_version
 
 
 def kept_gcn_norm(
@@ -53,12 +57,12 @@ def kept_gcn_norm(
         is_plain = type(edge_index) is Tensor and not edge_index.is_meta
     if num_nodes is None or not is_plain or (values is not None and values.requires_grad):
         return gcn_norm(edge_index, edge_weight, *settings)
-    try:
+    with suppress(ValueError):  # PyG takes more than a Graph does, and has its own errors
         weight = None if is_matrix else edge_weight
         graph = dispatch.graph_of(Links(edge_index, num_nodes, num_nodes, weight), _WITH_WEIGHTS)
         form = type(edge_index), getattr(edge_index, "layout", None)
         # The result may share memory with what it is made from, so that must not be the user's.
-        return graph.cached(
+        result, known = graph.cached(
             (form, settings),
             lambda: _with_graphs(
                 gcn_norm(edge_index.clone(), None, *settings)
@@ -66,9 +70,10 @@ def kept_gcn_norm(
                 else gcn_norm(graph._edges.index, graph._weight, *settings),
                 num_nodes,
             ),
-        )[0]
-    except ValueError:  # PyG takes more than a Graph does, and has its own errors
-        return gcn_norm(edge_index, edge_weight, *settings)
+        )
+        if known is None or known.is_intact():
+            return result
+    return gcn_norm(edge_index, edge_weight, *settings)
 
 
 _TAKES_WHAT_PYGS_TAKES = [*signature(gcn_norm).parameters] == [*signature(kept_gcn_norm).parameters]
@@ -120,7 +125,8 @@ def as_known(edge_index: Any, weight: Tensor | None) -> tuple[Any, Tensor | None
     known = None if torch.compiler.is_compiling() else getattr(edge_index, "_known", None)
     if known is None:
         return edge_index, weight
-    if weight is known.weight or adj_t.is_adj_t(edge_index):  # PyG reads only a matrix's own values
+    # PyG reads only a matrix's own values.
+    if (weight is known.weight and known.is_intact()) or adj_t.is_adj_t(edge_index):
         return known.weighted, None
     return known.unweighted, weight
 
@@ -135,7 +141,8 @@ def _with_graphs(result: Any, nodes: int) -> tuple[Any, _Known | None]:
     assert values is not None
     unweighted = Graph(Edges(index.contiguous(), nodes, index.device))
     try:
-        value._known = _Known(weight, unweighted._with_weight(values), unweighted)
+        weighted = unweighted._with_weight(values)
+        value._known = _Known(weight, version(values), weighted, unweighted)
     except BadWeights:
         return result, None
     return result, value._known

@@ -1,6 +1,7 @@
 import weakref
 
 import pytest
+import scipy.sparse
 import torch
 from torch_geometric import EdgeIndex
 
@@ -15,6 +16,10 @@ SIZE = (9, 9)
 
 def edge_index():
     return torch.randint(9, (2, 20))
+
+
+def with_a_step(edges):
+    return edges.repeat_interleave(2, dim=1)[:, ::2]
 
 
 def csr():
@@ -41,7 +46,7 @@ def test_an_equal_tensor_gets_the_last_graph():
 
 
 def test_a_graph_and_its_layouts_die_with_the_tensor():
-    layer, x, edges = GCNConv(3, 7, normalize=False), torch.randn(9, 3), edge_index()
+    layer, x, edges = GATConv(3, 7), torch.randn(9, 3), edge_index()
     layer(x, edges)
     kept = weakref.ref(as_graph(edges, SIZE)._edges)
     layer(x, edge_index())
@@ -57,17 +62,36 @@ def test_only_so_many_are_kept(monkeypatch):
     assert [graph() is not None for graph in graphs] == [False] * 3 + [True] * 3
 
 
-def test_a_pass_over_many_graphs_keeps_about_as_much_as_their_tensors_take(monkeypatch):
+@pytest.mark.parametrize("count", [2000, 5000])
+def test_a_pass_over_many_graphs_keeps_about_as_much_as_their_tensors_take(count, monkeypatch):
     monkeypatch.setattr(recent, "SPARE_BYTES", 0)
-    monkeypatch.setattr(recent, "_by_tensor", {})
-    layers, x = [GCNConv(3, 7), GATConv(3, 7)], torch.randn(300, 3, requires_grad=True)
-    tensors, graphs = [torch.randint(300, (2, 2000)) for _ in range(40)], []
+    monkeypatch.setattr(recent, "_shelf", recent._Shelf())
+    layers = [GCNConv(3, 7, backend="fused_cpu"), GATConv(3, 7)]
+    x = torch.randn(300, 3, requires_grad=True)
+    tensors, graphs = [torch.randint(300, (2, count)) for _ in range(40)], []
     for edges in tensors:
         sum(layer(x, edges) for layer in layers).sum().backward()
         graphs.append(weakref.ref(as_graph(edges, (300, 300))))
     kept = [tensor_bytes(graph()) for graph in graphs if graph() is not None]
     assert len(kept) > 2
     assert sum(kept[:-1]) <= sum(edges.nbytes for edges in tensors)
+
+
+def test_making_room_looks_only_at_the_graphs_in_use(monkeypatch):
+    counted = []
+    monkeypatch.setattr(recent, "_shelf", shelf := recent._Shelf())
+    monkeypatch.setattr(recent, "tensor_bytes", lambda held: counted.append(held) or 1)
+    tensors = [torch.randint(9, (2, 5000)) for _ in range(50)]
+    for edges in tensors:
+        counted.clear()
+        as_graph(edges, SIZE)
+        assert len(counted) <= 2
+    del edges, tensors
+    assert (len(shelf.tensors), len(shelf.graphs), shelf.excess) == (0, 0, 0)
+
+
+def test_a_plug_ins_arrays_are_counted():
+    assert tensor_bytes(scipy.sparse.eye_array(100, format="csr")) >= 100 * (8 + 4 + 4)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +130,9 @@ def test_an_edit_to_an_adj_t_is_seen():
 
 
 @pytest.mark.parametrize("count", [20, 40_000])
-@pytest.mark.parametrize("form", [torch.clone, torch.Tensor.int, lambda e: e.T.contiguous().T])
+@pytest.mark.parametrize(
+    "form", [torch.clone, torch.Tensor.int, lambda e: e.T.contiguous().T, with_a_step]
+)
 def test_an_edit_through_numpy_reaches_the_next_call_however_it_is_compared(form, count):
     layer, x = GCNConv(3, 3, normalize=False), torch.randn(900, 3)
     edges = form(torch.randint(899, (2, count)))

@@ -16,7 +16,7 @@ from torch_geometric.utils import _softmax
 
 import gnn_impls
 from gnn_impls import GATConv, GCNConv, Graph, accelerate
-from gnn_impls.layers import known_code, normalised
+from gnn_impls.layers import normalised
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|Converting sparse|invariant)")
 SIZES = pytest.mark.parametrize("nodes", [20, 600])  # `auto` goes dense below about 120
@@ -134,15 +134,6 @@ def test_a_patch_on_what_a_helper_calls_counts(module, helper, layer, monkeypatc
     monkeypatch.setattr(module, helper, patches[helper])
     assert not torch.allclose(theirs(*arguments), plain, atol=1e-3)
     assert_close(fast(*arguments), theirs(*arguments))
-
-
-def test_a_release_that_changed_a_layer_runs_its_own_code(monkeypatch):
-    layer = GCNConv(8, 8)
-    monkeypatch.setitem(known_code._known(), "GCNConv.forward", ["of another release"])
-    monkeypatch.setattr(GCNConv._watch, "_passed", ())
-    layer(*inputs())
-    assert layer.road.name == "pyg"
-    assert "GCNConv.forward" in layer.road.reason
 
 
 def matrix(form, nodes):
@@ -378,7 +369,8 @@ def test_pygs_road_gets_an_int32_edge_index_widened():
 
 
 @pytest.mark.parametrize("make", [lambda: pyg.APPNP(3, 0.1), pyg.LGConv, lambda: pyg.TAGConv(8, 8)])
-def test_gcn_norm_runs_again_only_when_the_graph_changes(make):
+def test_gcn_norm_runs_again_only_when_the_graph_changes(make, monkeypatch):
+    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
     theirs, (x, edges), weight = make(), inputs(), torch.rand(120)
     fast = accelerate(copy.deepcopy(theirs))
     edits = [

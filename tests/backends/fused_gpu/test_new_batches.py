@@ -9,6 +9,7 @@ import torch_geometric.nn as pyg
 import gnn_impls
 from gnn_impls.backends import auto, get_backend
 from gnn_impls.backends.fused_gpu import schedule
+from gnn_impls.layers import normalised
 
 NODES, EDGES, WIDTH = 600, 1300, 64  # about 32 molecules
 # On a card, each of these reads a value or a size back, and so waits for all earlier work.
@@ -19,6 +20,7 @@ every_layer = pytest.mark.parametrize("name", ["GCNConv", "GATConv", "GATv2Conv"
 @pytest.fixture
 def on_a_card(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(auto, "WALKED_VALUES", 0)
 
 
 def counts(layer, training):
@@ -76,3 +78,27 @@ def test_a_large_batch_or_a_graph_gets_a_back_end(on_a_card, monkeypatch, name):
     assert road(gnn_impls.Graph.from_edge_index(edge_index, NODES)) == "csr"
     monkeypatch.setattr(schedule, "FEWEST_MESSAGE_NUMBERS", EDGES * WIDTH)
     assert road(edge_index) == "csr"
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: pyg.APPNP(2, 0.1), pyg.LGConv, lambda: pyg.TAGConv(WIDTH, WIDTH)]
+)
+def test_a_layer_that_normalises_waits_no_more_than_pygs(on_a_card, monkeypatch, make):
+    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
+    ours = gnn_impls.accelerate(make())
+    assert counts(ours, False)["waits"] <= counts(make(), False)["waits"]
+    assert ours.road.name == "pyg"
+
+
+def test_a_cached_gcn_neither_waits_nor_goes_stale(on_a_card):
+    layer, x = gnn_impls.GCNConv(WIDTH, WIDTH, cached=True), torch.randn(NODES, WIDTH)
+    edge_index, fresh = torch.randint(NODES, (2, EDGES)), pyg.GCNConv(WIDTH, WIDTH)
+    fresh.load_state_dict(layer.state_dict())
+    layer(x, edge_index)
+    with torch.profiler.profile() as profile:
+        layer(x, edge_index)
+    assert layer.road.name == "pyg"
+    assert not WAITS & {event.name.removeprefix("aten::") for event in profile.events()}
+    edge_index[1] = 0
+    with pytest.warns(UserWarning, match="another graph"):
+        torch.testing.assert_close(layer(x, edge_index), fresh(x, edge_index))
