@@ -38,7 +38,8 @@ def test_a_way_that_dense_has_overtaken_is_not_timed_again():
     cells = bisected({"sparse": 0.03, "csr": 0.5, "fused": 9})
     probes = [cell for cell in cells if cell.sweeps == "crossover"]
     assert max(densities(probes, "sparse")) < 0.05 < max(densities(probes, "csr"))
-    assert {cell.group for cell in probes} == {"dense", "sparse", "csr", "fused"}
+    assert {cell.group for cell in probes} == {"dense", "sparse", "csr"}
+    assert min(densities(probes, "csr")) > 0.25
 
 
 @pytest.mark.parametrize(

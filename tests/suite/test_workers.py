@@ -19,7 +19,7 @@ from gnn_impls.suite.runner import server, turns
 from gnn_impls.suite.runner.curve import Curve, Workbench
 from gnn_impls.suite.runner.isolation import CpuShare
 from gnn_impls.suite.runner.messages import LOST, Assignment
-from gnn_impls.suite.runner.turns import MAX_STARVED, MAX_TURNS, MIN_TURNS
+from gnn_impls.suite.runner.turns import MAX_TURNS, MIN_TURNS, PATIENT_TURNS
 from tests.suite.cli.commands import TINY, linux_only
 
 CELL = Cell("layer", TINY, "gcn", "inference", 4, 4, 1, "float32", 1, "coo", "cpu")
@@ -121,7 +121,6 @@ def test_dense_is_flat_with_the_points_of_bisection_while_the_speed_changes_twof
         assert row["drift"] == pytest.approx(2, rel=0.03)
 
 
-@pytest.mark.minds_the_load
 def test_turns_under_a_passing_load_do_not_count_and_a_lasting_one_is_reported(timed):
     passing = MadeUpHost(lambda _: 0.1, lambda now: 1 + 9 * (now < 3), lambda now: float(now > 3.1))
     for row in timed(passing, named("a", "b")).values():
@@ -129,7 +128,7 @@ def test_turns_under_a_passing_load_do_not_count_and_a_lasting_one_is_reported(t
     lasting = MadeUpHost(lambda _: 0.1, cpu_share=lambda now: 0.4)
     (row,) = timed(lasting, named("a")).values()
     assert (row["cpu_share"], row["samples"]) == (0.4, MIN_TURNS)
-    assert lasting.steps_of(*named("a")).count("take_turn") == MAX_STARVED
+    assert lasting.steps_of(*named("a")).count("take_turn") == PATIENT_TURNS
 
 
 @pytest.mark.parametrize("fatal", ["take_turn", "check_again"])

@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import sys
 
 from gnn_impls.suite.cli import benchmarking, common, output, reading, sweeping
 from gnn_impls.suite.runner.host import Host
@@ -34,6 +35,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace, host: Host) -> int:
+    from gnn_impls.suite.plan.forecast import run_seconds
     from gnn_impls.suite.runner.run import run_plan
 
     if args.resume:
@@ -49,6 +51,7 @@ def _run(args: argparse.Namespace, host: Host) -> int:
             overwrite=args.overwrite,
             arguments=_settings(args),
             host=host,
+            on_start=lambda cells: _announce(len(cells), run_seconds(plan, cells, given)),
             on_first_graph=None if args.json else output.show_early,
         )
     except KeyboardInterrupt:
@@ -57,6 +60,20 @@ def _run(args: argparse.Namespace, host: Host) -> int:
     results, document = output.publish([path], out)
     common.emit(args, document, output.summary(results, document))
     return 1 if output.failures(results) else 0
+
+
+def _announce(count: int, seconds: float) -> None:
+    from gnn_impls.suite.report.words import counted
+
+    about = (
+        counted(round(seconds / 60), "minute")
+        if seconds > 50
+        else f"{round(seconds, -1):.0f} seconds"
+    )
+    print(
+        f"{counted(count, 'benchmark')}, which take about {about} on an idle machine.",
+        file=sys.stderr,
+    )
 
 
 def _settings(args: argparse.Namespace) -> dict[str, object]:

@@ -51,10 +51,11 @@ def _probes(series: Series, time_of: TimeOf) -> Iterator[Cell]:
         if between and 0 < low < high < math.inf:
             middles.add(between[len(between) // 2])
     for density in sorted(middles):
-        # A rival that dense has already overtaken would only cost time.
-        left = {name for name, (_, high) in spans.items() if density < high}
+        # Any other group would only cost time here, and so would a rival that dense has overtaken.
+        left = {name: low for name, (low, high) in spans.items() if density < high < math.inf}
+        groups = {cell.group for cell in entrants if left.get(cell.backend, density) < density}
         for cell in entrants:
-            if cell.backend in left or cell.group in ("dense", "plugin"):
+            if (cell.backend in left and cell.group in groups) or cell.group in ("dense", "plugin"):
                 yield at_density(cell, density)
 
 

@@ -3,6 +3,7 @@
 import timeit
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from gnn_impls.backends import Cost
 from gnn_impls.backends.registry import BUILT_IN
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders, jobs
+from gnn_impls.suite.catalog import find_model
 from gnn_impls.suite.cells import MODES, Cell, shapes_with
 
 # Below these, a call is quick on any machine, and probing would cost more than it tells.
@@ -46,11 +48,21 @@ def memory_needs(
 
 
 def _seconds(cost: Cost, cell: Cell) -> float | None:
-    """Scale the cost by this machine's speed at writing fresh memory and at a matrix product."""
-    if cell.device != "cpu" or (cost.moved_bytes < _TRIVIAL_BYTES and cost.flops < _TRIVIAL_FLOPS):
-        return None
-    block = torch.ones(3072, 3072, dtype=torch.float64 if cell.dtype == "float64" else None)
-    corner = block[:768, :768].contiguous()
-    per_byte = min(timeit.repeat(block.clone, number=1, repeat=3)) / (2 * block.nbytes)
-    per_flop = min(timeit.repeat(lambda: corner @ corner, number=1, repeat=3)) / (2 * 768**3)
-    return cost.moved_bytes * per_byte + cost.flops * per_flop
+    is_trivial = cost.moved_bytes < _TRIVIAL_BYTES and cost.flops < _TRIVIAL_FLOPS
+    return None if cell.device != "cpu" or is_trivial else seconds_of(cost, cell)
+
+
+def seconds_of(cost: Cost, cell: Cell) -> float:
+    """Scale the cost by this CPU's speed at writing memory and at a matrix product."""
+    per_byte, per_flop = _speeds(cell.dtype == "float64")
+    softmax = 2 if find_model(cell.model).heads else 1  # no cost counts its exponentials
+    return softmax * (cost.moved_bytes * per_byte + cost.flops * per_flop)
+
+
+@cache
+def _speeds(is_double: bool) -> tuple[float, float]:
+    block = torch.ones(3072, 3072, dtype=torch.float64 if is_double else None)
+    corner, target = block[:768, :768].contiguous(), block.clone()
+    copying = min(timeit.repeat(lambda: target.copy_(block), number=1, repeat=5))
+    product = min(timeit.repeat(lambda: corner @ corner, number=1, repeat=5))
+    return copying / (2 * block.nbytes), product / (2 * 768**3)

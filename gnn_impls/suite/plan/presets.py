@@ -96,8 +96,8 @@ SWEEPS: dict[str, list[Sweep]] = {
     "density": [_DENSITY],
     "map": [
         replace(_MAP, tag="map"),
-        # Shows where a dense matrix no longer fits.
-        Sweep("map", _sized(axes.LARGE_NODES[0]), ("dense",), modes=("inference",)),
+        # Shows where a dense matrix no longer fits. Its degree keeps it off the curve of `medium`.
+        Sweep("map", _sized(axes.LARGE_NODES[0], degree=8), ("dense",), modes=("inference",)),
     ],
     "crossover": [
         Sweep("crossover", random_graphs([128, 512], density=axes.DENSITIES), _DENSE_OR_SPARSE),
@@ -209,5 +209,5 @@ PRESETS: dict[str, Names] = {
 
 def limits_of(preset: str) -> Limits:
     """What holds unless a user says otherwise. The presets have many cells, so each gets less."""
-    own = {"quick": Limits(2.0, turn_seconds=0.12), "full": Limits(10.0, turn_seconds=0.15)}
+    own = {"quick": Limits(2.0, turn_seconds=0.08), "full": Limits(10.0, turn_seconds=0.12)}
     return own.get(preset, Limits())

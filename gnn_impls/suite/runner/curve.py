@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tqdm.auto import tqdm
 
+from gnn_impls import memory
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import bisection, graphs, subjects
 from gnn_impls.suite.plan.axes import key_of
@@ -71,6 +72,8 @@ class Curve:
         self._workers: dict[Cell, RemoteWorker] = {}
         self._uncounted: set[RemoteWorker] = set()  # by the bar
         self._turns = Turns(self._count)
+        # The cells that wait for their turns must leave memory for the one that has it.
+        self._spare_bytes = memory.available_bytes() // 5 if cells[0].device == "cpu" else 0
 
     def timed(self, answers_early: bool) -> Iterator[dict[Cell, Finished]]:
         """The results of all its cells. If it `answers_early`, those of its first graph first."""
@@ -98,7 +101,7 @@ class Curve:
         for cell, worker in workers.items():
             self._bar.set_description(f"checking {cell.graph}", refresh=False)
             if worker.is_ok:
-                self._turns.join(worker, leaves_room=True)
+                self._turns.join(worker, leaves_room=True, reserved_bytes=self._spare_bytes)
             self._bar.update(0.5)
         self._bar.set_description("taking turns")
 

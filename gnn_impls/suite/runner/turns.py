@@ -17,11 +17,12 @@ from gnn_impls.suite.runner import isolation
 from gnn_impls.suite.runner.host import RemoteWorker
 from gnn_impls.suite.runner.messages import LOST
 from gnn_impls.suite.runner.steady import NEIGHBOURS, Interval, without_drift
-from gnn_impls.suite.store.schema import is_starved
 
 MIN_TURNS, MAX_TURNS = 5, 32
-# After so many turns that did not count, the load is here to stay, and a cell's best ones must do.
-MAX_STARVED = 15
+# A turn counts if it had this share of the CPU. One of 85% can already take half as long again.
+UNDISTURBED = 0.95
+# After so many other turns, or seconds of them, the load is here to stay and the best must do.
+PATIENT_TURNS, PATIENT_SECONDS = 15, 5.0
 
 
 class Turn(NamedTuple):
@@ -30,6 +31,10 @@ class Turn(NamedTuple):
     seconds: float  # per call
     cpu_share: float  # NaN where the system does not tell
     length: float  # in seconds, with its untimed calls
+
+    @property
+    def is_disturbed(self) -> bool:
+        return self.cpu_share < UNDISTURBED
 
 
 class Turns:
@@ -98,15 +103,16 @@ class Turns:
 
     def _is_due(self, worker: RemoteWorker, briefly: bool) -> bool:
         turns = self._turns[worker]
-        lengths = [turn.length for turn in turns if not is_starved(turn.cpu_share)]
-        if len(turns) - len(lengths) >= MAX_STARVED or len(lengths) >= MAX_TURNS:
-            return False
-        has_time = not briefly and sum(lengths) < worker.assignment.limits.turn_seconds
-        return has_time or len(lengths) < MIN_TURNS
+        counted = [turn.length for turn in turns if not turn.is_disturbed]
+        lost = [turn.length for turn in turns if turn.is_disturbed]
+        if len(lost) >= PATIENT_TURNS or sum(lost) > PATIENT_SECONDS:
+            return len(turns) < MIN_TURNS
+        has_time = not briefly and sum(counted) < worker.assignment.limits.turn_seconds
+        return len(counted) < (MAX_TURNS if has_time else MIN_TURNS)
 
     def _counted(self, worker: RemoteWorker) -> list[Turn]:
         turns = sorted(self._turns[worker], key=lambda turn: -turn.cpu_share)
-        count = sum(not is_starved(turn.cpu_share) for turn in turns)
+        count = sum(not turn.is_disturbed for turn in turns)
         return sorted(turns[: max(count, MIN_TURNS)])
 
     def _company(self, workers: Iterable[RemoteWorker]) -> list[RemoteWorker]:

@@ -27,10 +27,12 @@ from gnn_impls.suite.runner.messages import Assignment, Outcome
 MEMORY_SHARE = 0.9
 # A heap that keeps what is freed can grow to this many times a call's peak.
 HEAP_SLACK = 3
+# A cell that leaves with less memory than this is not worth the time to give it back.
+SMALL_BYTES = 2**26
 # Warming up takes at least this long, since Python and the CPU speed up over the first calls.
 MIN_WARM_UP_SECONDS = 0.01
-# Warming up ends after this long, even if the process is still growing.
-MAX_WARM_UP_SECONDS = 0.5
+# Warming up ends after this long, even if the process still grows. A longer call needs none.
+MAX_WARM_UP_SECONDS = 0.25
 # A sample in which the heap still grew paid for page faults. So many of those are taken again.
 MAX_RETAKES = 8
 # Quick calls are timed in batches that take about this long.
@@ -39,7 +41,7 @@ SAMPLE_SECONDS = 0.003
 # It goes by the clock: a count fixed in advance can leave one of two equals colder in every turn.
 LEAD_IN_SECONDS = 0.004
 # A call that takes longer than this gains too little from a lead-in to pay for one.
-LONG_CALL_SECONDS = 0.05
+LONG_CALL_SECONDS = 0.02
 
 # Past torch's own limit of 8, the later cells of a process would silently run uncompiled.
 MOST_COMPILED_CELLS = 256
@@ -79,13 +81,16 @@ class Worker:
             self._check()
             if assignment.only_checks:
                 self._check()
-                return self.close()
-            self._warm_up()
+                del self.job
+                return self.outcome
+            start = time.perf_counter()
             self.outcome.peak_bytes = self.job.peak_bytes()
+            seconds = time.perf_counter() - start
             self._check_room(needed := HEAP_SLACK * self.outcome.peak_bytes)
-            if not assignment.leaves_room and needed <= self.budget:
+            if needed <= self.budget:
                 isolation.keep_freed_memory()
-                self._warm_up()
+            is_warm = MAX_WARM_UP_SECONDS < seconds < assignment.limits.call_seconds
+            self._set_timer(seconds if is_warm else self._warm_up())
         return self.outcome
 
     def take_turn(self, round_: int, core: int) -> Outcome:
@@ -109,8 +114,10 @@ class Worker:
 
     def close(self) -> Outcome:
         """Leave its memory to the other cells."""
-        if vars(self).pop("job", None):
-            vars(self).pop("timer", None)
+        vars(self).pop("timer", None)
+        if vars(self).pop("job", None) and (
+            self.outcome.reason or self.outcome.tracked_bytes > SMALL_BYTES
+        ):
             gc.collect()
             isolation.return_freed_memory()
         return self.outcome
@@ -156,8 +163,8 @@ class Worker:
         if complaint := check.complaint(TOLERANCE[precision]):
             raise Refused("mismatch", when + complaint)
 
-    def _warm_up(self) -> None:
-        """Call until the process has stopped growing, and size a sample by the quickest call."""
+    def _warm_up(self) -> float:
+        """Call until the process has stopped growing, and return the time of the quickest call."""
         start, times = time.perf_counter(), []
         while True:
             before = self.process.memory_info().rss
@@ -168,7 +175,7 @@ class Worker:
                 break
         if not self.assignment.is_patient:
             self._check_speed(min(times), "took")
-        self._set_timer(min(times))
+        return min(times)
 
     def _has_grown(self, resident_before: int) -> bool:
         growth = self.process.memory_info().rss - resident_before
