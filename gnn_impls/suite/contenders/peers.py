@@ -80,6 +80,8 @@ class PygSparse(Pyg):
             matrix = SparseTensor(target, None, source, weight, shape, is_sorted=True)
             matrices["SparseTensor"] = matrix.fill_cache_()
         forms = {name: Form(_without_none(each, features), each) for name, each in matrices.items()}
+        if not (operator.kind.is_product or inputs.x.requires_grad):
+            return forms  # attention indexes an EdgeIndex, which fails in inference mode
         narrow = operator.kind.is_product and index.shape[1] < 2**31
         cached = EdgeIndex(
             index.int() if narrow else index, sparse_size=inputs.size, sort_order="col"

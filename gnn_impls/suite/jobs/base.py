@@ -1,5 +1,6 @@
 """What the runner asks of a job, and the rough timings that all jobs steer by."""
 
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +15,7 @@ from gnn_impls.suite import contenders
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import Check
 
-TRIAL_SECONDS = 0.05  # spent on each of a contender's options
+MOST_TRIALS, TRIAL_SECONDS = 10, 0.15  # for choosing among a contender's options
 
 
 class Job:
@@ -69,13 +70,14 @@ class Job:
         return time.perf_counter() - start
 
     def keep_fastest(self, options: dict[str, Any], use: Callable[[Any], None]) -> None:
-        """Try each of a peer's `options` through `use`, and stay with the fastest."""
-        times = dict.fromkeys(options, 0.0)
-        for name, option in options.items() if len(options) > 1 else ():
-            use(option)
-            times[name] = self.seconds(self.call)
-            repeats = range(min(int(TRIAL_SECONDS / times[name]) + 1, 10))  # that call was cold
-            times[name] = min(self.seconds(self.call) for _ in repeats)
+        """Try a peer's `options` in turns through `use`, and stay with the fastest."""
+        times, deadline = dict.fromkeys(options, math.inf), time.perf_counter() + TRIAL_SECONDS
+        for round_ in range(MOST_TRIALS if len(options) > 1 else 0):
+            if round_ > 1 and time.perf_counter() > deadline:  # the first round is cold
+                break
+            for name, option in options.items():
+                use(option)
+                times[name] = min(times[name], self.seconds(self.call))
         fastest = min(times, key=times.__getitem__)
         self.note_choice(fastest)
         use(options[fastest])
