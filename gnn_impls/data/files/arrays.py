@@ -28,7 +28,7 @@ _USUAL_NAMES = (ALONE, "edge_index", "edges", "adj", "Problem.A")  # The last is
 _EDGES = ("edge_index", "edge_list")
 _FORMATS_BY_NAME = {"edge_index": _EDGES, "edges": _EDGES, "adj": ("matrix",)}
 _VECTOR_PAIRS = {("s", "t"), ("i", "j"), ("u", "v"), ("row", "col"), ("rows", "cols")}
-_WEIGHTS = "edge_weight edge_weights weight weights"
+WEIGHTS = "edge_weight edge_weights weight weights"
 _ROW_PER_NODE = "x node_features node_feat features feat pos xy xyz coords n_id node_type batch"
 
 
@@ -205,7 +205,7 @@ def _read_weights(
 ) -> tuple[np.ndarray | None, list[str]]:
     """The weights, if any, and the notes on them."""
     fitting = [name for name in arrays.shapes if arrays.length(name) == count]
-    usual = arrays.beside(names, _WEIGHTS)
+    usual = arrays.beside(names, WEIGHTS)
     usual += [each for each in arrays.beside(names, "w data") if names[1:] and each in fitting]
     name = arrays.flagged("weight", options.weight) if options.weight else next(iter(usual), None)
     name = None if options.ignore_weights else name

@@ -59,9 +59,10 @@ def are_ends(source: str, target: str, pairs: Container[tuple[str, str]] = _PAIR
 
 
 def find_ends(names: list[str]) -> tuple[int, int] | None:
-    """The positions of the source and the target, if the first three names have such a pair."""
-    pairs = permutations(range(len(names[:3])), 2)
-    return next(((i, j) for i, j in pairs if are_ends(names[i], names[j])), None)
+    """The positions of the only such pair among the names, if it is within the first three."""
+    pairs = permutations(range(len(names[:30])), 2)
+    found = [(i, j) for i, j in pairs if are_ends(names[i], names[j])]
+    return found[0] if len(found) == 1 and max(found[0]) < 3 else None
 
 
 def _words(name: str) -> list[str]:
@@ -225,7 +226,7 @@ def _count_header_rows(rows: list[Row], options: ReadOptions) -> int:
         return max((i + 1 for i in range(len(text)) if not is_edge[i]), default=0)
     if not below or any(map(is_number, first.cells)) or _mentions(first, below):
         return 0
-    if find_ends(first.cells) and not any(find_ends(row.cells) for row in below):
+    if find_ends(first.cells) and not any(find_ends(row.cells) for row in below[:20]):
         return 1
     named = [i for i, name in enumerate(first.cells) if name and i > 1]
     return int(any(all(is_number(row.cell(i)) for row in below) for i in named))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from .content import MAX_NODES, check_counts
 
 # 7, 7.0 and 7e+00 are one node. 007 is a name.
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,39})(\.0*)?|-?\d(\.\d{1,40}[eE][-+]?|[eE][-+])\d\d?", re.A)
-AnyMatrix = scipy.sparse.sparray | np.ndarray
+AnyMatrix: TypeAlias = scipy.sparse.sparray | np.ndarray
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import pandas as pd
 from networkx.readwrite.gml import unescape
 
 from ..options import ReadOptions
-from .arrays import array_edges
+from .arrays import WEIGHTS, array_edges
 from .content import check_counts, check_xml, parsing
 from .edges import FileEdges, weight_notes
 from .rows import is_number
@@ -38,7 +38,7 @@ class Link(NamedTuple):
     source: Hashable
     target: Hashable
     undirected: bool
-    attributes: Mapping[str, object]
+    attributes: dict[str, object]
 
 
 def _declared_edges(
@@ -141,7 +141,7 @@ def _link(edge: ElementTree.Element, direction: str | None, values: dict[str, st
     both_ways = _RUNS_BOTH_WAYS.get((direction or "undirected").strip().casefold())
     if both_ways is None:
         raise ValueError(f"{direction!r:.40} is not a direction: {', '.join(_RUNS_BOTH_WAYS)}")
-    return Link(edge.get("source"), edge.get("target"), both_ways, values)
+    return Link(edge.get("source"), edge.get("target"), both_ways, dict(values))
 
 
 def read_gml(data: bytes, options: ReadOptions) -> FileEdges:
@@ -155,7 +155,7 @@ def read_gml(data: bytes, options: ReadOptions) -> FileEdges:
         for node in map(_values, _records(graphs[0], "node"))
     ]
     links = [
-        Link(edge.pop("source", None), edge.pop("target", None), directed == "0", edge)
+        Link(edge.pop("source", None), edge.pop("target", None), directed == "0", dict(edge))
         for edge in map(_values, _records(graphs[0], "edge"))
     ]
     return _declared_edges("GML", nodes, links, {}, options)
@@ -203,6 +203,10 @@ def read_json(text: bytes, options: ReadOptions) -> FileEdges:
         return replace(array_edges(open_values("JSON", document), options), undirected=not directed)
 
     links = [_json_link(edge, not directed, options) for edge in edges]
+    for values in map(document.get, WEIGHTS.split()):
+        if isinstance(values, list) and len(values) == len(links):
+            for link, value in zip(links, values, strict=True):
+                link.attributes.setdefault("weight", value)
     ends = [end for link in links for end in link[:2]]
     nodes = document["nodes"] if has_nodes else dict.fromkeys(ends)
     records = [node if isinstance(node, dict) else {"id": node} for node in nodes]

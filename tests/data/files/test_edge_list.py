@@ -246,5 +246,6 @@ def test_what_only_looks_like_such_a_pair(edges):
     assert edges("pre_a,post_a\npre_b,post_b\n", header=False).count(">") == 2
     with pytest.raises(ValueError, match="--header"):
         edges("pre_a,post_a\npre_b,post_b\n")
-    with pytest.raises(ValueError, match="--source"):
-        edges("from_year,to_year,u,v\n1999,2001,1,2\n")
+    for names in ("from_year,to_year,u,v", "src_port,dst_port,src_ip,dst_ip"):
+        with pytest.raises(ValueError, match="--source"):
+            edges(f"{names}\n1999,2001,1,2\n")

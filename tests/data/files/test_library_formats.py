@@ -100,6 +100,7 @@ READ = {
     "JSON of undirected pairs": ('{"directed": false, "edges": [[0, 1]]}', "0>1 1>0"),
     "JSON of pairs of names": ('{"edges": [["a", "b"], ["b", "c"]]}', "a>b b>c"),
     "JSON of nodes and pairs": ('{"nodes": [7, 5, 9], "edges": [[5, 7]]}', "5>7"),
+    "JSON of pairs and weights": ('{"edges": [["a", "b"]], "weights": [2]}', "a>b:2"),
     "JSON from vis.js": (json.dumps({"nodes": NODES, "edges": [{"to": "a", "from": "b"}]}), "b>a"),
     "JSON whose ids are their positions as text": (
         json.dumps({"nodes": [{"id": "0"}, {"id": "1"}], "links": [{"source": 1, "target": 0}]}),
