@@ -20,14 +20,16 @@ def publish(
     paths: list[Path], out: Path, formats: Iterable[str] = ()
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Write the report of stored runs. Returns their table, and the document for --json."""
-    from gnn_impls.suite.report import write
-    from gnn_impls.suite.report.text.verdict import answers, verdict
+    from gnn_impls.suite.report.text.verdict import verdict
+    from gnn_impls.suite.report.write import write_report
     from gnn_impls.suite.store import table
 
     results, machines = table.load(paths)
+    answers = write_report(results, machines, out, formats)
     return results, {
-        "report": str(write.write_report(results, machines, out, formats)),
-        "verdict": verdict(answers(results)),
+        "report": str(out / "report.html"),
+        "verdict": verdict(answers),
+        "answers": [answer._asdict() for answer in answers],
         "machines": machines,
         "results": results.to_dict("records"),
     }
@@ -38,13 +40,13 @@ def show_early(path: Path) -> None:
     from tqdm.auto import tqdm
 
     from gnn_impls.suite.report.analysis.ranking import busy_warning
-    from gnn_impls.suite.report.text.verdict import answers
+    from gnn_impls.suite.report.text.verdict import first_tables
     from gnn_impls.suite.store import table
 
     results = table.load([path])[0]
     parts = [wrapped(busy_warning(results))]
-    for answer in answers(results):
-        parts += [common.aligned(answer.rows), wrapped(answer.caption, "The run goes on.")]
+    for rows, caption in first_tables(results):
+        parts += [common.aligned(rows), wrapped(caption, "The run goes on.")]
     with tqdm.external_write_mode():
         print(*filter(None, parts), sep="\n\n", end="\n\n", flush=True)
 
@@ -60,11 +62,8 @@ def summary(results: pd.DataFrame, document: dict[str, Any], sources: str = "") 
     """What `run` and `report` print."""
     from gnn_impls.suite.report import words
 
-    parts = [*_answers(results), "\n".join(failures(results))]
-    parts += [
-        wrapped(*map(words.run, document["machines"])),
-        f"{sources}Report: {document['report']}",
-    ]
+    parts = [*_answers(document["answers"]), "\n".join(failures(results))]
+    parts += [wrapped(words.runs(document["machines"])), f"{sources}Report: {document['report']}"]
     return "\n\n".join(filter(None, parts))
 
 
@@ -78,23 +77,20 @@ def comparison(results: pd.DataFrame, document: dict[str, Any]) -> str:
 
     document["advice"] = advice(results)
     parts = [wrapped(busy_warning(results)), _cells(results), f"Report: {document['report']}"]
-    parts += _answers(results)
+    parts += _answers(document["answers"])
     for heading, sentences, code in paragraphs(document["advice"]):
         parts.append(wrapped(f"{heading}.", *sentences))
         parts.append("\n".join(f"    {line}" for line in code))
     return "\n\n".join(filter(None, parts))
 
 
-def _answers(results: pd.DataFrame) -> Iterator[str]:
-    from gnn_impls.suite.report.text.verdict import answers
-
-    found = answers(results)
-    for answer in found:
-        if len(found) > 1:
-            yield f"On {answer.setup}:"
-        yield "\n".join(map(_bullet, answer.sentences))
-        yield common.aligned(answer.rows)
-        yield wrapped(answer.caption, *answer.notes)
+def _answers(answers: list[dict[str, Any]]) -> Iterator[str]:
+    for answer in answers:
+        if len(answers) > 1:
+            yield f"On {answer['setup']}:"
+        yield "\n".join(map(_bullet, answer["sentences"]))
+        yield common.aligned(answer["rows"])
+        yield wrapped(answer["caption"], *answer["notes"])
 
 
 def wrapped(*sentences: str) -> str:
@@ -102,24 +98,21 @@ def wrapped(*sentences: str) -> str:
 
 
 def _bullet(text: str) -> str:
-    indents: dict[str, Any] = {"initial_indent": "- ", "subsequent_indent": "  "}
-    return textwrap.fill(text, _WIDTH, break_on_hyphens=False, **indents)
+    return textwrap.fill(f"- {text}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def _cells(results: Any) -> str:
+def _cells(results: pd.DataFrame) -> str:
     from gnn_impls.suite.report import words
-    from gnn_impls.suite.report.analysis.ranking import without_drift
 
-    results = without_drift(results)
     setup = ["model", "mode", *(c for c in ("device", "threads") if results[c].nunique() > 1)]
     rows = [[*setup, "backend", "time", "peak", "layout", "status"]]
-    for cell in results.sort_values([*setup, "seconds"], kind="stable").itertuples():
+    for cell in results.sort_values([*setup, "steady_seconds"], kind="stable").itertuples():
         sizes = [words.size(cell.peak_bytes), words.size(cell.layout_bytes)]
-        status = (
-            f"{cell.status}: {cell.reason}"
-            if cell.reason
-            else ", ".join(["ok", *words.flaws(cell)])
+        time = words.time(cell) if cell.status == "ok" else words.MISSING
+        status = ", ".join([cell.status, *words.flaws(cell)]) + f": {cell.reason}" * bool(
+            cell.reason
         )
-        where = [str(getattr(cell, name)) for name in setup]
-        rows.append([*where, cell.backend, words.duration(cell.seconds), *sizes, status])
+        rows.append(
+            [*(str(getattr(cell, name)) for name in setup), cell.backend, time, *sizes, status]
+        )
     return common.aligned(rows)

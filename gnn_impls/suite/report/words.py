@@ -6,14 +6,23 @@ from typing import Any
 import pandas as pd
 
 from gnn_impls.suite.catalog import MODELS
-from gnn_impls.suite.store.schema import TIE_MARGIN, is_starved
+from gnn_impls.suite.store.schema import ENOUGH_ROUNDS, is_starved
 
 MISSING = "–"
+FEW = "†"
+FEW_NOTE = f"{FEW} marks a figure from fewer than {ENOUGH_ROUNDS} rounds, which decides nothing."
+
+Row = Any  # of a table, by `itertuples` or `iloc`, with its columns as attributes
 
 _WHOLE_MODELS = ("model", "epoch", "epoch_sparse")
 _FAMILIES = {"uniform": "a random graph", "power_law": "a power-law graph", "grid": "a grid"}
 _VARIANTS = {
     "edge8": "8 edge features",
+    "molecules1": "one molecule",
+    "textbook": "the textbook program",
+    "textbook_torch_dropout": "the textbook program with torch's dropout",
+    "repeated": "the same graph again",
+    "new": "a new graph each call",
     "molecules128": "128 molecules",
     "residual256": "residual, 256 wide",
     "sampled": "sampled neighbours",
@@ -50,10 +59,6 @@ def size(num_bytes: float) -> str:
     return _scaled(num_bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"])
 
 
-def brief_count(value: float) -> str:
-    return _scaled(value, 1000, ["", "k", "M", "G"]).replace(" ", "")
-
-
 def percent(share: float) -> str:
     return MISSING if pd.isna(share) else f"{number(100 * share, 2)}%"
 
@@ -68,19 +73,32 @@ def error(value: float) -> str:
     return MISSING if pd.isna(value) else f"{value:.1e}"
 
 
-def relation(speedup: float, tie: bool) -> str:
-    if pd.isna(speedup):
-        return MISSING
-    if tie or 1 / TIE_MARGIN < speedup < TIE_MARGIN:
-        return "tied"
-    return f"{ratio(speedup)} faster" if speedup > 1 else f"{ratio(1 / speedup)} slower"
+def mark(few: bool) -> str:
+    return FEW if few else ""
 
 
-def crossover(side: str, density: float) -> str:
-    if side == "above":
-        return "never" if density > 0.99 else f"not by {percent(density)}"
+def lead(pair: Row) -> str:
+    """A speed-up in a table, with what is known against it."""
+    doubt = {"tied": " (tie)", "undecided": " (undecided)"}.get(pair.outcome, "")
+    return MISSING if pd.isna(pair.speedup) else ratio(pair.speedup) + (mark(pair.few) or doubt)
+
+
+def relation(pair: Row, rival: str) -> str:
+    """What follows the subject of a comparison, such as "is 2× faster than COO"."""
+    if pair.outcome in ("faster", "slower"):
+        return f"is {ratio(max(pair.speedup, 1 / pair.speedup))} {pair.outcome} than {rival}"
+    return f"ties with {rival}" if pair.outcome == "tied" else f"is undecided against {rival}"
+
+
+def costs(pair: Row, rival: str) -> str:
+    """`relation` on one workload, with both times and both sizes."""
+    times = f"{time(pair)} against {duration(pair.rival_steady_seconds)}{mark(pair.rival_few)}"
+    saved = pair.rival_memory - pair.memory
+    change = f"{'saves' if saved >= 0 else 'adds'} {size(abs(saved))}"
     return (
-        "at any density" if side == "below" and density < 0.0011 else f"{side} {percent(density)}"
+        f"{relation(pair, rival)} ({times}), and "
+        f"{'saves no memory that is known' if pd.isna(saved) else change} "
+        f"({memory(pair.memory)} against {memory(pair.rival_memory)})"
     )
 
 
@@ -88,14 +106,23 @@ def status(name: str) -> str:
     return "out of memory" if name == "too_large" else name.replace("_", " ")
 
 
-def time_or_status(cell: Any) -> str:
-    return duration(cell.seconds) if cell.status == "ok" else status(cell.status)
+def time(cell: Row) -> str:
+    """Its steady time, marked if that rests on few rounds, or else why it has none."""
+    if cell.status != "ok":
+        return status(cell.status)
+    return duration(cell.steady_seconds) + mark(cell.samples < ENOUGH_ROUNDS)
 
 
-def flaws(cell: Any) -> list[str]:
+def memory(num_bytes: float) -> str:
+    """Of a call that was timed."""
+    return "unknown" if pd.isna(num_bytes) else size(num_bytes)
+
+
+def flaws(cell: Row) -> list[str]:
     """Why its time is less sure than others."""
     starved = [f"had {percent(cell.cpu_share)} of the CPU"] * is_starved(cell.cpu_share)
-    return ["noisy"] * bool(cell.noisy) + starved
+    few = [f"{FEW} only {counted(cell.samples, 'round')}"] * bool(cell.samples < ENOUGH_ROUNDS)
+    return ["noisy"] * bool(cell.noisy) + starved + few
 
 
 def listing(items: Iterable[str], joint: str = "and") -> str:
@@ -108,7 +135,7 @@ def model(name: str) -> str:
     return MODELS[name].title if name in MODELS else name
 
 
-def layer(cell: Any) -> str:
+def layer(cell: Row) -> str:
     """Such as "GCN 64→64" or "GAT 64→8 heads of 8". A whole model has no one shape."""
     name = model(cell.model)
     if cell.model in MODELS and cell.task not in _WHOLE_MODELS:
@@ -118,11 +145,17 @@ def layer(cell: Any) -> str:
     return f"{name} ({_VARIANTS.get(cell.variant, cell.variant)})" if cell.variant else name
 
 
-def graph(cell: Any) -> str:
+def graph(cell: Row) -> str:
     if pd.isna(cell.nodes):
         return cell.graph
     name = _FAMILIES.get(cell.family, cell.graph)
     return f"{name} with {counted(cell.nodes, 'node')} and {counted(cell.edges, 'edge')}"
+
+
+def graphs(cells: pd.DataFrame) -> str:
+    """Which graphs a mean covers."""
+    sizes = " to ".join(dict.fromkeys(map(count, cells.nodes.agg(["min", "max"]))))
+    return f"{counted(cells.graph.nunique(), 'graph')} of {sizes} nodes"
 
 
 def busy(cpu_shares: Sequence[float], total: int) -> str:
@@ -133,14 +166,16 @@ def busy(cpu_shares: Sequence[float], total: int) -> str:
     )
 
 
-def run(machine: dict[str, Any]) -> str:
-    """Which run a report shows."""
-    code = f"commit {machine['commit'][:8]}" if machine["commit"] else "code that is in no commit"
-    return (
-        f"This is the {machine['preset']} run that began at {machine['started']} on "
-        f"{machine['machine']}, with {code} and torch {machine['versions'].get('torch', MISSING)}."
-    )
+def runs(machines: Sequence[dict[str, Any]]) -> str:
+    """Which runs a report shows."""
+    each = [
+        f"the {run['preset']} run that began at {run['started']} on {run['machine']}, with "
+        + (f"commit {run['commit'][:8]}" if run["commit"] else "code that is in no commit")
+        + f" and torch {run['versions'].get('torch', MISSING)}"
+        for run in machines
+    ]
+    return f"This is {'; joined with '.join(each)}."
 
 
-def setup(cell: Any) -> str:
+def setup(cell: Row) -> str:
     return f"{cell.machine} ({cell.device})"

@@ -39,6 +39,14 @@ FAILURES = ("mismatch", "failed", "timeout")
 # Two cells that are closer than this tie, however many samples they have.
 TIE_MARGIN = 1.05
 
+# A time from fewer rounds than this is marked, and decides nothing.
+ENOUGH_ROUNDS = 5
+
+# Two cells tie only if their ratio is known to be within this. A less certain ratio is noisy.
+NOISY_INTERVAL = 1.25
+
+ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
+
 # A cell that had less than this share of the CPU was timed on a busy machine.
 ENOUGH_CPU = 0.75
 

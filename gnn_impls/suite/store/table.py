@@ -11,10 +11,15 @@ from asv.results import Results
 from asv.util import UserError
 
 from gnn_impls.suite.store.records import Record, cell_key, damaged, record_paths
-from gnn_impls.suite.store.schema import COLUMNS, FORMAT_1_GROUPS, WORKLOAD
+from gnn_impls.suite.store.schema import (
+    COLUMNS,
+    FORMAT_1_GROUPS,
+    ITEM_BYTES,
+    NOISY_INTERVAL,
+    WORKLOAD,
+)
 
-NOISY_INTERVAL = 1.25  # a cell is flagged when its ratio may be this many times as high
-NOISY_SPREAD = 0.2  # or, without an interval, when its quartiles are this share of its median apart
+NOISY_SPREAD = 0.2  # without an interval, quartiles this share of the median apart are noisy
 
 _MACHINE_FACTS = {
     *("machine", "cpu", "cores", "ram_bytes", "os", "python", "gpu", "gpu_bandwidth", "tf32"),
@@ -56,7 +61,8 @@ def load(paths: Sequence[Path]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     table = _without_repeats(table)
     if table.empty:
         raise ValueError(f"{paths[0]} holds no finished benchmark")
-    table = _with_unpaired_ratios(table.reset_index("run").reset_index(drop=True))
+    table = _with_ratios(table.reset_index("run").reset_index(drop=True))
+    table = with_steady_times(table).assign(peak_bytes=_credible_peaks)
     table = table.astype({name: int for name in ("nodes", "edges") if table[name].notna().all()})
     return table, machines
 
@@ -70,14 +76,33 @@ def _without_repeats(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop_duplicates(cell, keep="last")
 
 
-def _with_unpaired_ratios(table: pd.DataFrame) -> pd.DataFrame:
-    """Cells that did not take turns get the ratio of their medians, and no interval."""
-    workloads = table.groupby(WORKLOAD)
+def _with_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """Cells that did not take turns get the ratio of their times, and no interval."""
+    table.loc[table.seconds.isna(), ["steady_seconds", "steady_low", "steady_high"]] = math.nan
+    workloads = table.assign(time=table.steady_seconds.fillna(table.seconds)).groupby(WORKLOAD)
     unpaired = table.seconds.isna() | (workloads.run.transform("nunique") > 1)
     table.loc[unpaired, ["ratio", "ratio_low", "ratio_high"]] = math.nan
-    table["ratio"] = table.ratio.fillna(table.seconds / workloads.seconds.transform("min"))
+    table["ratio"] = table.ratio.fillna(workloads.time.transform(lambda time: time / time.min()))
     wide = table.ratio_high > NOISY_INTERVAL * table.ratio
     return table.drop(columns="run").assign(noisy=wide | (table.noisy & table.ratio_high.isna()))
+
+
+def with_steady_times(table: pd.DataFrame) -> pd.DataFrame:
+    """Where a run stored no steady time, it is the cell's ratio times the fastest cell's time.
+
+    That removes the drift between the methods on one workload, though not between workloads.
+    """
+    units = table.assign(unit=table.steady_seconds.fillna(table.seconds) / table.ratio)
+    unit = units.sort_values("ratio", kind="stable").groupby(WORKLOAD).unit.transform("first")
+    ratios = {"steady_seconds": "ratio", "steady_low": "ratio_low", "steady_high": "ratio_high"}
+    return table.fillna({name: unit * table[ratio] for name, ratio in ratios.items()})
+
+
+def _credible_peaks(table: pd.DataFrame) -> pd.Series:
+    """A peak below the size of the layer's own output was mismeasured, so it is unknown."""
+    output = table.nodes * table.heads * table.out_channels * table["dtype"].map(ITEM_BYTES)
+    row_per_node = table.task.isin(["layer", "edge_index"]) & (table.variant != "bipartite")
+    return table.peak_bytes.mask(row_per_node & (table.peak_bytes < output))
 
 
 def _refuse_namesakes(machines: list[dict[str, Any]]) -> None:

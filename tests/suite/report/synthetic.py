@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from gnn_impls.suite.store.schema import FORMAT_1_GROUPS, WORKLOAD
+from gnn_impls.suite.store.schema import COLUMNS, FORMAT_1_GROUPS, WORKLOAD
+from gnn_impls.suite.store.table import with_steady_times
 
 NAN = float("nan")
 MACHINE = {
@@ -38,6 +39,7 @@ def cell(backend, seconds=NAN, spread=0.02, interval=0.01, **changes):
     """`interval` is how far the ratio's interval reaches, and NaN for a cell that is unpaired."""
     status = changes.get("status", "ok")
     return {
+        **COLUMNS,
         **{"machine": "desk", "task": "layer", "sweeps": "custom", "graph": "cora"},
         **{"family": "dataset", "nodes": 1000, "edges": 9990, "density": 0.01},
         **{"model": "gcn", "mode": "inference", "in_channels": 64, "out_channels": 64, "heads": 1},
@@ -47,7 +49,7 @@ def cell(backend, seconds=NAN, spread=0.02, interval=0.01, **changes):
         "seconds": seconds,
         "seconds_q25": seconds * (1 - spread),
         "seconds_q75": seconds * (1 + spread),
-        **{"samples": 10, "noisy": False, "prepare_seconds": seconds},
+        **{"samples": 10 if status == "ok" else NAN, "noisy": False, "prepare_seconds": seconds},
         **dict.fromkeys(["peak_bytes", "layout_bytes"], 2**20 if status == "ok" else NAN),
         **{"predicted_bytes": NAN, "predicted_seconds": NAN, "chosen": ""},
         **{"group": GROUPS.get(backend, "plugin"), "variant": "", "cpu_share": 1.0},
@@ -61,7 +63,17 @@ def table(*cells):
     seconds = rows.seconds.where(rows.status == "ok")
     ratio = seconds / rows.assign(seconds=seconds).groupby(WORKLOAD).seconds.transform("min")
     reach = 1 + rows.pop("interval") * (ratio > 1)
-    return rows.assign(ratio=ratio, ratio_low=ratio / reach, ratio_high=ratio * reach)
+    rows = rows.assign(ratio=ratio, ratio_low=ratio / reach, ratio_high=ratio * reach)
+    return with_steady_times(rows)
+
+
+def curve(costs, sweeps="density", **changes):
+    """Dense at 1 s, and COO at each cost, on 1,001 nodes at each density."""
+    return [
+        cell(backend, seconds, sweeps=sweeps, **graph(1001, round(1001000 * density)), **changes)
+        for density, cost in costs.items()
+        for backend, seconds in (("dense", 1.0), ("coo", cost))
+    ]
 
 
 def graph(nodes, edges, name=None):
@@ -107,7 +119,7 @@ def _modelled(random, backend, **workload):
 
 
 def full_run():
-    """Every sweep and task on a CPU, and the race and the kernels on a second machine's GPU."""
+    """Every sweep and task on a CPU, and the large graphs on a second machine's GPU."""
     random = np.random.default_rng(0)
     rows = []
 
@@ -149,6 +161,8 @@ def full_run():
     for threads in (1, 2):
         add("threads", base, BACKENDS, threads=threads)
         add("kernels", large, ["fused_cpu", "floor"], task="kernel", threads=threads)
+    add("custom degree", [graph(1000, edges) for edges in (4000, 64000)], BACKENDS[1:5])
+    add("layers", base, ["auto", "pyg"], [{"model": "EdgeConv"}], task="accelerated", variant="new")
     add("calls", real, ["fused_cpu"], task="edge_index")
     add("batches", [graph(570, 1260, "mutag")], BACKENDS[1:], task="batches")
     for task in ("epoch", "epoch_sparse"):
@@ -157,5 +171,6 @@ def full_run():
     cpu = table(*rows)
     gpu = cpu[cpu.sweeps.isin(["race", "kernels"]) & (cpu.threads == 2)]
     gpu = gpu.assign(machine="rack", device="cuda").replace("fused_cpu", "fused_gpu")
+    gpu[["steady_seconds", "steady_low", "steady_high"]] /= 30
     gpu[["seconds", "seconds_q25", "seconds_q75"]] /= 30
     return pd.concat([cpu, gpu], ignore_index=True)

@@ -5,7 +5,7 @@ import pytest
 
 from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.report.text.advice import advice, paragraphs
-from tests.suite.report.synthetic import GAT, OWN_MODEL, cell, table
+from tests.suite.report.synthetic import GAT, NAN, OWN_MODEL, cell, table
 
 
 def text_of(entries):
@@ -28,7 +28,39 @@ def test_it_says_whether_dense_wins_and_what_is_saved_against_pyg():
     cells = [cell("dense", 1.0), cell("csr", 2.0), cell("pyg", 4.0, peak_bytes=9 * 2**20)]
     text = text_of(advice(table(*cells)))
     assert "dense wins: it is 2× faster than csr" in text
-    assert "dense is 4× faster and saves 8 MiB (2 MiB against 10 MiB)" in text
+    assert (
+        "4× faster than PyG at its best (1 s against 4 s), and saves 8 MiB (2 MiB against" in text
+    )
+
+
+@pytest.mark.parametrize("unknown", ["csr", "pyg"])
+def test_an_unknown_peak_claims_no_saving(unknown):
+    seconds = {"csr": 1.0, "pyg": 4.0, "pyg_sparse": 3.0}
+    cells = [cell(*p, peak_bytes=NAN if p[0] == unknown else 2**30) for p in seconds.items()]
+    text = text_of(advice(table(*cells)))
+    assert "saves no memory that is known" in text and "unknown" in text
+
+
+def test_a_tie_never_skips_a_faster_method():
+    first, third = cell("dense", 1.0), cell("mine", 3.0, interval=5)
+    assert advice(table(first, cell("coo", 1.2), third))[0]["tied_with"] == []
+    assert advice(table(first, cell("coo", 1.02), third))[0]["tied_with"] == ["coo", "mine"]
+
+
+@pytest.mark.parametrize("doubt", [{"interval": 5}, {"samples": 4}])
+def test_a_wide_interval_or_few_rounds_leave_it_undecided(doubt):
+    (entry,) = advice(table(cell("dense", 1.0), cell("coo", 3.0, **doubt)))
+    assert entry["tie"] and entry["undecided"]
+    assert entry["sentences"][0].startswith("It is undecided between dense and coo")
+
+
+def test_auto_floor_and_mismatches_never_win():
+    losers = cell("auto", 0.1), cell("floor", 0.1), cell("dense", 0.1, status="mismatch")
+    assert advice(table(*losers, cell("coo", 1.0)))[0]["winner"] == "coo"
+
+
+def test_auto_contends_where_it_is_our_only_method():
+    assert advice(table(cell("auto", 1.0), cell("pyg", 2.0)))[0]["winner"] == "auto"
 
 
 def test_the_released_keys_stay():

@@ -6,13 +6,13 @@ from matplotlib.transforms import Bbox
 
 from gnn_impls.suite.report.figures.canvas import Looks, styled
 from gnn_impls.suite.report.figures.charts import CHARTS, figures
-from tests.suite.report.synthetic import MACHINE, cell, full_run, graph, table
+from tests.suite.report.synthetic import MACHINE, cell, curve, full_run, graph, table
 
 
 def draw(name, cells):
     (chart,) = (chart for chart in CHARTS if chart.name == name)
     with styled():
-        figure = chart.draw(cells, Looks(cells))
+        figure = chart.draw(chart.select(cells), Looks(cells))
         FigureCanvasAgg(figure).draw()
     return figure
 
@@ -40,13 +40,13 @@ def test_labels_never_collide_or_get_struck_through(name, sweeps):
             assert not any(path.intersects_bbox(box, filled=False) for box in boxes)
 
 
-def test_the_race_says_on_how_many_graphs_each_layer_ran():
+def test_the_fused_lead_says_on_how_many_graphs_each_layer_ran():
     cells = [
         cell(backend, seconds, model=model, sweeps="race", **graph(nodes, 4 * nodes))
         for model, nodes in [("gcn", 100), ("gcn", 200), ("sage", 100)]
         for backend, seconds in [("fused_cpu", 1.0), ("csr", 2.0)]
     ]
-    (axes,) = draw("race", table(*cells)).axes
+    (axes,) = draw("fused_lead", table(*cells)).axes
     rows = [label.get_text().splitlines() for label in axes.get_yticklabels()]
     assert [(layer.split()[0], graphs) for layer, graphs in rows] == [
         ("GCN", "on 2 graphs"),
@@ -107,5 +107,27 @@ def test_the_map_has_each_method_by_itself_with_its_crossover_and_real_graphs():
     assert list(labels(coo).values()) == ["20×", "5×", "50×"]
     assert list(labels(edge_list).values())[:3] == ["100×", "tie", "10×"]
     assert "Cora" in list(labels(edge_list).values())[-1]
-    crossovers = [axes.collections[0].get_segments()[0][0, 1] for axes in (coo, edge_list)]
-    assert crossovers == pytest.approx([0.02, 0.1])
+    ranges = [axes.collections[0].get_segments()[0][:, 1].tolist() for axes in (coo, edge_list)]
+    assert ranges == [[0.001, 0.1], [0.001, 1]]
+    assert [each.get_offsets()[0, 1] for each in coo.collections[1:]] == [0.13, 0.0075, 0.00144]
+
+
+def test_any_graphs_that_a_user_names_get_a_figure():
+    cells = [cell("coo", size, **graph(9 * size, size**3, f"g{size}")) for size in (5, 4, 3, 2)]
+    (axes,) = draw("time_by_backend", table(*cells)).axes
+    assert [row.get_text() for row in axes.get_yticklabels()] == ["g2", "g3", "g4", "g5"]
+    assert list(axes.lines[0].get_xdata()) == [2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("name", ["time_vs_density", "dense_vs_sparse", "time_by_backend"])
+def test_a_time_from_few_rounds_is_marked(name):
+    cells = curve({0.01: 0.5}, "custom") + curve({0.1: 9}, "custom")
+    cells[-1]["samples"] = 1
+    texts = [text for axes in draw(name, table(*cells)).axes for text in labels(axes).values()]
+    assert sum(text.endswith("†") for text in texts) == 1
+
+
+def test_a_figure_shows_the_steady_time():
+    cells = table(*curve({0.01: 0.5, 0.1: 9})).assign(steady_seconds=[7, 3, 7, 60])
+    (axes,) = draw("time_vs_density", cells).axes
+    assert [list(line.get_ydata()) for line in axes.lines] == [[3, 60], [7, 7]]

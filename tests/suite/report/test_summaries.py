@@ -1,4 +1,7 @@
+import pytest
+
 from gnn_impls.suite.report.text.summaries import SUMMARIES, summaries
+from gnn_impls.suite.report.text.verdict import answers
 from tests.suite.report.synthetic import GPU_MACHINE, MACHINE, cell, full_run, graph, table
 
 
@@ -7,6 +10,7 @@ def rows(title, *cells):
     return found[title].to_dict("records")
 
 
+@pytest.mark.slow
 def test_a_full_run_fills_every_summary():
     found = [summary for summary, _ in summaries(full_run(), [MACHINE, GPU_MACHINE])]
     assert found == SUMMARIES
@@ -14,7 +18,7 @@ def test_a_full_run_fills_every_summary():
 
 def test_each_sparse_method_has_its_crossovers_at_each_size():
     # Dense costs 1. The others cost in proportion to the density, and meet it at these.
-    meetings = {"coo": 0.03, "edge_list": 0.02, "csr": 0.3, "fused_cpu": 3}
+    meetings = {"coo": 0.07, "edge_list": 0.02, "csr": 0.3, "fused_cpu": 3}
     cells = [
         cell(
             name,
@@ -28,20 +32,18 @@ def test_each_sparse_method_has_its_crossovers_at_each_size():
         for one in (graph(nodes, nodes * (nodes - 1) // share) for share in (100, 10, 1))
         for name, cost in [("dense", 1), *((n, one["density"] / d) for n, d in meetings.items())]
     ]
-    found = [
-        [row[key] for key in ("nodes", "COO", "edge list", "CSR", "fused kernels")]
-        for title in ("Where dense becomes faster", "Where dense becomes smaller")
-        for row in rows(title, *cells)
-    ]
-    assert found == [
-        ["101", "3%", "2%", "30%", "never"],
-        ["1,001", "3%", "2%", "30%", "never"],
-        ["101", "6%", "4%", "60%", "never"],
-        ["1,001", "6%", "4%", "60%", "never"],
-    ]
+    # The sparse methods need half as many bytes as seconds, so dense passes COO later in memory.
+    for title, coo in (("is faster", "1% and 10%"), ("needs less memory", "10% and 100%")):
+        found = rows(f"Who {title} as the density grows", *cells)
+        assert [row["on"] for row in found] == ["101 nodes", "1,001 nodes"]
+        assert {
+            (r["dense vs COO"], r["dense vs CSR"], r["dense vs fused kernels"]) for r in found
+        } == {
+            (f"overtakes between {coo}", "overtakes between 10% and 100%", "trails from 1% to 100%")
+        }
 
 
-def test_the_race_is_against_pyg_and_against_the_best_other_method():
+def test_the_speed_up_is_over_the_strongest_rival_on_each_graph():
     cells = [
         cell(backend, seconds, sweeps="real race", graph=name, peak_bytes=peak, layout_bytes=10)
         for name, pyg in (("a", 2.0), ("b", 8.0))
@@ -54,14 +56,14 @@ def test_the_race_is_against_pyg_and_against_the_best_other_method():
     ]
     (means,) = rows("The fused kernels by model", *cells)
     assert (means["over PyG at its best"], means["least over PyG"]) == ("4×", "2×")
-    assert (means["over the best other"], means["less memory than PyG"]) == ("3×", "5×")
-    assert means["over CSR"] == "4.5×"
+    assert (means["over the strongest rival"], means["less memory than PyG"]) == ("3×", "5×")
+    assert (means["over CSR"], means["which is"]) == ("4.5×", "PyG or CSR")
     graphs = rows("Times on each graph", *cells)
     leads = [(row["over the next"], row["our best over PyG"]) for row in graphs]
     assert leads == [("2×", "2×"), ("4.5×", "8×")]
 
 
-def test_each_width_has_one_row_for_both_modes():
+def test_each_width_has_a_row_for_each_mode():
     cells = [
         cell(backend, seconds, sweeps="width", in_channels=width, out_channels=width, mode=mode)
         for width in (100, 47)
@@ -70,8 +72,10 @@ def test_each_width_has_one_row_for_both_modes():
     ]
     found = rows("The fused kernels by width", *cells)
     assert [(row["layer"], row["mode"], row["over CSR"], row["over COO"]) for row in found] == [
-        ("GCN 47→47", "inference / training", "2× / 3×", "47× / 47×"),
-        ("GCN 100→100", "inference / training", "2× / 3×", "100× / 100×"),
+        ("GCN 47→47", "inference", "2×", "47×"),
+        ("GCN 47→47", "training", "3×", "47×"),
+        ("GCN 100→100", "inference", "2×", "100×"),
+        ("GCN 100→100", "training", "3×", "100×"),
     ]
 
 
@@ -85,6 +89,24 @@ def test_any_sweep_and_variant_gets_a_table():
     )
     assert (row["layer"], row["fastest"]) == ("GCN 64→64 (long)", "CSR")
     assert (row["our best over PyG"], row["CSR"], row["dense"]) == ("3×", "2 s", "out of memory")
+
+
+def test_a_table_marks_what_rests_on_few_rounds():
+    (row,) = rows("Times on each graph", cell("pyg", 6.0, samples=1), cell("csr", 2.0))
+    assert (row["PyG"], row["CSR"], row["our best over PyG"]) == ("6 s†", "2 s", "3×†")
+
+
+def test_each_accelerated_layer_has_its_time_and_memory_at_each_size():
+    scan = {"task": "accelerated", "model": "EdgeConv", "variant": "new", "layout_bytes": 0}
+    cells = [
+        cell(backend, cost, peak_bytes=cost**2, **scan, **graph(nodes, 8 * nodes))
+        for nodes, pyg in ((20, 0.5), (2000, 3))
+        for backend, cost in (("auto", 1), ("pyg", pyg))
+    ]
+    (row,) = rows("Every layer that accelerate serves", *cells)
+    assert (row["20 nodes"], row["2,000 nodes"]) == ("0.50× / 0.25×", "3× / 9×")
+    counts, loss = answers(table(*cells))[0].sentences
+    assert "slower in 1 and faster in 1" in counts and "is 2× slower than PyG" in loss
 
 
 def test_floor_threads_and_bandwidth():

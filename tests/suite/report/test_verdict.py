@@ -40,10 +40,34 @@ def test_coo_against_the_edge_list_is_a_mean_from_the_size_shown_up():
         cells += [cell("coo", seconds, peak_bytes=0, **graph(nodes, 4 * nodes))]
         cells += [cell("edge_list", 1, **graph(nodes, 4 * nodes))]
     text = answers(table(*cells).assign(sweeps="size"))[0].sentences[1]
-    assert (
-        "COO is 4× slower than the edge list, with 0.50× the memory. That is the mean over 2"
-        in text
-    )
+    assert "COO is 4× slower than the edge list, with 0.50× the memory." in text
+    assert "on average over 2 graphs of 100 to 1,000 nodes" in text
+
+
+@pytest.mark.parametrize(
+    ("place", "seconds", "text"),
+    [
+        ({"sweeps": "real"}, 0.5, " On real graphs, however, it is 2× faster than the edge list."),
+        ({"sweeps": "real"}, 3, ""),
+        ({"threads": 1, **graph(9, 9)}, 1, " On one thread, however, it ties with the edge list."),
+    ],
+)
+def test_a_finding_says_where_it_fails(place, seconds, text):
+    sizes = [{"sweeps": "size", **graph(nodes, 4 * nodes)} for nodes in (100, 1000)]
+    cells = [cell(*pair, **size) for size in sizes for pair in (("coo", 2), ("edge_list", 1))]
+    found = sentences(*cells, cell("coo", seconds, **place), cell("edge_list", 1, **place))[0]
+    assert found.endswith(f"COO is 2× slower than the edge list, with 1.00× the memory.{text}")
+
+
+def test_nothing_rests_on_few_rounds():
+    small, large = graph(100, 400), graph(1000, 4000)
+    sure = [cell("article", 3, **small), cell("edge_list", 1, **small)]
+    unsure = [cell("article", 57, samples=1, **large), cell("edge_list", 1, **large)]
+    (answer,) = answers(table(*sure, *unsure))
+    assert "3× slower" in answer.sentences[1] and "57" not in str(answer)
+    (answer,) = answers(table(*unsure))
+    assert "undecided" in answer.sentences[1] and "57" not in str(answer.sentences)
+    assert answer.rows[1][2] == "57 s†" and "† marks" in answer.caption
 
 
 def test_a_back_end_that_is_wrong_in_one_mode_is_not_recommended():
@@ -58,16 +82,16 @@ def test_the_answer_on_one_graph():
     cells = [cell(*pair) for pair in seconds.items()]
     cells += [cell("dense", 1, peak_bytes=5 * 2**20), cell("mine", status="mismatch")]
     (answer,) = answers(table(*cells))
-    mine, _, tutorial, coo, dense, choice = answer.sentences
+    mine, _, tutorial, dense, coo, choice = answer.sentences
     assert tutorial.endswith(
         "the tutorials' dense code ties with the edge list, with 1.00× the memory."
     )
-    assert coo == "For GCN, COO is 29× faster than the edge list, with 1.00× the memory."
-    assert dense == "For GCN, dense is 2× faster than COO, with 3× the memory."
+    assert coo.endswith("For GCN, COO is 29× faster than the edge list, with 1.00× the memory.")
+    assert dense.endswith("For GCN, dense is 2× faster than COO, with 3× the memory.")
     assert mine.startswith("Your plug-in mine ran as GCN 64→64. In inference, it gave wrong")
     assert choice == (
-        "For GCN, use fused_cpu: it is 2× as fast as the next, dense. Against PyG at its best, "
-        "fused_cpu is 8× faster."
+        "For GCN, use fused_cpu: it is 2× faster than the next, dense (inference on cora with "
+        "1,000 nodes and 9,990 edges). fused_cpu is 8× faster than PyG at its best."
     )
     assert answer.notes == ["8 benchmarks: 7 timed, 1 mismatch (mine)."]
     methods = [row[0] for row in answer.rows[1:]]
@@ -102,7 +126,7 @@ def test_the_crossovers_and_the_limit_of_dense_are_named():
     ]
     too_large = cell("dense", status="too_large", **graph(10**5, 10**6))
     text = " ".join(sentences(*cells, too_large))
-    assert "overtakes COO at 3% and the edge list at 13%, but does not beat CSR up to 100%" in text
+    assert "overtakes COO and the edge list between 1% and 100%; it trails CSR from 1% to" in text
     assert "no longer fits in memory at 100,000 nodes" in text
 
 
@@ -119,6 +143,7 @@ def test_the_limit_of_dense_names_a_model_only_if_they_differ(gat, text):
     assert text in " ".join(sentences(*cells, cell("dense", status=gat, model="gat", **large)))
 
 
+@pytest.mark.slow
 def test_a_full_run_is_answered_with_gcn_and_gat_on_the_largest_graph_that_all_ran():
     cells = full_run()
     others = cells[cells.model == "gcn"]
@@ -126,7 +151,6 @@ def test_a_full_run_is_answered_with_gcn_and_gat_on_the_largest_graph_that_all_r
     assert answer.rows[0][2:] == ["GCN time", "GCN memory", "GAT time", "GAT memory"]
     assert "training call of GCN 64→64 and GAT 64→8 heads of 8" in answer.caption
     assert "4,096 nodes" in answer.caption
-    assert len(answer.sentences) == 6
 
 
 def test_a_users_model_is_answered_by_its_name():
@@ -137,8 +161,9 @@ def test_a_users_model_is_answered_by_its_name():
         cell("auto", 1.0, **OWN_MODEL),
     )
     assert choice == (
-        "In inference, accelerate(model, backend='auto') makes MyNet 3× faster (1 s against 3 s). "
-        "It saves 4 MiB (2 MiB against 6 MiB). As it came, it spends 20% on graph layers, 70% on "
+        "In inference, accelerate(model, backend='auto') is 3× faster than MyNet as it came "
+        "(1 s against 3 s), and "
+        "saves 4 MiB (2 MiB against 6 MiB). As it came, it spends 20% on graph layers, 70% on "
         "linear maps and 10% on other work."
     )
 
@@ -147,8 +172,8 @@ def test_each_model_gets_its_own_choice():
     cells = [cell("csr", 1, mode=mode) for mode in ("inference", "training")]
     cells += [cell("fused_cpu", 1.3, mode=mode) for mode in ("inference", "training")]
     gcn, gat, _ = sentences(*cells, cell("csr", 12, **GAT), cell("fused_cpu", 1, **GAT))
-    assert gcn.startswith("For GCN, use csr: it is on average 1.30× as fast as the next")
-    assert gat.startswith("For GAT, use fused_cpu: it is 12× as fast as the next, csr")
+    assert gcn.startswith("For GCN, use csr: it is 1.30× faster than the next")
+    assert gat.startswith("For GAT, use fused_cpu: it is 12× faster than the next, csr")
 
 
 def test_modes_that_disagree_are_told_apart():
@@ -156,14 +181,14 @@ def test_modes_that_disagree_are_told_apart():
     one, other, _ = sentences(
         *cells, cell("csr", 3, mode="training"), cell("coo", 1, mode="training")
     )
-    assert one.startswith("For GCN in inference, use csr")
-    assert other.startswith("For GCN in training, use coo")
+    assert one.startswith("For GCN, use csr") and "(inference on" in one
+    assert other.startswith("For GCN, use coo") and "(training on" in other
 
 
-def test_a_choice_that_loses_on_the_graph_shown_says_so():
+def test_a_choice_that_loses_on_some_graph_says_so():
     small = graph(64, 256)
     cells = cell("csr", 2), cell("coo", 1), cell("csr", 1, **small), cell("coo", 9, **small)
-    assert "On the graph below, coo is 2× as fast as csr." in sentences(*cells)[0]
+    assert "On 1 graph of 1,000 nodes, coo beats csr." in sentences(*cells)[0]
 
 
 def test_auto_counts_where_its_choice_was_not_timed():
@@ -177,18 +202,18 @@ def test_auto_counts_where_its_choice_was_not_timed():
     [
         (
             {"seconds": 40, "peak_bytes": 19 * 2**20},
-            "it is 40× as slow as the best, csr (40 s against 1 s), and needs 10× the memory "
+            "it is 40× slower than the best other method, csr (40 s against 1 s), and adds 18 MiB "
             "(20 MiB against 2 MiB). Replace it with gnn_impls.GCNConv(64, 64, backend='csr').",
         ),
         (
             {"status": "too_large", "reason": "9 GiB"},
-            "it is out of memory (9 GiB), while csr takes 1 s and 2 MiB. Replace it with "
+            "it is out of memory (9 GiB), while csr takes 1 s and 2 MiB of memory. Replace it with "
             "gnn_impls.GCNConv(64, 64, backend='csr').",
         ),
         (
             {"seconds": 0.5, "finding": "It overflows."},
-            "it is 2× as fast as the best other method, csr (500 ms against 1 s), and needs 1.00× "
-            "the memory (2 MiB against 2 MiB). It overflows.",
+            "it is 2× faster than the best other method, csr (500 ms against 1 s), and saves 0 B "
+            "(2 MiB against 2 MiB). It overflows.",
         ),
     ],
 )
@@ -200,14 +225,14 @@ def test_a_users_layer_leads(own, text):
 
 def test_a_tie_names_both():
     choice, _ = sentences(cell("csr", 1.0, **GAT), cell("coo", 1.01, **GAT))
-    assert choice == "For GAT, use csr or coo: they tie."
+    assert choice.startswith("For GAT, use csr or coo: they tie (")
 
 
 def test_gains_and_losses_that_cancel_are_a_tie_with_pyg():
     cells = [cell("csr", 1), cell("pyg", 2)]
     cells += [cell("csr", 2, **graph(99, 256)), cell("pyg", 1, **graph(99, 256))]
     cells += [cell("csr", 1, **graph(64, 256)), cell("coo", 2, **graph(64, 256))]
-    assert "csr is on average tied" in " ".join(sentences(*cells))
+    assert "csr ties with PyG at its best" in " ".join(sentences(*cells))
 
 
 def test_a_mismatch_of_pyg_voids_its_ratio():

@@ -31,6 +31,11 @@ NAMES = ["<script>window.ran=1</script>", "a|b", r"$\nope$", "=cmd()", "_mine_",
 EVERY_SWEEP = "size density map family width heads threads real race scaling"
 
 
+def report(cells, machines, out):
+    write_report(cells, machines, out)
+    return out / "report.html"
+
+
 def figure_names(out):
     return {path.name for path in (out / "figures").iterdir()}
 
@@ -39,9 +44,10 @@ def contents(out):
     return {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_full_run_has_every_figure_and_a_later_report_drops_the_stale_ones(tmp_path):
     cells = pd.concat([full_run(), table(cell("coo", 1.0, graph="mine"))])
-    page = write_report(cells, [MACHINE, GPU_MACHINE], tmp_path)
+    page = report(cells, [MACHINE, GPU_MACHINE], tmp_path)
     drawn = figure_names(tmp_path)
     assert drawn == {f"{chart.name}.png" for chart in CHARTS}
     assert (
@@ -66,7 +72,7 @@ def test_a_full_run_has_every_figure_and_a_later_report_drops_the_stale_ones(tmp
     ("cells", "figures"),
     [
         (table(cell("coo", 1.0)).iloc[:0], 0),
-        (table(cell("coo", 1.0, sweeps=EVERY_SWEEP, peak_bytes=0, layout_bytes=0)), 2),
+        (table(cell("coo", 1.0, peak_bytes=0, layout_bytes=0)), 2),
         (table(cell("pyg", status="mismatch", sweeps=EVERY_SWEEP)), 0),
         (table(cell("auto", 1.0, task="epoch_sparse"), cell("floor", 1.0, task="kernel")), 0),
         (table(cell("coo", 1.0, edges=0, density=0.0), cell("coo", 1.0, machine="rack")), 2),
@@ -75,7 +81,7 @@ def test_a_full_run_has_every_figure_and_a_later_report_drops_the_stale_ones(tmp
     ids=["no cell", "one cell", "none timed", "no layer", "two machines", "a user's model"],
 )
 def test_any_subset_has_a_report(tmp_path, cells, figures):
-    text = write_report(cells, [MACHINE], tmp_path).read_text("utf-8")
+    text = report(cells, [MACHINE], tmp_path).read_text("utf-8")
     assert len(figure_names(tmp_path)) == figures
     assert not re.search(r"\b(nan|inf|None)\b", re.sub(r'"data:[^"]*"', "", text))
 
@@ -119,10 +125,11 @@ def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
 
 def test_a_name_that_is_not_utf8_costs_no_report(tmp_path):
     name = os.fsdecode(b"caf\xe9")
-    page = write_report(table(cell("coo", 1.0)), [MACHINE | {"os": name}], tmp_path)
+    page = report(table(cell("coo", 1.0)), [MACHINE | {"os": name}], tmp_path)
     assert "caf?" in page.read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_neither_torch_nor_pyplot_is_imported():
     code = (
         "import sys, gnn_impls.suite.report.write, gnn_impls.suite.report.text.advice;"
@@ -135,8 +142,9 @@ def test_neither_torch_nor_pyplot_is_imported():
 def odd_report(tmp_path_factory):
     seconds = [2.0, 0.0009, 10.0, 0.03, 0.5, 0.00002]
     cells = [cell(*pair, graph=NAMES[0]) for pair in zip(NAMES, seconds, strict=True)]
+    cells[0]["samples"] = 1
     cells.append(cell("dense", status="too_large", reason="-needs <b>9 GiB</b>", graph=NAMES[0]))
-    return write_report(table(*cells), [MACHINE], tmp_path_factory.mktemp("report"))
+    return report(table(*cells), [MACHINE], tmp_path_factory.mktemp("report"))
 
 
 def test_names_stay_text_in_the_csv(odd_report):
@@ -157,6 +165,27 @@ def test_names_stay_text_in_latex(odd_report):
     text = odd_report.with_name("table.tex").read_text("utf-8")
     assert r"\$\textbackslash{}nope\$ & 10 s & 2 MiB \\" in text
     assert r"\_mine\_" in text and r"900 $\mu$s" in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_latex_compiles_the_table(odd_report):
+    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}"
+    odd_report.with_name("paper.tex").write_text(document + r"\end{document}")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=odd_report.parent, capture_output=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("name", ["report.md", "report.html", "table.tex"])
+def test_each_page_marks_a_time_from_one_sample(odd_report, name):
+    text = odd_report.with_name(name).read_text("utf-8").replace(r"$^\dagger$", "†")
+    assert "2 s†" in text and "10 s†" not in text and "† marks" in text
+
+
+def test_a_merged_report_introduces_its_runs_once(tmp_path):
+    write_report(table(cell("coo", status="failed")), [MACHINE, GPU_MACHINE], tmp_path)
+    text = (tmp_path / "report.md").read_text("utf-8")
+    assert (text.count("This is the"), text.count("run that began")) == (1, 2)
 
 
 def test_names_stay_text_in_a_legend():
@@ -198,7 +227,7 @@ def test_the_page_gives_the_lines_to_paste(page):
 
 
 def test_sorting_is_by_value_with_missing_numbers_last(page):
-    ascending = ["20 µs", "900 µs", "30 ms", "500 ms", "2 s", "10 s"]
+    ascending = ["20 µs", "900 µs", "30 ms", "500 ms", "2 s†", "10 s"]
     for expected in (ascending, ascending[::-1]):
         page.get_by_role("button", name="time").click()
         assert column(page, "time") == [*expected, "–"]

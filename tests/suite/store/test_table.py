@@ -73,6 +73,34 @@ def test_format_2_with_a_class_for_each_axis_opens_with_its_values():
     assert (coo.seconds, coo.ratio, coo.cpu_share) == pytest.approx((0.000195855, 2.057616, 0.996))
 
 
+def test_a_run_of_release_0_2_opens_with_its_values():
+    results, (machine,) = table.load(table.latest_runs(FORMAT_2.with_name("format-2-835fa57")))
+    assert set(results.status) == {"ok"} and machine["versions"]["gnn-impls"] == "0.2.0"
+    assert set(results.sweeps) == {"size"} and list(results.nodes[::2]) == [2048, 32, 256, 16384]
+    assert list(results.samples) == [8, 16, 32, 32, 64, 64, 1, 4]
+    assert list(results.seconds[:2]) == pytest.approx([0.0254825, 0.000839945])
+    assert list(results.peak_bytes[:2]) == [1429504, 1581056]
+    assert results.steady_seconds[6] == pytest.approx(11.57)
+
+
+def test_an_old_runs_steady_time_follows_its_ratios():
+    results = table.load(table.latest_runs(FORMAT_2))[0].set_index("backend")
+    steady = results.loc["pyg", ["steady_seconds", "steady_low", "steady_high"]]
+    assert list(steady / 0.00014698) == pytest.approx([1.895604, 1.2449, 2.886428])
+    assert results.steady_seconds.isna().tolist() == (results.status != "ok").tolist()
+
+
+def test_a_stored_steady_time_is_kept_unless_the_cell_has_no_time(path):
+    assert table.load([later_run(path, steady_seconds=7.0)])[0].steady_seconds[0] == 7
+    wrong = later_run(path, steady_seconds=7.0, status="mismatch")
+    assert table.load([wrong])[0].steady_seconds.isna().all()
+
+
+@pytest.mark.parametrize(("peak", "known"), [(16 * 64 * 4, True), (16 * 64 * 4 - 1, False)])
+def test_a_peak_below_the_calls_own_output_is_unknown(path, peak, known):
+    assert table.load([later_run(path, peak_bytes=peak)])[0].peak_bytes.notna().all() == known
+
+
 def test_a_cell_that_plain_asv_timed_for_two_sweeps_has_both_tags(path):
     results = table.load([path, later_run(path, sweeps="width")])[0].set_index("backend")
     assert results.sweeps["edge_list"] == "custom width"
@@ -83,6 +111,7 @@ def test_a_workload_that_is_merged_from_two_runs_is_not_paired(tmp_path):
     results = table.load([path, later_run(path)])[0].set_index("backend")
     assert results.ratio_low.isna().all()
     assert results.ratio["pyg"] == results.seconds["pyg"] / results.seconds["article"]
+    assert results.steady_seconds["pyg"] == pytest.approx(results.seconds["pyg"])
 
 
 def test_a_new_column_gets_its_default(monkeypatch):

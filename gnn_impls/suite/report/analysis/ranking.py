@@ -1,28 +1,40 @@
-"""The one definition of a ratio, a tie and a winner."""
+"""The one definition of a speed-up, its outcome, and its mean over graphs."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gnn_impls.suite.report import words
-from gnn_impls.suite.report.analysis.selection import contenders, only, timed
-from gnn_impls.suite.store.schema import TIE_MARGIN, WORKLOAD, is_starved, least_time
+from gnn_impls.suite.report.analysis.selection import only, ordered, timed
+from gnn_impls.suite.store.schema import (
+    ENOUGH_ROUNDS,
+    NOISY_INTERVAL,
+    TIE_MARGIN,
+    WORKLOAD,
+    is_starved,
+    least_time,
+)
 
-UNPAIRED_TIE_MARGIN = 1.1
-_RIVAL_COLUMNS = [
-    *("backend", "ratio", "ratio_low", "ratio_high"),
-    *("seconds", "seconds_q25", "seconds_q75", "noisy", "cpu_share"),
-]
+CLEAR = ("faster", "slower")  # the outcomes that name a winner
+_LEAST_UNPAIRED_ERROR = 1.07  # so two cells that did not take turns must differ by a tenth
+_RIVAL_COLUMNS = ["backend", "ratio", "steady_seconds", "memory", "up", "down", "idle", "few"]
+
+
+class Mean(NamedTuple):
+    """The geometric means of some rows of `against`, and what they decide."""
+
+    speedup: float
+    low: float
+    high: float
+    saving: float
+    few: bool
+    outcome: str
 
 
 def memory(table: pd.DataFrame) -> pd.Series:
-    """Bytes that a call needs: its peak and its prepared layout."""
+    """Bytes that a call needs: its peak and its prepared layout. NaN means unknown."""
     return table.peak_bytes + table.layout_bytes.fillna(0)
-
-
-def geometric_mean(ratios: pd.Series) -> float:
-    return float(np.exp(np.log(ratios).mean()))
 
 
 def fastest(table: pd.DataFrame) -> pd.DataFrame:
@@ -30,77 +42,73 @@ def fastest(table: pd.DataFrame) -> pd.DataFrame:
     return timed(table).sort_values("ratio", kind="stable").drop_duplicates(WORKLOAD)
 
 
-def without_drift(table: pd.DataFrame) -> pd.DataFrame:
-    """`seconds` as the ratios have it: the fastest cell's median, times each cell's ratio.
-
-    Medians drift with the machine, so two of them can contradict the ratio that names the winner.
-    """
-    best = table[WORKLOAD].merge(fastest(table), how="left")
-    return table.assign(seconds=(best.seconds / best.ratio).to_numpy() * table.ratio)
-
-
 def against(cells: pd.DataFrame, rivals: pd.DataFrame) -> pd.DataFrame:
     """Each timed cell beside the rivals in its own workload.
 
-    `rival_backend`, `rival_seconds`, `speedup` and `tie` are about the fastest rival, and
-    `rival_memory` and `saving` about the leanest. Both ratios are above 1 where the cell is the
-    better, and NaN where no rival was timed. `speedup` is NaN also where `busy` is true, which
-    says that a busy machine may have decided the outcome.
+    `speedup` is over the fastest rival. It may lie anywhere from `low` to `high`, given the noise
+    and the machine's load, and `outcome` is what that decides. `saving` is over the leanest rival.
+    Both ratios are above 1 where the cell is the better, and NaN where no rival was timed.
     """
-    rivals = timed(rivals).assign(memory=memory)
-    rivals["memory"] = rivals.groupby(WORKLOAD).memory.transform("min")
-    rival = fastest(rivals).set_index(WORKLOAD)[[*_RIVAL_COLUMNS, "memory"]].add_prefix("rival_")
-    pairs = timed(cells).merge(rival.reset_index(), on=WORKLOAD, how="left")
-    pairs["speedup"] = pairs.rival_ratio / pairs.ratio
-    pairs["tie"] = _tied(pairs)
-    pairs["busy"] = np.array([_depends_on_load(pair) for pair in pairs.itertuples()], dtype=bool)
-    pairs["speedup"], pairs["tie"] = pairs.speedup.mask(pairs.busy), pairs.tie & ~pairs.busy
-    # 0 bytes are below what the probe resolves, so they give no ratio.
-    pairs["saving"] = pairs.rival_memory.replace(0, np.nan) / memory(pairs).replace(0, np.nan)
-    return pairs
+    rivals = _with_errors(rivals).fillna({"memory": 0})  # an unknown size may be the smallest
+    rivals["memory"] = rivals.groupby(WORKLOAD).memory.transform("min").replace(0, np.nan)
+    rival = fastest(rivals).set_index(WORKLOAD)[_RIVAL_COLUMNS].add_prefix("rival_")
+    pairs = _with_errors(cells).merge(rival.reset_index(), on=WORKLOAD, how="left")
+    speedup = pairs.rival_ratio / pairs.ratio
+    return judged(
+        pairs.assign(
+            speedup=speedup,
+            low=speedup / np.exp(np.hypot(pairs.up, pairs.rival_down)) * pairs.rival_idle,
+            high=speedup * np.exp(np.hypot(pairs.down, pairs.rival_up)) / pairs.idle,
+            few=pairs.few | pairs.rival_few.eq(True),
+            saving=pairs.rival_memory / pairs.memory.replace(0, np.nan),
+        )
+    )
 
 
-def _depends_on_load(pair: Any) -> bool:
-    """Waiting for a core only ever slows a cell, so a clear lead over an undisturbed one stands."""
-    own, rival = (least_time(each, pair.threads) for each in (pair.cpu_share, pair.rival_cpu_share))
-    if pd.isna(pair.speedup) or own == rival == 1:
-        return False
-    least_gap = pair.speedup * rival if pair.speedup > 1 else own / pair.speedup
-    return pair.tie or least_gap < TIE_MARGIN
+def _with_errors(cells: pd.DataFrame) -> pd.DataFrame:
+    """The timed cells, with how far each time may be off.
 
-
-def _tied(pairs: pd.DataFrame) -> pd.Series:
-    gap = np.fmax(pairs.speedup, 1 / pairs.speedup)
-    paired = pairs.ratio_low.notna() & pairs.rival_ratio_low.notna()
-    by_interval = (gap < TIE_MARGIN) | (np.log(gap) <= _uncertainty(pairs))
-    return by_interval.where(paired, _tied_by_quartiles(pairs, gap))
-
-
-def _uncertainty(pairs: pd.DataFrame) -> pd.Series:
-    """How far the 95% interval of a pair's ratio reaches towards 1, on a log scale.
-
-    Each cell has the interval of its ratio to the workload's fastest. Against that one, this is
-    just that interval. Between two others, their errors add as independent ones do.
+    `up` and `down` are the reach of its ratio's interval on a log scale, or else of its quartiles.
+    `idle` is the least share of its time that it would have taken on an idle machine.
     """
-    own = pairs.ratio_high.where(pairs.speedup > 1, pairs.ratio_low) / pairs.ratio
-    rival = (
-        pairs.rival_ratio_low.where(pairs.speedup > 1, pairs.rival_ratio_high) / pairs.rival_ratio
+    cells = timed(cells)
+    up = (cells.seconds_q75 / cells.seconds).clip(lower=_LEAST_UNPAIRED_ERROR)
+    down = (cells.seconds / cells.seconds_q25).clip(lower=_LEAST_UNPAIRED_ERROR)
+    return cells.assign(
+        up=np.log((cells.ratio_high / cells.ratio).fillna(up)),
+        down=np.log((cells.ratio / cells.ratio_low).fillna(down)),
+        idle=np.fromiter(map(least_time, cells.cpu_share, cells.threads), float),
+        few=cells.samples < ENOUGH_ROUNDS,
+        memory=memory,
     )
-    with np.errstate(divide="ignore"):  # too few samples give an interval from 0
-        return np.hypot(np.log(own), np.log(rival))
 
 
-def _tied_by_quartiles(pairs: pd.DataFrame, gap: pd.Series) -> pd.Series:
-    """The rule for cells that did not take turns, such as all of format 1."""
-    # As ratios: a slow cell's spread in seconds can dwarf a rival that is 100 times as fast.
-    spread = np.fmax(
-        pairs.seconds_q75 / pairs.seconds_q25, pairs.rival_seconds_q75 / pairs.rival_seconds_q25
-    )
-    noisy = pairs.noisy.eq(True) | pairs.rival_noisy.eq(True)
-    overlap = (pairs.seconds_q25 <= pairs.rival_seconds_q75) & (
-        pairs.rival_seconds_q25 <= pairs.seconds_q75
-    )
-    return (gap <= UNPAIRED_TIE_MARGIN) | overlap | (noisy & (gap <= spread**2))
+def judged(pairs: pd.DataFrame) -> pd.DataFrame:
+    return pairs.assign(outcome=[*map(_outcome, pairs.speedup, pairs.low, pairs.high, pairs.few)])
+
+
+def _outcome(speedup: float, low: float, high: float, few: bool) -> str:
+    """A win needs an interval that excludes 1, and a tie needs a narrow one."""
+    if few:
+        return "undecided"
+    if low > 1 and speedup >= TIE_MARGIN:
+        return "faster"
+    if high < 1 and speedup <= 1 / TIE_MARGIN:
+        return "slower"
+    return "tied" if low > 1 / NOISY_INTERVAL and high < NOISY_INTERVAL else "undecided"
+
+
+def mean(pairs: pd.DataFrame) -> Mean:
+    """Over every pair, whatever its own outcome. Noise averages out, and a load does not."""
+    columns = ["speedup", "low", "high", "saving", "idle", "rival_idle"]
+    with np.errstate(divide="ignore", invalid="ignore"):  # very few samples give no bounds
+        logs = np.log(pairs[columns].astype(float))
+        speedup, _, _, saving, idle, rival_idle = np.exp(logs.mean(skipna=False))
+        noise = [logs.speedup + logs.rival_idle - logs.low, logs.high + logs.idle - logs.speedup]
+        down, up = np.exp(np.linalg.norm(noise, axis=1) / len(pairs))
+    low, high = speedup * rival_idle / down, speedup * up / idle
+    few = bool(pairs.few.any())
+    return Mean(speedup, low, high, saving, few, _outcome(speedup, low, high, few))
 
 
 def against_pyg(cells: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
@@ -110,8 +118,11 @@ def against_pyg(cells: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     return against(cells, paths.loc[~wrong])
 
 
-def outside(workloads: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
-    return cells[~cells.set_index(WORKLOAD).index.isin(workloads.set_index(WORKLOAD).index)]
+def fused_leads(cells: pd.DataFrame) -> pd.DataFrame:
+    """The fused kernels `against` each other method in turn."""
+    others = ordered(cells[cells.group != "fused"], "group", "backend")
+    rivals = [own for _, own in others.groupby("backend", sort=False)] or [others]
+    return pd.concat(against(only(cells, "fused"), own) for own in rivals).dropna(subset="speedup")
 
 
 def busy_warning(table: pd.DataFrame) -> str:
@@ -122,31 +133,3 @@ def busy_warning(table: pd.DataFrame) -> str:
     return (
         f"{words.busy(starved, len(shares))} No winner is named where that could have decided it."
     )
-
-
-def winners(table: pd.DataFrame) -> pd.DataFrame:
-    """A row per workload: its key columns, `winner`, `tie`, `tied_with`, `runner_up`, `margin`.
-
-    `winner` is the fastest, and "" if no contender was timed or the machine was too `busy` to tell.
-    It is claimed only where `tie` is false. `margin` is the runner-up's time over the winner's.
-    """
-    best = fastest(contenders(table))
-    behind = against(contenders(table), best).sort_values("ratio", kind="stable")
-    behind = behind[behind.backend != behind.rival_backend]
-    busy = behind.loc[behind.busy, [*WORKLOAD, "busy"]].drop_duplicates()
-    best, behind = (outside(busy, cells) for cells in (best, behind))
-    second = behind.drop_duplicates(WORKLOAD)
-    # A tie ends at the first contender that is clearly slower, and never skips it.
-    tied = behind.loc[behind.groupby(WORKLOAD).tie.cummin().astype(bool)]
-    ranked = table[WORKLOAD].drop_duplicates()
-    for part in (
-        busy,
-        best[WORKLOAD].assign(winner=best.backend),
-        second[WORKLOAD].assign(runner_up=second.backend, margin=1 / second.speedup),
-        tied.groupby(WORKLOAD).backend.agg(list).rename("tied_with").reset_index(),
-    ):
-        ranked = ranked.merge(part, on=WORKLOAD, how="left")
-    ranked["busy"] = ranked.busy.notna()
-    ranked["tie"] = ranked.tied_with.notna()
-    ranked["tied_with"] = [names if isinstance(names, list) else [] for names in ranked.tied_with]
-    return ranked.fillna({"winner": "", "runner_up": ""})

@@ -4,13 +4,15 @@ import pandas as pd
 
 from gnn_impls.suite.catalog import DEFAULT_MODELS, MODELS
 from gnn_impls.suite.report.methods import GROUPS
-from gnn_impls.suite.store.schema import WORKLOAD
+from gnn_impls.suite.store.schema import ENOUGH_ROUNDS, WORKLOAD
 
 SETUP = ["machine", "device"]
 SHAPE = ["model", "in_channels", "out_channels", "heads"]
 # What the workloads of a sweep over graphs have in common.
 SERIES = [column for column in WORKLOAD if column != "graph"]
 
+LIMITS = ("too_large", "too_slow")
+REAL = ("dataset", "file")  # the families of graphs that were not generated
 PLAIN_SPARSE = ("sparse", "csr")
 BUILT_IN = ("tutorial", "dense", *PLAIN_SPARSE, "fused")
 
@@ -42,6 +44,10 @@ def contenders(table: pd.DataFrame) -> pd.DataFrame:
     return table[(table.group != "floor") & ~((table.group == "auto") & repeats)]
 
 
+def method(table: pd.DataFrame, backend: str) -> pd.DataFrame:
+    return table[table.backend == backend]
+
+
 def preferring(part: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFrame:
     return whole if part.empty else part
 
@@ -56,16 +62,18 @@ def headline(cells: pd.DataFrame) -> pd.DataFrame:
     """The cells of one machine and device that the answer rests on: one layer for each model."""
     cells = main_models(preferring(plain_calls(cells), cells))
     cells = _commonest(cells, ["task", "variant", "dtype", "threads"])
-    return ordered(pd.concat(_commonest(own, SHAPE) for _, own in cells.groupby("model")), "model")
+    layers = [_commonest(own, SHAPE) for _, own in cells.groupby("model")]
+    return ordered(pd.concat(layers[: len(MODELS)]), "model")
 
 
 def showcase(cells: pd.DataFrame) -> pd.DataFrame:
-    """Of the headline's cells, one mode on one graph: the largest on which most methods ran."""
+    """Of the headline's cells, one mode on one graph: the largest with the most sure times."""
     cells = preferring(cells[cells["mode"] == "training"], cells)
     cells = preferring(in_sweeps(cells, "size"), cells)
     cells = cells.sort_values(["nodes", "edges"], ascending=[False, True])
     graphs = [own for _, own in cells.groupby("graph", sort=False)]
-    return ordered(max(graphs, key=lambda own: timed(own).backend.nunique()), "model")
+    sure = timed(cells[cells.samples >= ENOUGH_ROUNDS]).graph.value_counts()
+    return ordered(max(graphs, key=lambda own: sure.get(own.graph.iloc[0], 0)), "model")
 
 
 def _commonest(cells: pd.DataFrame, columns: list[str]) -> pd.DataFrame:

@@ -1,6 +1,6 @@
-"""Figures with a row for each thing compared: the methods on one graph, and the race."""
+"""Figures with a row for each thing compared: methods, graphs or layers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -8,35 +8,39 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gnn_impls.suite.report import words
-from gnn_impls.suite.report.analysis.race import rivals
-from gnn_impls.suite.report.analysis.selection import SHAPE, ordered
-from gnn_impls.suite.report.figures.canvas import (
-    INK,
-    Looks,
-    legend,
-    log_axis,
-    mark,
-    panels,
-    shortened,
-)
-from gnn_impls.suite.report.figures.measures import Measure
+from gnn_impls.suite.report.analysis.ranking import fused_leads, mean
+from gnn_impls.suite.report.analysis.selection import SERIES, SHAPE, contenders, ordered
+from gnn_impls.suite.report.figures import canvas
+from gnn_impls.suite.report.figures.canvas import INK, Looks, Measure, log_axis, panels, shortened
 from gnn_impls.suite.report.methods import label
 
+_MOST_GRAPHS_AS_BARS = 3
 
-def bars(measure: Measure, cells: pd.DataFrame, looks: Looks) -> Figure | None:
-    """A panel for each workload, with a bar for each method, best first."""
-    cells = measure.of(cells)
-    low, high = cells.value.min(), cells.value.max()
-    if pd.isna(low):
+
+def by_method(measure: Measure, cells: pd.DataFrame, looks: Looks) -> Figure | None:
+    """The methods on each of some graphs."""
+    cells = measure.of(ordered(cells, *SHAPE, "edges", "mode"))
+    if cells.value.isna().all():
         return None
+    cells = cells.assign(layer=[*map(words.layer, cells.itertuples())], place=cells.graph)
+    if cells.graph.nunique() <= _MOST_GRAPHS_AS_BARS:
+        return _bars(measure, cells, looks)
+    rows = contenders(cells).assign(row=lambda own: own.graph.map(shortened), place="")
+    return _marks(rows, looks, measure.text, measure.label)
+
+
+def _bars(measure: Measure, cells: pd.DataFrame, looks: Looks) -> Figure:
+    """A panel for each workload, with a bar for each method, best first."""
+    low, high = cells.value.min(), cells.value.max()
     cells["row"] = cells.backend.map(label).map(shortened) + looks.setups_of(cells)
-    figure, grid = panels(cells, [], height=1 + 0.25 * cells.row.nunique())
+    figure, grid = panels(cells, height=1 + 0.25 * cells.row.nunique())
     for axes, panel in grid:
         panel = panel.sort_values("value")
         ends, rows = panel.value.fillna(low / 2), np.arange(len(panel))
         axes.barh(rows, ends - low / 2, 0.68, low / 2, color=panel.backend.map(looks.colours))
         axes.hlines(rows, panel.low, panel.high, color=INK, linewidth=1)
-        texts = panel.value.map(measure.text)
+        texts = panel.value.map(measure.text).replace(words.MISSING, "unknown")
+        texts = texts.mask(panel.few, texts + words.FEW)
         texts = texts.where(panel.status == "ok", panel.status.map(words.status))
         limit = high * (2 * high / low) ** 0.3
         for text, end, row in zip(texts, np.fmax(ends, panel.high), rows, strict=True):
@@ -50,33 +54,50 @@ def bars(measure: Measure, cells: pd.DataFrame, looks: Looks) -> Figure | None:
     return figure
 
 
-def race(cells: pd.DataFrame, looks: Looks) -> Figure | None:
-    """A panel for each mode and a row for each layer, with a mark for each other method."""
-    means = rivals(cells).assign(graph="")
-    if means.empty:
+def fused_lead(cells: pd.DataFrame, looks: Looks) -> Figure | None:
+    """Each other method's mean time over that of the fused kernels, layer by layer."""
+    rows = []
+    for _, pairs in ordered(fused_leads(contenders(cells)), *SHAPE, "mode").groupby(
+        SERIES, sort=False
+    ):
+        first, graphs = pairs.iloc[0], pairs.graph.nunique()
+        name = f"{shortened(words.layer(first), 34)}\non {words.counted(graphs, 'graph')}"
+        for backend, own in pairs.groupby("rival_backend"):
+            if len(own) == graphs:  # or its mean would be over other work
+                rows.append(
+                    {**first[SERIES], **mean(own)._asdict(), "backend": backend, "row": name}
+                )
+    if not rows:
         return None
-    layers = [
-        f"{shortened(words.layer(row), 34)}\non {words.counted(row.graphs, 'graph')}"
-        for row in means.itertuples()
-    ]
-    means["row"] = layers + looks.setups_of(means)
-    methods = [name for name in looks.colours if name in set(means.backend)]
-    figure, grid = panels(means, ["variant", *SHAPE], height=0.6 + 0.5 * means.row.nunique())
+    means = pd.DataFrame(rows).rename(columns={"speedup": "value"}).assign(layer="", place="")
+    return _marks(means, looks, "{:g}×".format, "time over that of the fused kernels", 1)
+
+
+def _marks(
+    cells: pd.DataFrame, looks: Looks, text: Callable[[float], str], name: str, *even: float
+) -> Figure:
+    """A mark for each method in each `row`, and a line at `even`."""
+    cells = cells.assign(row=cells.row + looks.setups_of(cells))
+    methods = [name for name in looks.colours if name in set(cells.backend)]
+    figure, grid = panels(cells, height=0.6 + 0.5 * cells.row.nunique())
     for axes, panel in grid:
-        rows = {name: row for row, name in enumerate(ordered(panel, *SHAPE).row.unique())}
-        for place, name in enumerate(methods):
-            own = panel[panel.backend == name]
+        rows = {name: row for row, name in enumerate(panel.row.unique())}
+        for place, method in enumerate(methods):
+            own = panel[panel.backend == method]
             heights = own.row.map(rows) + 0.7 * ((place + 0.5) / len(methods) - 0.5)
-            axes.plot(own.lead, heights, linestyle="", markersize=6, **looks.of(name))
-            axes.hlines(heights, own.low, own.high, color=looks.colours[name], linewidth=1)
-        axes.axvline(1, color=INK, linewidth=1)
-        axes.set_xlim(min(1, means.lead.min()) / 1.3, max(2, means.lead.max()) * 1.5)
-        log_axis(axes.xaxis, "{:g}×".format, "time over that of the fused kernels")
+            axes.plot(own.value, heights, linestyle="", markersize=6, **looks.of(method))
+            axes.hlines(heights, own.low, own.high, color=looks.colours[method], linewidth=1)
+            canvas.mark_few(axes, own.value, heights, own.few)
+        axes.vlines(even, -1, len(rows), color=INK, linewidth=1)
+        axes.set_xlim(min([*even, cells.value.min()]) / 1.5, cells.value.max() * 2)
+        log_axis(axes.xaxis, text, name)
+        axes.locator_params(axis="x", numticks=5)
         _name_rows(axes, rows)
         axes.grid(visible=False, axis="y")
         for row in range(0, len(rows), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
-    legend(figure, {label(name): mark(markersize=6, **looks.of(name)) for name in methods})
+    marks = {label(method): canvas.mark(markersize=6, **looks.of(method)) for method in methods}
+    canvas.legend(figure, marks)
     return figure
 
 

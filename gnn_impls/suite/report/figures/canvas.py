@@ -4,9 +4,9 @@ import io
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import pandas as pd
@@ -19,11 +19,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from matplotlib.typing import LineStyleType
 from PIL import Image
 
-from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.report import words
-from gnn_impls.suite.report.analysis.selection import SETUP, SHAPE, ordered
+from gnn_impls.suite.report.analysis.ranking import memory
+from gnn_impls.suite.report.analysis.selection import SETUP, ordered
 from gnn_impls.suite.report.methods import METHODS
-from gnn_impls.suite.store.schema import WORKLOAD
+from gnn_impls.suite.store.schema import ENOUGH_ROUNDS
 
 INK = "#22272e"
 MUTED = "#686868"
@@ -60,6 +60,27 @@ _STYLE = {
     "figure.constrained_layout.h_pad": 0.08,
     "figure.constrained_layout.w_pad": 0.1,
 }
+
+
+class Measure(NamedTuple):
+    """What a cost axis shows."""
+
+    name: str
+    label: str
+    text: Callable[[float], str]
+
+    def of(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """The cells with `value`, `low` and `high`, and `few` where those rest on few rounds."""
+        if self.name == "time":
+            cells = cells.rename(columns={"steady_low": "low", "steady_high": "high"})
+            return cells.assign(value=cells.steady_seconds, few=cells.samples < ENOUGH_ROUNDS)
+        # A log axis has no zero.
+        value = memory(cells).clip(lower=4096).where(cells.status == "ok")
+        return cells.assign(value=value, low=math.nan, high=math.nan, few=False)
+
+
+TIME = Measure("time", "time per call", words.duration)
+MEMORY = Measure("memory", "memory", words.size)
 
 
 @contextmanager
@@ -101,39 +122,36 @@ class Looks:
         return self._setups.index((cell.machine, cell.device))
 
 
+def mark_few(axes: Axes, x: pd.Series, y: pd.Series, few: pd.Series) -> None:
+    for place in zip(x[few], y[few], strict=True):
+        axes.annotate(words.FEW, place, (2, 3), textcoords="offset points", size=8, color=MUTED)
+
+
 def shortened(name: str, limit: int = 30) -> str:
     name = " ".join(name.split())
     return name if len(name) <= limit else f"{name[: limit - 11]}…{name[-10:]}"
 
 
 def panels(
-    cells: pd.DataFrame, varying: Sequence[str], height: float = 3.3
+    cells: pd.DataFrame, height: float = 3.3, threads_vary: bool = False
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
-    """A titled panel for each group of cells whose workloads differ only in `varying`.
+    """A titled panel for each `layer`, `place` and mode, in the order of the cells.
 
     Machines and devices share a panel, each with its own threads and precision.
     """
-    own = [key for key in ("threads", "dtype") if cells.groupby(SETUP)[key].nunique().max() == 1]
-    fixed = [column for column in WORKLOAD if column not in (*varying, *SETUP, *own)]
-    order = sorted(fixed, key=lambda column: (column != "model", column == "mode"))
-    groups = [group for _, group in ordered(cells, *order).groupby(order, sort=False)]
+    conditions = ["dtype"] if threads_vary else ["dtype", "threads"]
+    conditions = [key for key in conditions if cells.groupby(SETUP)[key].nunique().max() > 1]
+    groups = [own for _, own in cells.groupby(["layer", "place", "mode", *conditions], sort=False)]
     columns = min(len(groups), 2)
     rows = math.ceil(len(groups) / columns)
     figure = Figure(figsize=(4 + 3.2 * columns, 1.3 + height * rows))
     result = []
-    for place, group in enumerate(groups, 1):
-        axes = figure.add_subplot(rows, columns, place)
-        first = group.iloc[0]
-        name = words.layer(first) if set(SHAPE) <= set(fixed) else words.model(first.model)
-        if "heads" in fixed and "out_channels" in varying and cells.heads.nunique() > 1:
-            name += f", {words.counted(first.heads, 'head')}" * bool(MODELS[first.model].heads)
-        extras = [
-            f"threads: {words.count(first[key])}" if key == "threads" else shortened(first[key], 24)
-            for key in ("graph", "dtype", "threads")
-            if key in fixed and cells[key].nunique() > 1
-        ]
-        title = f"{shortened(name, 44)}, {first['mode']}" if "model" in fixed else first["mode"]
-        axes.set_title("\n".join(filter(None, [title, ", ".join(extras)])))
+    for number, group in enumerate(groups, 1):
+        axes, first = figure.add_subplot(rows, columns, number), group.iloc[0]
+        texts = {"dtype": first["dtype"], "threads": words.counted(first.threads, "thread")}
+        extras = [shortened(first.place)] * (cells.place.nunique() > 1)
+        lines = [shortened(first.layer, 44), first["mode"]], extras + [texts[c] for c in conditions]
+        axes.set_title("\n".join(", ".join(filter(None, line)) for line in lines if line))
         result.append((axes, group))
     return figure, result
 

@@ -6,98 +6,90 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.typing import ColorType
 
 from gnn_impls.suite.report import words
-from gnn_impls.suite.report.analysis.crossover import against_dense, time_crossover
-from gnn_impls.suite.report.analysis.selection import (
-    SETUP,
-    in_sweeps,
-    main_models,
-    ordered,
-    preferring,
-)
-from gnn_impls.suite.report.figures.canvas import (
-    INK,
-    MUTED,
-    Looks,
-    legend,
-    log_axis,
-    mark,
-    shortened,
-)
+from gnn_impls.suite.report.analysis import curves, selection
+from gnn_impls.suite.report.analysis.ranking import CLEAR, against
+from gnn_impls.suite.report.figures import canvas
+from gnn_impls.suite.report.figures.canvas import INK, MUTED, Looks, mark, shortened
 from gnn_impls.suite.report.methods import label
 
 # A winner's palest shade is still its own colour, and all are light enough for dark text.
 _SPARSE = LinearSegmentedColormap.from_list("", ["#c4e3f5", "#4ba3dc"])
 _DENSE = LinearSegmentedColormap.from_list("", ["#fde3ad", "#eb9a10"])
 _TIE = "#eeeeee"
+_UNCLEAR = {"tied": "tie", "undecided": "?"}
 _LEAD = LogNorm(1, 30, clip=True)
-# Directed edges over N × (N - 1). The molecule is one of average size in MUTAG.
-_REAL_GRAPHS = {"a molecule": 0.13, "tolokers": 0.0075, "Cora": 0.00144}
+# Their nodes and density. The molecule is one of average size in MUTAG.
+_REAL_GRAPHS = {"a molecule": (18, 0.13), "tolokers": (11_758, 0.0075), "Cora": (2708, 0.00144)}
 _OVERHANG = 1.9  # how far the outermost squares reach beyond their density
 
 
 def dense_map(cells: pd.DataFrame, looks: Looks) -> Figure | None:
     """A row of panels for each model, and a column for each method."""
-    pairs = main_models(against_dense(cells))
-    if pairs.empty:
+    pairs = curves.pairs_along(curves.DENSITY, cells)
+    if pairs.empty or (pairs := pairs[pairs.rival_backend == "dense"]).empty:
         return None
-    sizes = pairs.groupby("mode").nodes.nunique()
-    pairs = pairs[pairs["mode"] == sizes[::-1].idxmax()]
-    places = pairs[["nodes", *SETUP, "threads", "dtype"]].drop_duplicates().sort_values("nodes")
-    names = places.nodes.map(words.count) + looks.setups_of(places, "\n")
-    pairs = pairs.merge(places.assign(place=range(len(places))))
-    models = ordered(pairs, "model").model.unique()
+    pairs = pairs[pairs["mode"] == pairs.groupby("mode").nodes.nunique()[::-1].idxmax()]
+    real = cells[cells.family == "dataset"].merge(pairs[selection.SERIES].drop_duplicates())
+    real = against(real, selection.only(real, "dense")).dropna(subset="speedup")
+    places = pairs[["nodes", *selection.SETUP]].drop_duplicates().sort_values("nodes")
+    names = [*(places.nodes.map(words.count) + looks.setups_of(places, "\n")), "real"]
+    pairs = pairs.merge(places.assign(column=range(len(places))))
+    models = selection.ordered(pairs, "model").model.unique()
     methods = [name for name in looks.colours if name in set(pairs.backend)]
-    width = 2 + len(methods) * max(0.58 * len(places), 1.7)
-    figure = Figure(figsize=(max(width, 7), 1.4 + 3.2 * len(models)))
+    width = 2.4 + len(methods) * max(0.66 * len(places) + 0.3, 1.7)
+    figure = Figure(figsize=(max(width, 8), 1.4 + 3.2 * len(models)))
     grid = figure.subplots(len(models), len(methods), sharey=True, squeeze=False)
-    limits = min(pairs.density.min(), *_REAL_GRAPHS.values()) / _OVERHANG, _OVERHANG
+    limits = min(pairs.density.min(), 0.001) / _OVERHANG, _OVERHANG
     for row, model in zip(grid, models, strict=True):
         for axes, method in zip(row, methods, strict=True):
-            own = pairs[(pairs.model == model) & (pairs.backend == method)]
-            for _, column in own.groupby("place"):
+            own, known = (f[(f.model == model) & (f.backend == method)] for f in (pairs, real))
+            for _, column in own.groupby("column"):
                 _column(axes, column.sort_values("density"))
+            _real_graphs(axes, len(places) - 0.2, known, named=method == methods[-1])
             axes.set_title(f"{words.model(model)}: dense or\n{shortened(label(method), 17)}?")
-            axes.set_xticks(range(len(places)), names, size=9)
-            axes.set(xlim=(-0.5, len(places) - 0.5), ylim=limits, xlabel="nodes")
+            axes.set_xticks([*range(len(places)), len(places) - 0.2], names, size=9)
+            axes.set(xlim=(-0.5, len(places) + 0.1), ylim=limits, xlabel="nodes")
             axes.grid(visible=False)
-        log_axis(row[0].yaxis, words.percent, f"density, in {pairs['mode'].iloc[0]}")
-        for name, density in _REAL_GRAPHS.items():
-            row[-1].annotate(
-                f"◀ {name}\n    {words.percent(density)}",
-                (1, density),
-                (3, 4),
-                ("axes fraction", "data"),
-                "offset points",
-                color=MUTED,
-                va="top",
-                size=9,
-            )
+        canvas.log_axis(row[0].yaxis, words.percent, f"density, in {pairs['mode'].iloc[0]}")
     entries: dict[str, Artist] = {
         f"{name} is this much faster": mark("s", color=shades(0.4), markersize=12)
         for name, shades in (("sparse", _SPARSE), ("dense", _DENSE))
     }
-    legend(figure, entries | {"crossover": Line2D([], [], color=INK, linewidth=2)})
+    entries["? is undecided"] = mark("s", color=_TIE, markersize=12)
+    entries["the crossover's range"] = mark("|", markersize=14, markeredgewidth=3)
+    canvas.legend(figure, entries)
     return figure
+
+
+def _shade(pair: words.Row) -> ColorType:
+    if pair.outcome not in CLEAR and not pair.few:
+        return _TIE
+    return _SPARSE(_LEAD(pair.speedup)) if pair.speedup > 1 else _DENSE(_LEAD(1 / pair.speedup))
 
 
 def _column(axes: Axes, pairs: pd.DataFrame) -> None:
     """The squares of one size. Graphs that only close in on the crossover get none."""
-    place, point = pairs.place.iloc[0], time_crossover(pairs)
-    pairs = preferring(in_sweeps(pairs, "map", "density"), pairs)
+    column = pairs.column.iloc[0]
+    if (point := curves.crossover(pairs)).crosses:
+        axes.vlines(column - 0.42, point.low, point.high, color=INK, linewidth=2.5)
+    pairs = selection.preferring(pairs[pairs.sweeps != "crossover"], pairs)
     at = pairs.density.to_numpy()
     borders = np.r_[at[0] / _OVERHANG, np.sqrt(at[1:] * at[:-1]), at[-1] * _OVERHANG]
-    if point.side == "at":
-        borders[(at < point.density).sum()] = point.density
-        axes.hlines(point.density, place - 0.5, place + 0.5, color=INK, linewidth=2)
     for pair, low, high in zip(pairs.itertuples(), borders[:-1], borders[1:], strict=True):
-        lead = max(pair.speedup, 1 / pair.speedup)
-        shade = _TIE if pair.tie else (_SPARSE if pair.speedup > 1 else _DENSE)(_LEAD(lead))
-        axes.bar(place, high - low, 1, low, color=shade, edgecolor="white")
-        # As near to its density as the square's borders allow.
-        room = min(1.4, np.sqrt(high / low))
-        height = np.clip(pair.density, low * room, high / room)
-        text = "tie" if pair.tie else words.ratio(lead)
-        axes.text(place, height, text, ha="center", va="center_baseline", size=9)
+        axes.bar(column, high - low, 1, low, color=_shade(pair), edgecolor="white")
+        lead = words.ratio(max(pair.speedup, 1 / pair.speedup))
+        text = lead + words.FEW if pair.few else _UNCLEAR.get(pair.outcome, lead)
+        if high > 1.5 * low:  # or it would run into its neighbours
+            axes.text(column + 0.06, pair.density, text, ha="center", va="center_baseline", size=9)
+
+
+def _real_graphs(axes: Axes, column: float, pairs: pd.DataFrame, named: bool) -> None:
+    shades = {pair.graph: _shade(pair) for pair in pairs.itertuples() if not pair.few}
+    for name, (nodes, density) in _REAL_GRAPHS.items():
+        shade = shades.get(name.lower(), "white")
+        axes.scatter(column, density, s=60, color=shade, marker="D", edgecolors=INK)
+        text = f"{name}, {words.percent(density)}\n{words.counted(nodes, 'node')}" * named
+        axes.text(column + 0.3, density, text, color=MUTED, va="center", size=9)

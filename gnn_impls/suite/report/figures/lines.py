@@ -1,6 +1,5 @@
 """A cost along one axis of a sweep, with a line for each method, named at its end."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,20 +11,14 @@ from matplotlib.ticker import FixedLocator
 from matplotlib.transforms import Transform
 
 from gnn_impls.suite.report import words
+from gnn_impls.suite.report.analysis.curves import Axis
 from gnn_impls.suite.report.analysis.selection import SETUP, contenders
-from gnn_impls.suite.report.figures.canvas import INK, Looks, legend, log_axis, panels, shortened
-from gnn_impls.suite.report.figures.measures import Measure
+from gnn_impls.suite.report.figures import canvas
+from gnn_impls.suite.report.figures.canvas import INK, Looks, Measure, legend, log_axis, shortened
 from gnn_impls.suite.report.methods import label
 
 _MOST_TICKS = 5  # at the measured places
 _TEXT_HEIGHT = 0.062  # of a label, as a share of the panel
-
-
-class Sweep(NamedTuple):
-    label: str
-    text: Callable[[float], str]
-    position: Callable[[pd.DataFrame], pd.Series]
-    varying: tuple[str, ...] = ("graph",)
 
 
 class _End(NamedTuple):
@@ -36,18 +29,18 @@ class _End(NamedTuple):
     drops_out: bool
 
 
-def lines(sweep: Sweep, measure: Measure, cells: pd.DataFrame, looks: Looks) -> Figure | None:
-    cells = measure.of(contenders(cells)).assign(x=sweep.position)
-    cells = cells[(cells.status != "unavailable") & (cells.x > 0)].sort_values("x")
+def lines(axis: Axis, measure: Measure, cells: pd.DataFrame, looks: Looks) -> Figure | None:
+    """From the cells `along` the axis."""
+    cells = measure.of(contenders(cells[cells.status != "unavailable"]))
     if cells.dropna(subset="value").x.nunique() < 2:
         return None
-    figure, grid = panels(cells, sweep.varying, height=3.6)
+    figure, grid = canvas.panels(cells, 3.6, threads_vary=axis.column == "threads")
     for axes, panel in grid:
         ends = [_method(axes, own, looks) for _, own in panel.groupby("backend")]
         axes.update_datalim([(x, 1) for x in panel.x], updatey=False)
         axes.margins(x=0.03)
-        log_axis(axes.xaxis, sweep.text, sweep.label)
-        if sweep.text is words.count and panel.x.nunique() <= _MOST_TICKS:
+        log_axis(axes.xaxis, axis.text, axis.prose.removeprefix("the "))
+        if panel.x.nunique() <= _MOST_TICKS:
             axes.xaxis.set_major_locator(FixedLocator(sorted(set(panel.x))))
         _cost_axis(axes, panel.value, measure)
         room = _name_drop_outs(axes, [end for end in ends if end.drops_out])
@@ -64,18 +57,23 @@ def _method(axes: Axes, cells: pd.DataFrame, looks: Looks) -> _End:
     name, colour = shortened(label(backend), 22), looks.colours[backend]
     faint: dict[str, Any] = {"linewidth": 1, "zorder": 1.5} if cells.group.iloc[0] == "peer" else {}
     ends = []
-    for _, own in cells.groupby(SETUP):
+    for _, own in cells.sort_values("x").groupby(SETUP):
         axes.plot(own.x, own.value, ls=looks.dashes(own.iloc[0]), **looks.of(backend), **faint)
         # Too few samples give an interval without end, which must not stretch the axis.
         low, high = own.low.clip(lower=own.value / 10), own.high.clip(upper=own.value * 10)
         axes.vlines(own.x, low, high, color=colour, linewidth=1, alpha=0.6)
+        canvas.mark_few(axes, own.x, own.value, own.few)
         if len(drawn := own.dropna(subset="value")):
             last = drawn.iloc[-1]
-            why = [f", then {words.status(status)}" for status in own.status[own.x > last.x]]
+            why = [f", then {_why_absent(status)}" for status in own.status[own.x > last.x]]
             ends.append(_End(last.value, last.x, name + "".join(why[:1]), colour, bool(why)))
     first = cells.iloc[0]
-    absent = _End(np.nan, first.x, f"{name}: {words.status(first.status)}", colour, True)
+    absent = _End(np.nan, first.x, f"{name}: {_why_absent(first.status)}", colour, True)
     return max(ends, key=lambda end: end.x, default=absent)
+
+
+def _why_absent(status: str) -> str:
+    return "unknown" if status == "ok" else words.status(status)
 
 
 def _cost_axis(axes: Axes, values: pd.Series, measure: Measure) -> None:

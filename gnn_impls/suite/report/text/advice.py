@@ -1,45 +1,26 @@
 """What to use on one graph: the winner of each model and mode, and the code that selects it."""
 
+import json
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.report import words
-from gnn_impls.suite.report.analysis.ranking import (
-    against,
-    against_pyg,
-    fastest,
-    winners,
-    without_drift,
-)
-from gnn_impls.suite.report.analysis.selection import (
-    PLAIN_SPARSE,
-    SHAPE,
-    only,
-    ordered,
-    plain_calls,
-)
+from gnn_impls.suite.report.analysis import selection
+from gnn_impls.suite.report.analysis.ranking import CLEAR, against, against_pyg, fastest
+from gnn_impls.suite.report.analysis.selection import only
 from gnn_impls.suite.report.methods import PEER_CODE, named
-from gnn_impls.suite.report.text.findings import LIMITS
 from gnn_impls.suite.report.text.own import replacement
 from gnn_impls.suite.store.schema import WORKLOAD
 
 Entry = dict[str, Any]
 
-_BYTES = ["peak_bytes", "layout_bytes", "pyg_bytes"]
-_FIELDS = [
-    *("task", "graph", "variant", "model", "mode", "in_channels", "out_channels", "heads"),
-    *("dtype", "device", "threads", "dense_or_sparse"),
-    *("winner", "group", "runner_up", "tie", "tied_with", "margin", "busy", "seconds"),
-    *("pyg_path", "pyg_ratio", "pyg_tie", *_BYTES),
-]
-_RENAMED = {
-    "backend": "winner",
-    "rival_backend": "pyg_path",
-    "speedup": "pyg_ratio",
-    "tie": "pyg_tie",
-    "rival_memory": "pyg_bytes",
+_NO_WINNER: Entry = {
+    **dict.fromkeys(["winner", "group", "seconds", "peak_bytes", "layout_bytes"]),
+    **dict.fromkeys(["runner_up", "margin", "pyg_path", "pyg_ratio", "pyg_tie", "pyg_bytes"]),
+    **{"tie": False, "undecided": False, "tied_with": [], "code": [], "dense_or_sparse": None},
 }
 
 
@@ -52,42 +33,79 @@ class Paragraph(NamedTuple):
 def advice(table: pd.DataFrame) -> list[Entry]:
     """A JSON-ready entry per workload. What is unknown is None, the winner included.
 
-    `margin` is the runner-up's time over the winner's, and `pyg_ratio` that of PyG's fastest
-    path. `pyg_bytes` is the memory of PyG's leanest, and `code` the lines that use the winner.
+    `winner` is the fastest, and leads clearly unless `tie` is true. `undecided` then says that the
+    data cannot tell. `margin` is the runner-up's time over the winner's, and `pyg_ratio` that of
+    PyG's fastest path. `pyg_bytes` is the memory of PyG's leanest, and `code` uses the winner.
     """
-    cells = without_drift(plain_calls(table))
-    pairs = against_pyg(cells, cells).drop(columns="busy").rename(columns=_RENAMED)
-    ranked = winners(cells).merge(pairs, on=[*WORKLOAD, "winner"], how="left")
-    workloads = cells.groupby(WORKLOAD, sort=False)
-    ranked["dense_or_sparse"] = [_dense_or_sparse(own) for _, own in workloads]
-    ranked[_BYTES] = ranked[_BYTES].round().astype("Int64")
-    ranked = ordered(ranked, "model", "mode")[_FIELDS].astype(object)
-    entries = ranked.where(ranked.notna() & ranked.ne(""), None).to_dict("records")
-    return [{**entry, "code": _code(entry, cells) if entry["winner"] else []} for entry in entries]
+    cells = selection.ordered(selection.plain_calls(table), "model", "mode")
+    entries = (_entry(own) for _, own in cells.groupby(WORKLOAD, sort=False))
+    return [json.loads(pd.Series(entry).to_json(double_precision=15)) for entry in entries]
 
 
-def _dense_or_sparse(workload: pd.DataFrame) -> str:
+def _entry(cells: pd.DataFrame) -> Entry:
+    best = fastest(selection.contenders(cells))
+    behind = against(selection.contenders(cells).drop(best.index), best).sort_values("ratio")
+    # A tie ends at the first method that is clearly slower, and never skips it.
+    close = behind[(behind.outcome != "slower").cummin().astype(bool)]
+    busy = bool(((close.outcome == "undecided") & (close.idle * close.rival_idle < 1)).any())
+    entry = cells[WORKLOAD].iloc[0].to_dict() | _NO_WINNER | {"busy": busy}
+    if best.empty or busy:
+        why = "The machine was too busy to tell." if busy else "No back end was timed."
+        return entry | {"undecided": busy, "sentences": [why]}
+    winner = against_pyg(best, cells).iloc[0]
+    entry |= {"winner": winner.backend, "group": winner.group, "seconds": winner.steady_seconds}
+    entry |= {"tie": not close.empty, "tied_with": list(close.backend)}
+    entry["undecided"] = (close.outcome[:1] == "undecided").any()
+    if len(behind):
+        entry |= {"runner_up": behind.backend.iloc[0], "margin": 1 / behind.speedup.iloc[0]}
+    if pd.notna(winner.speedup):
+        entry |= {"pyg_path": winner.rival_backend, "pyg_ratio": winner.speedup}
+        entry["pyg_tie"] = winner.outcome not in CLEAR
+    sizes = winner.rename({"rival_memory": "pyg_bytes"})[
+        ["peak_bytes", "layout_bytes", "pyg_bytes"]
+    ]
+    entry |= {name: round(size) for name, size in sizes.dropna().items()}
+    entry["dense_or_sparse"] = _dense_or_sparse(cells)
+    return entry | {"code": _code(entry, cells), "sentences": [*_sentences(entry, winner)]}
+
+
+def _dense_or_sparse(workload: pd.DataFrame) -> str | None:
     """Which wins in plain PyTorch, if the workload tells."""
-    dense, sparse = only(workload, "dense"), fastest(only(workload, *PLAIN_SPARSE))
-    if dense.empty or sparse.empty:
-        return ""
-    if (status := dense.status.iloc[0]) in LIMITS:
+    dense, sparse = only(workload, "dense"), fastest(only(workload, *selection.PLAIN_SPARSE))
+    if dense.empty or sparse.empty or dense.status.iloc[0] not in ("ok", *selection.LIMITS):
+        return None
+    if (status := dense.status.iloc[0]) != "ok":
         return f"sparse wins: dense is {words.status(status)}"
-    if status != "ok" or (pair := against(dense, sparse).iloc[0]).busy:
-        return ""
-    if pair.tie:
-        return f"dense ties with the best sparse method, {pair.rival_backend}"
-    if pair.speedup > 1:
-        return f"dense wins: it is {words.ratio(pair.speedup)} faster than {pair.rival_backend}"
-    return f"sparse wins: {pair.rival_backend} is {words.ratio(1 / pair.speedup)} faster than dense"
+    pair = against(dense, sparse).iloc[0]
+    winner = {"faster": "dense wins: it", "slower": "sparse wins: dense"}.get(pair.outcome, "dense")
+    return f"{winner} {words.relation(pair, pair.rival_backend)}"
+
+
+def _sentences(entry: Entry, winner: pd.Series) -> Iterator[str]:
+    name, time = named(winner.backend), words.time(winner)
+    close = words.listing([name, *map(named, entry["tied_with"])])
+    if entry["undecided"]:
+        yield f"It is undecided between {close}. {name} took {time}."
+    elif entry["tie"]:
+        yield f"{close} tie at {time}."
+    elif entry["runner_up"]:
+        margin = words.ratio(entry["margin"])
+        yield f"{name} wins at {time}, {margin} faster than {named(entry['runner_up'])}."
+    else:
+        yield f"Only {name} was timed, at {time}."
+    if winner.group == "peer" or pd.isna(winner.speedup):
+        yield f"The memory of {name} is {words.memory(winner.memory)}."
+    else:
+        yield f"{name} {words.costs(winner, 'PyG at its best')}."
+    if entry["dense_or_sparse"]:
+        yield f"Without the fused kernels, {entry['dense_or_sparse']}."
 
 
 def _code(entry: Entry, cells: pd.DataFrame) -> list[str]:
     if entry["group"] == "layer":
         return []
-    for _, cell in only(cells, "layer").iterrows():
-        if all(cell[key] == entry[key] for key in SHAPE) and cell.replacement:
-            return replacement(cell, "auto" if entry["group"] == "peer" else entry["winner"])
+    if len(own := only(cells[cells.replacement != ""], "layer")):
+        return replacement(own.iloc[0], "auto" if entry["group"] == "peer" else entry["winner"])
     is_peer, backend = entry["group"] == "peer", f"backend={entry['winner']!r}"
     if entry["task"] == "model":
         if is_peer:
@@ -116,35 +134,5 @@ def paragraphs(entries: list[Entry]) -> list[Paragraph]:
         heading = f"{words.layer(entry)}, {entry['mode']} on {entry.device}"
         heading += f" with {words.counted(entry.threads, 'thread')}" * several_threads
         repeated = place < len(entries) and entries[place]["code"] == entry.code
-        found.append(Paragraph(heading, _sentences(entry), [] if repeated else entry.code))
+        found.append(Paragraph(heading, entry.sentences, [] if repeated else entry.code))
     return found
-
-
-def _sentences(entry: pd.Series) -> list[str]:
-    if entry.winner is None:
-        return ["The machine was too busy to tell." if entry.busy else "No back end was timed."]
-    time, winner = words.duration(entry.seconds), named(entry.winner)
-    if entry.tie:
-        outcome = f"{words.listing([winner, *map(named, entry.tied_with)])} tie at {time}."
-    elif entry.runner_up is None:
-        outcome = f"Only {winner} was timed, at {time}."
-    else:
-        margin = words.ratio(entry.margin)
-        outcome = f"{winner} wins at {time}, {margin} faster than {named(entry.runner_up)}."
-    sentences = [outcome, _costs(entry)]
-    if entry.dense_or_sparse:
-        sentences.append(f"Without the fused kernels, {entry.dense_or_sparse}.")
-    return sentences
-
-
-def _costs(entry: pd.Series) -> str:
-    needs = (entry.peak_bytes or 0) + (entry.layout_bytes or 0)
-    if entry.group == "peer" or entry.pyg_bytes is None:
-        return f"{named(entry.winner)} needs {words.size(needs)}."
-    saved = entry.pyg_bytes - needs
-    return (
-        f"Against PyG at its best, {named(entry.winner)} is "
-        f"{words.relation(entry.pyg_ratio, entry.pyg_tie)} and "
-        f"{'saves' if saved >= 0 else 'adds'} {words.size(abs(saved))} "
-        f"({words.size(needs)} against {words.size(entry.pyg_bytes)})."
-    )

@@ -1,27 +1,25 @@
-"""The sentences on the three methods: their agreement, what each costs, and where dense wins."""
+"""The findings: whether the methods agree, what each costs, where dense wins, and what to use.
 
-from collections.abc import Iterator
+Each says where it was measured, and none rests on a time from too few rounds.
+"""
 
+from collections.abc import Callable, Iterator
+
+import numpy as np
 import pandas as pd
 
 from gnn_impls.suite.report import words
-from gnn_impls.suite.report.analysis.crossover import against_dense, time_crossover
-from gnn_impls.suite.report.analysis.ranking import against, fastest, geometric_mean
-from gnn_impls.suite.report.analysis.selection import (
-    PLAIN_SPARSE,
-    in_sweeps,
-    only,
-    ordered,
-    preferring,
-    timed,
-)
+from gnn_impls.suite.report.analysis import curves, selection
+from gnn_impls.suite.report.analysis.ranking import CLEAR, against, against_pyg, fastest, mean
+from gnn_impls.suite.report.analysis.selection import contenders, method, only, preferring, timed
 from gnn_impls.suite.report.methods import named, prose
+from gnn_impls.suite.store.schema import WORKLOAD
 
-LIMITS = ("too_large", "too_slow")
+_LAYER_AND_MODE = [column for column in selection.SERIES if column != "threads"]
 
 
 def by_model(cells: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    groups = ordered(cells, "model").groupby("model", sort=False)
+    groups = selection.ordered(cells, "model").groupby("model", sort=False)
     return [(words.model(str(model)), own) for model, own in groups]
 
 
@@ -38,67 +36,128 @@ def agreement(cells: pd.DataFrame) -> str:
     return text.strip()
 
 
-def three_methods(shown: pd.DataFrame, main: pd.DataFrame) -> list[str]:
-    """A paragraph each on the tutorials' code, on COO and on dense, where they were timed."""
+def three_methods(shown: pd.DataFrame, main: pd.DataFrame, cells: pd.DataFrame) -> list[str]:
+    """A paragraph each on the tutorials' code, on dense and on COO, and one for each axis."""
     first = shown.iloc[0]
-    same_mode = main[main["mode"] == first["mode"]]
-    crossovers = " ".join(_crossovers(same_mode))
-    sparse = only(shown, *PLAIN_SPARSE)
-    # The tutorials' own alternative to their dense code is the edge list.
-    tutorial = _versus(only(shown, "tutorial"), preferring(timed(_edge_list(shown)), sparse))
-    dense = "" if crossovers else _versus(only(shown, "dense"), sparse)
+    same_mode = cells[cells["mode"] == first["mode"]]
+    found = {axis: curves.pairs_along(axis, same_mode).query("~few") for axis in curves.AXES}
+    with_dense = {axis: own for axis, own in found.items() if "dense" in set(own.rival_backend)}
+    axes = [" ".join(_along(axis, own, cells)) for axis, own in (with_dense or found).items()]
+    sparse = only(shown, *selection.PLAIN_SPARSE)
     # These two are close, so one graph's noise could decide it.
-    larger = preferring(in_sweeps(same_mode[same_mode.nodes >= first.nodes], "size"), shown)
-    coo = _versus(larger[larger.backend == "coo"], _edge_list(larger))
-    if coo and (graphs := larger[larger.backend == "coo"].graph.nunique()) > 1:
-        coo += f" That is the mean over {graphs} graphs of {words.count(first.nodes)} nodes and up."
-    found = list(filter(None, [tutorial, coo, dense]))
-    if found:
-        size = f"{words.counted(first.nodes, 'node')} and {words.counted(first.edges, 'edge')}"
-        found[0] = f"These figures are for {first['mode']} on {size}. {found[0]}"
-    return [*found, " ".join(filter(None, [crossovers, _limit_of_dense(main)]))]
+    larger = selection.in_sweeps(main[main.nodes >= first.nodes], "size")
+    larger = preferring(larger[larger["mode"] == first["mode"]], shown)
+    # The tutorials' own alternative to their dense code is the edge list.
+    edge_list = preferring(timed(method(shown, "edge_list")), sparse)
+    return [
+        _versus(only(shown, "tutorial"), edge_list, cells),
+        "" if any(axes) else _versus(only(shown, "dense"), sparse, cells),
+        _versus(method(larger, "coo"), method(larger, "edge_list"), cells),
+        *axes,
+        _limit_of_dense(main),
+    ]
 
 
-def _edge_list(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells[cells.backend == "edge_list"]
+def _sure(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The pairs that had enough rounds, or if there are none, the others."""
+    pairs = pairs.dropna(subset="speedup")
+    return preferring(pairs[~pairs.few], pairs)
 
 
-def _versus(cells: pd.DataFrame, rivals: pd.DataFrame) -> str:
-    """For each model, one method's time and memory against those of the same rival."""
-    sentences = []
-    for name, own in by_model(cells):
-        subject = f"For {name}, {prose(own.backend.iloc[0])}"
-        if len(pairs := against(own, fastest(rivals)).dropna(subset="speedup")):
-            relation = words.relation(geometric_mean(pairs.speedup), pairs.tie.all())
-            speed = "ties with" if relation == "tied" else f"is {relation} than"
-            size = geometric_mean(1 / pairs.saving)
-            memory = f", with {words.ratio(size)} the memory" * pd.notna(size)
-            sentences.append(f"{subject} {speed} {prose(pairs.rival_backend.iloc[0])}{memory}.")
-        elif (status := own.status.iloc[0]) in LIMITS:
+def _where(pairs: pd.DataFrame) -> str:
+    modes = words.listing(sorted(set(pairs["mode"])))
+    if pairs.graph.nunique() == 1:
+        return f"{modes} on {words.graph(pairs.iloc[0])}"
+    return f"{modes}, on average over {words.graphs(pairs)}"
+
+
+def _versus(own: pd.DataFrame, rivals: pd.DataFrame, cells: pd.DataFrame) -> str:
+    """For each model, one method's time and memory against those of the fastest rival."""
+    sentences, place = [], ""
+    for name, mine in by_model(own):
+        subject = f"For {name}, {prose(mine.backend.iloc[0])}"
+        if len(pairs := _sure(against(mine, rivals))):
+            if place != (place := _where(pairs)):
+                sentences.append(f"These figures are for {place}.")
+            found = mean(pairs)
+            size = f", with {words.ratio(1 / found.saving)} the memory" * pd.notna(found.saving)
+            relation = words.relation(found, prose(pairs.rival_backend.iloc[0]))
+            sentences += [f"{subject} {relation}{size}.", *_exceptions(pairs, cells, prose)]
+        elif (status := mine.status.iloc[0]) in selection.LIMITS:
             sentences.append(f"{subject} is {words.status(status)}, so it has no time.")
     return " ".join(sentences)
 
 
-def _crossovers(cells: pd.DataFrame) -> Iterator[str]:
-    """At the size that has the most models, and then the most densities."""
-    pairs = only(against_dense(cells), *PLAIN_SPARSE)
+def _elsewhere(pairs: pd.DataFrame, cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The two methods of these pairs on real graphs and on one thread, with the same layer."""
+    first = pairs.iloc[0]
+    cells = cells.merge(pairs[_LAYER_AND_MODE].drop_duplicates())
+    real = cells.family.isin(selection.REAL) & (cells.threads == first.threads)
+    found = against(method(cells, first.backend), method(cells, first.rival_backend))
+    found = found[~found.few].dropna(subset="speedup")
+    places = {
+        "real graphs": cells[real],
+        "one thread": cells[cells.threads < min(2, first.threads)],
+    }
+    return {name: found.merge(own[WORKLOAD].drop_duplicates()) for name, own in places.items()}
+
+
+def _exceptions(
+    pairs: pd.DataFrame, cells: pd.DataFrame, name: Callable[[str], str]
+) -> Iterator[str]:
+    """Where the mean of these pairs does not hold."""
+    for place, others in _elsewhere(pairs, cells).items():
+        if (found := mean(others)).outcome not in (mean(pairs).outcome, "undecided"):
+            relation = words.relation(found, name(pairs.rival_backend.iloc[0]))
+            yield f"On {place}, however, it {relation}."
+
+
+def _along(axis: curves.Axis, pairs: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
+    """For each model, who overtakes whom on its longest curve. The tables have the others."""
     if pairs.empty:
         return
-    sizes = pairs.groupby("nodes")[["model", "graph"]].nunique()
-    nodes = sizes.sort_values(["model", "graph"], kind="stable").index[-1]
-    yield (
-        "Density is the share of possible edges that exist. These densities are for "
-        f"{cells['mode'].iloc[0]} on {words.counted(nodes, 'node')}."
+    pairs = selection.main_models(preferring(only(pairs, *selection.PLAIN_SPARSE), pairs))
+    if axis is curves.DENSITY:
+        yield "Density is the share of possible edges that exist."
+    for _, own in by_model(preferring(curves.without_the_map(pairs), pairs)):
+        options = [curve for _, curve in own.groupby(curves.CURVE, sort=False)]
+        curve = max(options, key=lambda each: (each.backend.nunique(), each.x.nunique()))
+        first = curve.iloc[0]
+        opening = f"For {first.layer} in {first['mode']} on {first.place}, as {axis.prose} grows, "
+        for subject, rivals in curve.groupby("rival_backend", sort=False):
+            each = {str(name): own for name, own in rivals.groupby("backend", sort=False)}
+            found = {name: curves.crossover(own) for name, own in each.items()}
+            if opening or any(point.crosses for point in found.values()):
+                yield f"{opening or 'Likewise, '}{prose(str(subject))} {_clauses(axis, found)}."
+            if subject == "dense" and axis.of_graphs:
+                for name, point in found.items():
+                    yield from _off_the_curve(axis, point, _elsewhere(each[name], cells))
+            opening = ""
+
+
+def _clauses(axis: curves.Axis, found: dict[str, curves.Crossover]) -> str:
+    """Such as "overtakes COO and the edge list between 1% and 2%; it trails CSR from 1% to 9%"."""
+    rivals: dict[str, dict[str, list[str]]] = {}
+    for name, point in found.items():
+        rivals.setdefault(point.kind, {}).setdefault(point.span(axis), []).append(prose(name))
+    return "; it ".join(
+        f"{verb} " + ", ".join(f"{words.listing(who)} {span}" for span, who in spans.items())
+        for verb, spans in rivals.items()
     )
-    for name, own in by_model(pairs[pairs.nodes == nodes]):
-        points = {prose(str(b)): time_crossover(p) for b, p in own.groupby("backend", sort=False)}
-        passed = [f"{m} {words.crossover(*p)}" for m, p in points.items() if p.side != "above"]
-        ahead = [
-            f"{m} up to {words.percent(p.density)}" for m, p in points.items() if p.side == "above"
-        ]
-        clauses = [f"overtakes {words.listing(passed)}"] if passed else []
-        clauses += [f"does not beat {words.listing(ahead, 'or')}"] if ahead else []
-        yield f"For {name}, dense {', but '.join(clauses)}."
+
+
+def _off_the_curve(
+    axis: curves.Axis, point: curves.Crossover, elsewhere: dict[str, pd.DataFrame]
+) -> Iterator[str]:
+    """The first clear outcome in each place that the crossover would get wrong."""
+    for place, pairs in elsewhere.items():
+        for pair in curves.with_positions(axis, pairs[pairs.outcome.isin(CLEAR)]).itertuples():
+            if point.leads_at(pair.x) == (pair.outcome == "faster"):
+                yield (
+                    f"On {place} this can fail: on {pair.graph}, at {axis.text(pair.x)}, "
+                    f"{prose(pair.backend)} {words.relation(pair, 'dense')}."
+                )
+                break
 
 
 def _limit_of_dense(cells: pd.DataFrame) -> str:
@@ -111,3 +170,64 @@ def _limit_of_dense(cells: pd.DataFrame) -> str:
     if len(set(sizes.values())) == 1 and len(sizes) == cells.model.nunique():
         limits = [f"at {min(sizes.values())}"]
     return f"Dense no longer fits in memory {words.listing(limits)}."
+
+
+def recommendations(main: pd.DataFrame, cells: pd.DataFrame) -> list[str]:
+    """What to use for each model. A method that gave wrong numbers anywhere is never named."""
+    wrong = main[main.status == "mismatch"]
+    # The graphs that close in on a crossover differ from run to run, and would outvote the rest.
+    main = preferring(main[main.sweeps != "crossover"], main)
+    void = main[WORKLOAD].apply(tuple, axis=1).isin(only(wrong, "peer")[WORKLOAD].itertuples(False))
+    main = main[~void.where(main.group == "peer", main.backend.isin(wrong.backend))]
+    main = timed(contenders(main))
+    if not main.duplicated(WORKLOAD).any():
+        names = [*map(named, main.backend.unique())]
+        return [f"Only {words.listing(names)} got a time." if names else "Nothing got a time."]
+    found = []
+    for name, own in by_model(main):
+        modes = [each for _, each in own.groupby("mode")]
+        # Between two that are close, the order in one mode is chance.
+        differ = len({_ranked(each)[0] for each in modes}) > 1 and any(
+            mean(_lead(each)).outcome in CLEAR for each in modes
+        )
+        found += [
+            " ".join([f"For {name},", *_choice(part, cells)])
+            for part in (modes if differ else [own])
+        ]
+    return found
+
+
+def _ranked(cells: pd.DataFrame) -> list[str]:
+    """The methods by their mean distance from the fastest. Where one has no time, it comes last."""
+    ratios = cells.pivot_table("ratio", "backend", WORKLOAD)
+    logs = ratios.fillna(2 * ratios.max()).map(np.log)
+    return list(logs.mean(axis=1).sort_values(kind="stable").index)
+
+
+def _lead(cells: pd.DataFrame) -> pd.DataFrame:
+    """The best method against the next."""
+    best, *others = _ranked(cells)
+    return _sure(against(method(cells, best), cells[cells.backend.isin(others[:1])]))
+
+
+def _choice(own: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
+    if (pairs := _lead(own)).empty:
+        yield f"only {named(_ranked(own)[0])} got a time."
+        return
+    best, second, lead = pairs.backend.iloc[0], named(pairs.rival_backend.iloc[0]), mean(pairs)
+    if lead.outcome == "faster":
+        relation = words.relation(lead, f"the next, {second}")
+        yield f"use {named(best)}: it {relation} ({_where(pairs)})."
+    elif lead.outcome == "tied":
+        yield f"use {named(best)} or {second}: they tie ({_where(pairs)})."
+    else:
+        yield f"the choice between {named(best)} and {second} is undecided ({_where(pairs)})."
+    yield from _exceptions(pairs, cells, named)
+    if len(wins := against(fastest(own), method(own, best)).query("outcome == 'faster'")):
+        winners = words.listing(map(named, wins.backend.unique()), "or")
+        yield f"On {words.graphs(wins)}, {winners} beats {named(best)}."
+    # The sweep of this name has all of PyG's paths.
+    own = preferring(selection.in_sweeps(own, "race"), own)
+    if len(gains := _sure(against_pyg(method(own[own.group != "peer"], best), own))):
+        place = f" ({_where(gains)})" * (_where(gains) != _where(pairs))
+        yield f"{named(best)} {words.relation(mean(gains), 'PyG at its best')}{place}."

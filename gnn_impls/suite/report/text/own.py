@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from gnn_impls.suite.report import words
+from gnn_impls.suite.report.analysis import selection
 from gnn_impls.suite.report.analysis.ranking import against, against_pyg, fastest, memory
-from gnn_impls.suite.report.analysis.selection import BUILT_IN, contenders, only, ordered, timed
+from gnn_impls.suite.report.analysis.selection import contenders, only, ordered, timed
 from gnn_impls.suite.report.methods import named
 from gnn_impls.suite.store.schema import PARTS, WORKLOAD
 
@@ -26,7 +27,7 @@ def _entrant(own: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
     rivals = contenders(cells[~cells.group.isin(list(_KINDS))])
     for _, row in own.groupby(WORKLOAD, sort=False):
         yield f"In {row['mode'].iloc[0]}, {_standing(row, rivals)}."
-    if first.get("finding"):
+    if first.finding:
         yield first.finding
     if change := _change(own, cells):
         yield change
@@ -35,40 +36,27 @@ def _entrant(own: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
 def _standing(row: pd.DataFrame, rivals: pd.DataFrame) -> str:
     cell = row.iloc[0]
     best = fastest(rivals.merge(row[WORKLOAD]))
-    if cell.status != "ok":
-        fate = {"mismatch": "gave wrong numbers", "failed": "failed", "timeout": "hung"}
-        text = f"it {fate.get(cell.status, f'is {words.status(cell.status)}')} ({cell.reason})"
-        if best.empty or cell.status not in ("too_large", "too_slow"):
-            return text
-        needs = f"{words.duration(best.seconds.iloc[0])} and {words.size(memory(best).iloc[0])}"
-        return f"{text}, while {named(best.backend.iloc[0])} takes {needs}"
-    time, size = words.duration(cell.seconds), words.size(memory(row).iloc[0])
-    if best.empty:
-        return f"it takes {time} and {size}"
-    pair = against(row, best).iloc[0]
-    rival = named(pair.rival_backend)
-    if pair.busy:
-        speed = f"cannot be told from {rival} on so busy a machine"
-    elif pair.tie:
-        speed = f"ties with the best other method, {rival}"
-    elif pair.speedup > 1:
-        speed = f"is {words.ratio(pair.speedup)} as fast as the best other method, {rival}"
-    else:
-        speed = f"is {words.ratio(1 / pair.speedup)} as slow as the best, {rival}"
-    sizes = f"{size} against {words.size(pair.rival_memory)}"
-    if pd.notna(pair.saving):
-        sizes = f"{words.ratio(1 / pair.saving)} the memory ({sizes})"
-    return f"it {speed} ({time} against {words.duration(pair.rival_seconds)}), and needs {sizes}"
+    if cell.status == "ok" and best.empty:
+        return f"it takes {_needs(row)}"
+    if cell.status == "ok":
+        pair = against(row, best).iloc[0]
+        return f"it {words.costs(pair, f'the best other method, {named(pair.rival_backend)}')}"
+    fate = {"mismatch": "gave wrong numbers", "failed": "failed", "timeout": "hung"}
+    text = f"it {fate.get(cell.status, f'is {words.status(cell.status)}')} ({cell.reason})"
+    if best.empty or cell.status not in selection.LIMITS:
+        return text
+    return f"{text}, while {named(best.backend.iloc[0])} takes {_needs(best)}"
+
+
+def _needs(row: pd.DataFrame) -> str:
+    return f"{words.time(row.iloc[0])} and {words.memory(memory(row).iloc[0])} of memory"
 
 
 def _change(own: pd.DataFrame, cells: pd.DataFrame) -> str:
-    """The line to change, going by the last mode, unless nothing of ours does better."""
+    """The line to change, going by the last mode, unless nothing of ours is known to do better."""
     row = own.tail(1)
-    best = fastest(only(contenders(cells), *BUILT_IN, "auto").merge(row[WORKLOAD]))
-    if best.empty:
-        return ""
-    pairs = against(row, best)
-    if len(pairs) and (pairs.tie.iloc[0] or not pairs.speedup.iloc[0] < 1):
+    best = fastest(only(contenders(cells), *selection.BUILT_IN, "auto").merge(row[WORKLOAD]))
+    if best.empty or (against(row, best).outcome != "slower").any():
         return ""
     if row.group.iloc[0] == "plugin":
         return f"For the faster one, set backend={best.backend.iloc[0]!r}."
@@ -78,8 +66,22 @@ def _change(own: pd.DataFrame, cells: pd.DataFrame) -> str:
 
 def replacement(cell: pd.Series, backend: str) -> list[str]:
     """The lines that replace a user's layer by ours on `backend`. The first one builds it."""
-    build, *rest = cell.get("replacement", "").split("\n")
+    build, *rest = cell.replacement.split("\n")
     return [f"{build.removesuffix(')')}, backend={backend!r})", *rest] if build else []
+
+
+def accelerated_layers(cells: pd.DataFrame) -> list[str]:
+    """How `accelerate` did against PyG, in a run of nothing else."""
+    pairs = against_pyg(only(cells, "auto"), cells).dropna(subset="speedup")
+    if pairs.empty or (cells.task != "accelerated").any():
+        return []
+    counts = [f"{outcome} in {count}" for outcome, count in pairs.outcome.value_counts().items()]
+    return [
+        f"Against PyG's own, the accelerated layers were {words.listing(counts)} comparisons."
+    ] + [
+        f"In {pair.mode} on {pair.graph}, {words.layer(pair)} {words.costs(pair, 'PyG')}."
+        for pair in pairs[pairs.outcome == "slower"].nsmallest(3, "speedup").itertuples()
+    ]
 
 
 def whole_model(cells: pd.DataFrame) -> list[str]:
@@ -91,27 +93,21 @@ def whole_model(cells: pd.DataFrame) -> list[str]:
 def _accelerated(cells: pd.DataFrame) -> Iterator[str]:
     mode, original = cells["mode"].iloc[0], timed(only(cells, "peer"))
     best = against_pyg(fastest(cells[cells.group != "peer"]), cells)
-    if best.empty or original.empty or best.busy.iloc[0]:
-        outcomes = (f"{cell.backend}: {words.time_or_status(cell)}" for cell in cells.itertuples())
+    if best.empty or original.empty or best.speedup.isna().all():
+        outcomes = (f"{cell.backend}: {words.time(cell)}" for cell in cells.itertuples())
         yield f"In {mode}, there is nothing to compare ({', '.join(outcomes)})."
     else:
         pair = best.iloc[0]
-        gain = words.relation(pair.speedup, pair.tie).replace("tied", "no faster")
-        times = f"{words.duration(pair.seconds)} against {words.duration(pair.rival_seconds)}"
-        needs, before = memory(best).iloc[0], pair.rival_memory
-        yield (
-            f"In {mode}, accelerate(model, backend={pair.backend!r}) makes {pair.model} {gain} "
-            f"({times}). It {'saves' if needs <= before else 'adds'} "
-            f"{words.size(abs(before - needs))} ({words.size(needs)} against {words.size(before)})."
-        )
-        if mode == "training" and original.iloc[0].get("dropout_share", 0) > 0:
+        costs = words.costs(pair, f"{pair.model} as it came")
+        yield f"In {mode}, accelerate(model, backend={pair.backend!r}) {costs}."
+        if mode == "training" and original.iloc[0].dropout_share > 0:
             yield "That includes our faster dropout, which accelerate puts in place of nn.Dropout."
         yield from (
             f"{cell.backend} gave wrong numbers: {cell.reason}."
             for cell in cells[cells.status == "mismatch"].itertuples()
         )
     for label, rows in (("As it came", original), ("Accelerated", best)):
-        if len(rows) and pd.notna(rows.iloc[0].get(next(iter(PARTS)))):
+        if len(rows) and pd.notna(rows.iloc[0].graph_share):
             cell, names = rows.iloc[0], dict(PARTS)
             if "fused" in cell.chosen or cell.group == "fused":  # one kernel does both
                 names["graph_share"] += " with the linear maps that they fuse"

@@ -1,6 +1,6 @@
 """The report's compact tables. A new one is a function here and a line in `SUMMARIES`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,307 +8,258 @@ import numpy as np
 import pandas as pd
 
 from gnn_impls.suite.report import words
-from gnn_impls.suite.report.analysis.crossover import (
-    COLUMN,
-    Crossover,
-    against_dense,
-    memory_crossover,
-    time_crossover,
-)
-from gnn_impls.suite.report.analysis.race import race_means, rivals
-from gnn_impls.suite.report.analysis.ranking import (
-    against,
-    against_pyg,
-    fastest,
-    memory,
-    outside,
-    winners,
-)
-from gnn_impls.suite.report.analysis.selection import (
-    BUILT_IN,
-    SERIES,
-    SETUP,
-    contenders,
-    in_sweeps,
-    only,
-    ordered,
-    plain_calls,
-    timed,
-)
+from gnn_impls.suite.report.analysis import curves, ranking, selection
+from gnn_impls.suite.report.analysis.ranking import against, against_pyg, fastest, mean, memory
+from gnn_impls.suite.report.analysis.selection import SERIES, SETUP, contenders, only, timed
 from gnn_impls.suite.report.methods import label
-from gnn_impls.suite.store.schema import WORKLOAD
+from gnn_impls.suite.store.schema import ITEM_BYTES, WORKLOAD
 
-Columns = dict[str, Iterable[str]]
+Lines = Iterator[dict[str, str]]  # the rows of a table, each with a text for each heading
 
-_DRAWN = ("size", "small", "density", "map", "crossover", "width", "wide", "heads", "threads")
 _LARGE_BYTES = 64 * 2**20
-_ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
+_SAID_IF_THEY_VARY = [*SETUP, "dtype", "threads"]
 
 
 class Summary(NamedTuple):
     title: str
     note: str
-    columns: Callable[[pd.DataFrame], Columns]
+    lines: Callable[[pd.DataFrame], Lines]
     detail: bool = False  # only the HTML page has it, folded away
 
 
-def _keys(rows: pd.DataFrame, *always: str) -> Columns:
-    """The columns that say what a row is: those asked for, and any condition that varies."""
-    shown = [c for c in (*SETUP, "dtype", "threads") if c in rows and c not in always]
-    columns: Columns = {}
-    for name in (*(name for name in shown if rows[name].nunique() > 1), *always):
-        if name == "layer":
-            columns[name] = [words.layer(row) for row in rows.itertuples()]
-        elif name == "backend":
-            columns["method"] = rows.backend.map(label)
-        else:
-            columns[name] = rows[name].map(words.count if name == "threads" else str)
-    return columns
+def _keys(cell: words.Row, *names: str) -> dict[str, str]:
+    """The columns that say what a row is."""
+    texts = {"layer": words.layer(cell), "method": label(cell.backend)}
+    return {name: texts.get(name) or str(cell[name]) for name in (*_SAID_IF_THEY_VARY, *names)}
 
 
-def _ordered(rows: pd.DataFrame, *last: str) -> pd.DataFrame:
-    return ordered(rows, *(c for c in SERIES if c != "threads"), "edges", "graph", "threads", *last)
+def _groups(cells: pd.DataFrame, *keys: str) -> Iterable[pd.DataFrame]:
+    """Layer by layer, and within a layer from the smallest graph up."""
+    order = [*SETUP, "task", "variant", "model", "heads", "in_channels", "out_channels", "mode"]
+    cells = selection.ordered(cells, *order, "edges", "graph", "threads", "group", "backend")
+    return (own for _, own in cells.groupby(list(keys), sort=False))
 
 
-def _seconds_of(rows: pd.DataFrame, others: pd.DataFrame, differing: str) -> pd.Series:
-    """For each row, the time of the cell in `others` that differs in that one column."""
+def _cells(cells: pd.DataFrame) -> Iterable[pd.Series]:
+    return (own.iloc[0] for own in _groups(cells, *WORKLOAD, "backend"))
+
+
+def _beside(cells: pd.DataFrame, others: pd.DataFrame, differing: str) -> pd.DataFrame:
+    """Adds `other`, the time of the cell in `others` that differs in that one column."""
     keys = [column for column in (*WORKLOAD, "backend") if column != differing]
-    matches = timed(others).drop_duplicates(keys)[[*keys, "seconds"]]
-    return rows[keys].merge(matches, on=keys, how="left").seconds.set_axis(rows.index)
+    times = timed(others).drop_duplicates(keys).set_index(keys).steady_seconds
+    return cells.join(times.rename("other"), on=keys)
 
 
-def _ratios(speedups: pd.Series, ties: pd.Series) -> list[str]:
-    return [words.ratio(value) + " (tie)" * tie for value, tie in zip(speedups, ties, strict=True)]
+def _crossovers(axis: curves.Axis, of_memory: bool, table: pd.DataFrame) -> Lines:
+    if (pairs := curves.pairs_along(axis, table)).empty:
+        return
+    if of_memory:
+        sizes = dict.fromkeys(["speedup", "low", "high"], pairs.saving)
+        pairs = ranking.judged(pairs.assign(few=False, **sizes))
+    for curve in _groups(pairs, *curves.CURVE):
+        row = _keys(first := curve.iloc[0], "layer", "mode") | {
+            "layer": first.layer,
+            "on": first.place,
+        }
+        rivals = selection.ordered(curve, "group", "backend")
+        for (subject, rival), own in rivals.groupby(["rival_backend", "backend"], sort=False):
+            point = curves.crossover(own)
+            verb = point.kind.removesuffix(" with").removesuffix(" against")
+            text = f"{verb} {point.span(axis)}{words.mark(own.few.any())}"
+            row[f"{label(str(subject))} vs {label(str(rival))}"] = text
+        yield row
 
 
-def _by_method(rows: pd.DataFrame, cells: pd.DataFrame, heading: str = "{}") -> Columns:
-    """A column for each method, with the `text` of its cell that belongs to each row."""
-    return {
-        heading.format(label(str(name))): rows.merge(own, how="left").text.fillna(words.MISSING)
-        for name, own in cells.groupby("backend", sort=False)
-    }
+def _speedups(sweeps: tuple[str, ...], table: pd.DataFrame) -> Lines:
+    if (cells := contenders(selection.in_sweeps(table, *sweeps))).empty:
+        return
+    fused, others = only(cells, "fused"), cells[cells.group != "fused"]
+    over_pyg, each = against_pyg(fused, cells), ranking.fused_leads(cells[cells.group != "peer"])
+    # Each width is timed on one graph, which may differ from sweep to sweep.
+    keys = [*SERIES, "graph"] if "width" in sweeps else SERIES
+    for pairs in _groups(against(fused, others).dropna(subset="speedup"), *keys):
+        pyg, leads = over_pyg.merge(pairs[WORKLOAD]), each.merge(pairs[WORKLOAD])
+        yield {
+            **_keys(pairs.iloc[0], "layer", "mode"),
+            "on": words.graphs(pairs),
+            "over the strongest rival": words.lead(mean(pairs)),
+            "least": words.lead(pairs.loc[pairs.speedup.idxmin()]),
+            "which is": words.listing(map(label, pairs.rival_backend.unique()), "or"),
+            "over PyG at its best": words.lead(mean(pyg)),
+            "least over PyG": words.lead(pyg.sort_values("speedup").iloc[0]),
+            "less memory than PyG": words.ratio(mean(pyg).saving),
+        } | {
+            f"over {label(str(name))}": words.lead(mean(own))
+            for name, own in leads.groupby("rival_backend", sort=False)
+            if len(own) == len(pairs)
+        }
 
 
-def _modes_joined(keys: Columns, values: Columns) -> Columns:
-    """One row for both modes, with figures such as "2× / 3×"."""
-    frame = pd.DataFrame({name: list(texts) for name, texts in (keys | values).items()})
-    if frame.empty:
-        return {}
-    same = frame.sort_values("mode", kind="stable").groupby([key for key in keys if key != "mode"])
-    joined = same.transform(lambda t: " / ".join(t) if t.ne(words.MISSING).any() else words.MISSING)
-    return dict(frame.assign(**joined).drop_duplicates().items())
-
-
-def _crossovers(find: Callable[[pd.DataFrame], Crossover], table: pd.DataFrame) -> Columns:
-    pairs = against_dense(table)
-    found = (find(own) for _, own in pairs.groupby(COLUMN, sort=False))
-    texts = [words.crossover(*point).removeprefix("at ") for point in found]
-    points = pairs.drop_duplicates(COLUMN).assign(text=texts)
-    rows = points[[*SERIES, "nodes"]].drop_duplicates()
-    rows = ordered(rows, *(column for column in rows if column != "mode"))
-    keys = {**_keys(rows, "layer"), "nodes": rows.nodes.map(words.count), "mode": rows["mode"]}
-    return _modes_joined(keys, _by_method(rows, ordered(points, "group", "backend")))
-
-
-def _race(tags: tuple[str, ...], table: pd.DataFrame) -> Columns:
-    cells = in_sweeps(table, *tags)
-    rows, each = race_means(cells), rivals(cells)
-    rows = ordered(rows[rows.graphs > 0], *SETUP, "model", "heads", "in_channels", "out_channels")
-    several = rows.graphs > 1
-    keys = {**_keys(rows, "layer"), "graphs": rows.graphs.map(words.count), "mode": rows["mode"]}
-    values = {
-        "over PyG at its best": rows.speedup.map(words.ratio),
-        "least over PyG": rows.least_speedup.where(several).map(words.ratio),
-        "over the best other": rows.lead.map(words.ratio),
-        "least over the best other": rows.least_lead.where(several).map(words.ratio),
-        "less memory than PyG": rows.saving.map(words.ratio),
-    }
-    each = each[~each.backend.isin(only(cells, "peer").backend)]
-    each = each.assign(text=each.lead.map(words.ratio))
-    return _modes_joined(keys, values | _by_method(rows[SERIES], each, "over {}"))
-
-
-def _times(cells: pd.DataFrame) -> Columns:
+def _times(cells: pd.DataFrame) -> Lines:
     """A row for each workload, with a column for each method."""
-    cells = ordered(cells, "group", "backend")
-    rows = _ordered(cells.drop_duplicates(WORKLOAD))[WORKLOAD]
-    best = rows.merge(winners(cells), how="left")
-    ours = fastest(only(contenders(cells), *BUILT_IN, "auto", "plugin"))
-    pairs = rows.merge(against_pyg(ours, cells), how="left")
-    cells = contenders(cells.assign(text=list(map(words.time_or_status, cells.itertuples()))))
-    return {
-        **_keys(rows, "layer", "mode", "graph"),
-        "fastest": best.winner.map(label).replace("", words.MISSING),
-        "over the next": _ratios(best.margin, best.tie),
-        "our best over PyG": _ratios(pairs.speedup, pairs.tie.eq(True)),
-        **_by_method(rows, cells),
+    if (entrants := contenders(cells).reset_index(drop=True)).empty:
+        return
+    best = fastest(entrants)
+    ours = fastest(only(entrants, *selection.BUILT_IN, "auto", "plugin"))
+    leads = {
+        "over the next": against(best, entrants.drop(best.index)).set_index(WORKLOAD),
+        "our best over PyG": against_pyg(ours, cells).set_index(WORKLOAD),
     }
+    # The columns keep their order, whichever methods a row lacks.
+    methods = selection.ordered(entrants, "group", "backend").backend
+    blank = dict.fromkeys(map(label, methods), words.MISSING)
+    for own in _groups(entrants, *WORKLOAD):
+        key, row = tuple(own[WORKLOAD].iloc[0]), _keys(own.iloc[0], "layer", "mode", "graph")
+        row["fastest"] = "".join(map(label, fastest(own).backend)) or words.MISSING
+        for heading, pairs in leads.items():
+            row[heading] = words.lead(pairs.loc[key]) if key in pairs.index else words.MISSING
+        yield row | blank | {label(cell.backend): words.time(cell) for cell in own.itertuples()}
 
 
-def _other_graphs(table: pd.DataFrame) -> Columns:
+def _tasks(tasks: tuple[str, ...], table: pd.DataFrame) -> Lines:
+    return _times(table[table.task.isin(tasks)])
+
+
+def _other_graphs(table: pd.DataFrame) -> Lines:
     """The workloads that no figure has a line through, and no other table sums up."""
-    cells = plain_calls(table)
-    others = cells[~cells.sweeps.isin(["race", "scaling"])]
-    shown = outside(in_sweeps(cells, *_DRAWN), others)[WORKLOAD].drop_duplicates()
-    return _times(cells.merge(shown))
+    cells = selection.plain_calls(table)
+    drawn = {tag for axis in curves.AXES for tag in axis.sweeps}
+    shown = [drawn.isdisjoint(tags.split()) or "custom" in tags for tags in cells.sweeps]
+    shown_cells = cells[np.array(shown, bool) & ~cells.sweeps.isin(["race", "scaling"])]
+    return _times(cells.merge(shown_cells[WORKLOAD].drop_duplicates()))
 
 
-def _kernels(table: pd.DataFrame) -> Columns:
+def _accelerated(table: pd.DataFrame) -> Lines:
+    cells = table[table.task == "accelerated"]
+    for pairs in _groups(against_pyg(only(cells, "auto"), cells), *SERIES):
+        yield _keys(pairs.iloc[0], "layer", "mode") | {
+            words.counted(pair.nodes, "node"): f"{words.lead(pair)} / {words.ratio(pair.saving)}"
+            for pair in pairs.itertuples()
+        }
+
+
+def _kernels(table: pd.DataFrame) -> Lines:
     kernels = table[table.task == "kernel"]
-    rows = _ordered(against(only(kernels, "fused"), only(kernels, "floor")))
-    one_thread = _seconds_of(rows, kernels[kernels.threads == 1], "threads").where(rows.threads > 1)
-    traffic = (rows.edges + 2 * rows.nodes) * rows.heads * rows.out_channels
-    traffic *= rows["dtype"].map(_ITEM_BYTES).astype(float)
-    share = traffic / rows.seconds / rows.gpu_bandwidth
-    share = share.where((rows.device == "cuda") & (rows["mode"] == "inference"))
-    return {
-        **_keys(rows, "layer", "mode", "graph", "threads"),
-        "time": rows.seconds.map(words.duration),
-        "reading alone": rows.rival_seconds.map(words.duration),
-        "time / reading": (1 / rows.speedup).map(words.ratio),
-        "speed-up over one thread": (one_thread / rows.seconds).map(words.ratio),
-        "share of bandwidth": share.map(words.percent),
-    }
+    pairs = against(only(kernels, "fused"), only(kernels, "floor"))
+    for cell in _cells(_beside(pairs, kernels[kernels.threads == 1], "threads")):
+        traffic = (cell.edges + 2 * cell.nodes) * cell.heads * cell.out_channels
+        share = traffic * ITEM_BYTES[cell["dtype"]] / cell.steady_seconds / cell.gpu_bandwidth
+        is_streamed = (cell.device, cell["mode"]) == ("cuda", "inference")
+        gain = cell.other / cell.steady_seconds if cell.threads > 1 else np.nan
+        yield _keys(cell, "layer", "mode", "graph") | {
+            "time": words.time(cell),
+            "reading alone": words.duration(cell.rival_steady_seconds),
+            "time / reading": words.ratio(1 / cell.speedup) + words.mark(cell.few),
+            "speed-up over one thread": words.ratio(gain),
+            "share of bandwidth": words.percent(share if is_streamed else np.nan),
+        }
 
 
-def _scaling(table: pd.DataFrame) -> Columns:
-    rows = _ordered(timed(in_sweeps(table, "scaling")), "backend")
-    items = rows.nodes + rows.edges
-    return {
-        **_keys(rows, "layer", "mode", "graph", "backend"),
-        "time": rows.seconds.map(words.duration),
-        "time per item": (rows.seconds / items).map(words.duration),
-        "memory": memory(rows).map(words.size),
-        "memory per item": (memory(rows) / items).map(words.size),
-    }
+def _scaling(table: pd.DataFrame) -> Lines:
+    for cell in _cells(timed(selection.in_sweeps(table, "scaling")).assign(memory=memory)):
+        yield _keys(cell, "layer", "mode", "graph", "method") | {
+            "time": words.time(cell),
+            "time per item": words.duration(cell.steady_seconds / (cell.nodes + cell.edges)),
+            "memory": words.memory(cell.memory),
+            "memory per item": words.size(cell.memory / (cell.nodes + cell.edges)),
+        }
 
 
-def _bare_edge_index(table: pd.DataFrame) -> Columns:
-    rows = _ordered(timed(table[table.task == "edge_index"]), "backend")
-    prepared = _seconds_of(rows, table[table.task == "layer"], "task")
-    return {
-        **_keys(rows, "layer", "mode", "graph", "backend"),
-        "with edge_index": rows.seconds.map(words.duration),
-        "with Graph": prepared.map(words.duration),
-        "ratio": (rows.seconds / prepared).map(words.ratio),
-    }
+def _bare_edge_index(table: pd.DataFrame) -> Lines:
+    bare, prepared = (timed(table[table.task == task]) for task in ("edge_index", "layer"))
+    for cell in _cells(_beside(bare, prepared, "task")):
+        yield _keys(cell, "layer", "mode", "graph", "method") | {
+            "with edge_index": words.time(cell),
+            "with Graph": words.duration(cell.other),
+            "ratio": words.ratio(cell.steady_seconds / cell.other),
+        }
 
 
-def _auto(table: pd.DataFrame) -> Columns:
-    pairs = against(only(table, "auto"), only(table, *BUILT_IN)).dropna(subset="speedup")
-    pairs = pairs.assign(lag=1 / pairs.speedup, close=pairs.tie | (pairs.speedup > 1))
-    keys = [*SETUP, "task", "model", "mode"]
-    groups = pairs.groupby(keys)
-    rows = (
-        pairs.assign(
-            workloads=groups.lag.transform("count"),
-            within=groups.close.transform("sum"),
-            right=(pairs.chosen == pairs.rival_backend).groupby(groups.ngroup()).transform("sum"),
-        )
-        .sort_values("speedup")
-        .drop_duplicates(keys)
-        .sort_values(keys)
-    )
-    return {
-        **_keys(rows[keys], "task", "model", "mode"),
-        "comparisons": rows.workloads.map(words.count),
-        "tied or faster": rows.within.map(words.count),
-        "chose the fastest": rows.right.map(words.count),
-        "worst": rows.lag.map(words.ratio),
-        "on": rows.graph,
-        "it chose": rows.chosen.map(label),
-        "fastest there": rows.rival_backend.map(label),
-    }
+def _auto(table: pd.DataFrame) -> Lines:
+    pairs = against(only(table, "auto"), only(table, *selection.BUILT_IN)).dropna(subset="speedup")
+    for own in _groups(pairs, *SETUP, "dtype", "threads", "task", "model", "mode"):
+        worst = own.loc[own.speedup.idxmin()]
+        yield _keys(worst, "task", "model", "mode") | {
+            "comparisons": words.count(len(own)),
+            "tied or faster": words.count(own.outcome.isin(["tied", "faster"]).sum()),
+            "undecided": words.count((own.outcome == "undecided").sum()),
+            "chose the fastest": words.count((own.chosen == own.rival_backend).sum()),
+            "worst": words.ratio(1 / worst.speedup) + words.mark(worst.few),
+            "on": worst.graph,
+            "it chose": label(worst.chosen),
+            "fastest there": label(worst.rival_backend),
+        }
 
 
-def _predictions(table: pd.DataFrame) -> Columns:
-    cells = timed(table)
-    cells = cells[(memory(cells) > _LARGE_BYTES) & cells.predicted_bytes.notna()]
-    share = cells.predicted_bytes / memory(cells)
-    rows = (
-        cells.assign(share=share, close=share.between(0.7, 1.3))
-        .groupby([*SETUP, "backend", "model"], as_index=False)
-        .agg(
-            cells=("share", "count"),
-            within=("close", "sum"),
-            lowest=("share", "min"),
-            middle=("share", "median"),
-            highest=("share", "max"),
-        )
-    )
-    return {
-        **_keys(rows, "backend", "model"),
-        "benchmarks": rows.cells.map(words.count),
-        "within 30%": rows.within.map(words.count),
-        "lowest": rows.lowest.map(words.ratio),
-        "median": rows.middle.map(words.ratio),
-        "highest": rows.highest.map(words.ratio),
-    }
+def _predictions(table: pd.DataFrame) -> Lines:
+    cells = timed(table[(memory(table) > _LARGE_BYTES) & table.predicted_bytes.notna()])
+    for own in _groups(cells.assign(threads=0), *SETUP, "dtype", "backend", "model"):
+        shares = own.predicted_bytes / memory(own)
+        yield _keys(own.iloc[0], "method", "model") | {
+            "benchmarks": words.count(len(own)),
+            "within 30%": words.count(shares.between(0.7, 1.3).sum()),
+            "lowest": words.ratio(shares.min()),
+            "median": words.ratio(shares.median()),
+            "highest": words.ratio(shares.max()),
+        }
 
 
-def _equality(table: pd.DataFrame) -> Columns:
+def _equality(table: pd.DataFrame) -> Lines:
     cells = table[((table.checked != "") | (table.status == "mismatch")) & (table.group != "floor")]
-    rows = (
-        cells.assign(
-            full=cells.checked == "full",
-            sampled=cells.checked == "sampled",
-            wrong=cells.status == "mismatch",
-        )
-        .pipe(ordered, *SETUP, "dtype", "group", "backend")
-        .groupby([*SETUP, "dtype", "backend"], as_index=False, sort=False)
-        .agg({"full": "sum", "sampled": "sum", "wrong": "sum", "error": "max"})
-    )
-    return {
-        **_keys(rows, "backend", "dtype"),
-        "checked in full": rows.full.map(words.count),
-        "checked on a sample": rows.sampled.replace(0, np.nan).map(words.count),
-        "mismatches": rows.wrong.map(words.count),
-        "largest error": rows.error.map(words.error),
-    }
+    cells = selection.ordered(cells.assign(threads=0), "group", "backend")
+    for _, own in cells.groupby([*SETUP, "dtype", "backend"], sort=False):
+        yield _keys(own.iloc[0], "method") | {
+            "checked in full": words.count((own.checked == "full").sum()),
+            "checked on a sample": words.count((own.checked == "sampled").sum() or np.nan),
+            "mismatches": words.count((own.status == "mismatch").sum()),
+            "largest error": words.error(own.error.max()),
+        }
 
 
+_RANGES = (
+    "How the first method of each column fares. A change of the lead lies between the last point "
+    "that one method clearly won and the first that the other did."
+)
 SUMMARIES = [
-    Summary(
-        "Where dense becomes faster",
-        "The density at which the tuned dense matrix overtakes each method, interpolated between "
-        "the measured graphs.",
-        partial(_crossovers, time_crossover),
+    *(
+        Summary(f"Who is faster as {axis.prose} grows", _RANGES, partial(_crossovers, axis, False))
+        for axis in curves.AXES
     ),
     Summary(
-        "Where dense becomes smaller",
-        "The density at which it begins to need less memory than each method.",
-        partial(_crossovers, memory_crossover),
+        "Who needs less memory as the density grows",
+        _RANGES,
+        partial(_crossovers, curves.DENSITY, True),
     ),
     Summary(
         "The fused kernels by model",
-        "How many times as fast they are, as geometric means over the graphs. PyG counts with its "
-        "fastest path on each graph, and for memory with its leanest. On a CPU, PyG's CSR product "
-        "sorts its edges in every backward pass, which is part of the lead in training. Our CSR "
-        "sorts them once.",
-        partial(_race, ("race",)),
+        "How many times as fast they are, as geometric means over all the graphs. The strongest "
+        "rival is the fastest other method on each graph, PyG's paths and ours alike. For memory, "
+        "PyG counts with its leanest path.",
+        partial(_speedups, ("race",)),
     ),
     Summary(
         "The fused kernels by width",
         "How many times as fast they are as the width grows.",
-        partial(_race, ("width",)),
-    ),
-    Summary(
-        "The fused kernels by width, on a million edges",
-        "How many times as fast they are as the width grows.",
-        partial(_race, ("wide",)),
-        detail=True,
+        partial(_speedups, ("width", "wide")),
     ),
     Summary(
         "Whole training steps",
-        "The forward pass, the loss, the backward pass and Adam's update of a whole model. "
-        "Since 0.2.0, these steps use our dropout, which is faster than torch's. In GCN and GAT, "
-        "every method has it, PyG included. In GraphSAGE, only ours have it, from accelerate.",
-        lambda table: _times(table[table.task.isin(["epoch", "epoch_sparse"])]),
+        "The forward pass, the loss, the backward pass and Adam's update of a whole model. Our "
+        "dropout is faster than torch's. In the plain GCN and GAT every method has it, PyG "
+        "included. In GraphSAGE and the textbook program only ours have it, from accelerate, so "
+        "the gap between the two textbook rows is dropout's.",
+        partial(_tasks, ("epoch", "epoch_sparse")),
     ),
     Summary(
         "A new batch on every call",
         "One layer, with the preparation of each batch counted.",
-        lambda table: _times(table[table.task == "batches"]),
+        partial(_tasks, ("batches",)),
+    ),
+    Summary(
+        "Every layer that accelerate serves",
+        "PyG's time over that of the accelerated layer, and then the same for memory.",
+        _accelerated,
     ),
     Summary("Times on each graph", "One call of one layer.", _other_graphs),
     Summary(
@@ -350,16 +301,12 @@ SUMMARIES = [
 
 def summaries(
     table: pd.DataFrame, machines: list[dict[str, Any]]
-) -> list[tuple[Summary, pd.DataFrame]]:
-    """Each summary that the data supports, as a frame of text without its blank columns."""
+) -> Iterator[tuple[Summary, pd.DataFrame]]:
+    """Each summary that the data supports, as a frame of text without its idle columns."""
     bandwidths = {run["machine"]: run["gpu_bandwidth"] for run in machines if run["gpu_bandwidth"]}
     table = table.assign(gpu_bandwidth=[bandwidths.get(name, np.nan) for name in table.machine])
-    frames = (
-        (summary, pd.DataFrame({name: list(text) for name, text in summary.columns(table).items()}))
-        for summary in SUMMARIES
-    )
-    return [
-        (summary, frame.loc[:, frame.ne(words.MISSING).any()])
-        for summary, frame in frames
-        if not frame.empty
-    ]
+    for summary in SUMMARIES:
+        if lines := list(summary.lines(table)):
+            frame = pd.DataFrame(lines).fillna(words.MISSING)
+            constant = [name for name in _SAID_IF_THEY_VARY if frame[name].nunique() == 1]
+            yield summary, frame.loc[:, frame.ne(words.MISSING).any()].drop(columns=constant)
