@@ -46,11 +46,10 @@ def _isolated():
         del registry._loaded[name]
 
 
-@pytest.fixture(autouse=True)
-def _any_load(request, monkeypatch):
-    """Tests share their cores, and a busy machine would leave their timings without a winner."""
-    if not request.node.get_closest_marker("minds_the_load"):
-        monkeypatch.setattr(schema, "ENOUGH_CPU", 0)
+@pytest.fixture
+def any_load(monkeypatch):
+    """For a test that needs a winner from real timings, which a busy machine would not name."""
+    monkeypatch.setattr(schema, "ENOUGH_CPU", 0)
 
 
 @pytest.fixture

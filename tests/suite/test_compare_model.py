@@ -76,7 +76,10 @@ def test_a_model_from_a_notebook_is_timed_and_left_as_it_was(tmp_path):
     ], done.stderr
     assert "serves convs.module_0 (GATConv)" in said.replace("mine (Mine) and ", "")
     for mode in ("inference", "training"):
-        assert f"In {mode}, accelerate(model, backend='edge_list') makes Net" in said
+        assert (
+            f"In {mode}, accelerate(model, backend='edge_list') " in said
+            and "Net as it came" in said
+        )
     assert said.count("As it came, it spends") == said.count("Accelerated, it spends") == 2
     assert "Every call reused one graph" in said
     assert "edge_list" in (tmp_path / "o" / "report.html").read_text()

@@ -13,6 +13,7 @@ from tests.suite.cli.commands import EXAMPLE, LAYERS, TINY, json_from_process, l
 EDGES = torch.tensor([[0, 1, 2], [1, 2, 0]])
 
 
+@pytest.mark.usefixtures("any_load")
 def test_a_signed_graph_and_the_example_plugin(gnn_bench, signed_csv, tmp_path):
     flags = ["--mode", "inference", "--device", "cpu", "--threads", 1, "--heads", 2]
     status, out, err = gnn_bench(
@@ -32,6 +33,7 @@ def test_a_signed_graph_and_the_example_plugin(gnn_bench, signed_csv, tmp_path):
         assert "segment" in (folder / name).read_text()
 
 
+@pytest.mark.usefixtures("any_load")
 def test_layers_from_a_file_race_at_their_own_widths(gnn_bench, tmp_path):
     layers = [f"--layer={LAYERS}:GuideGCN", f"--layer={LAYERS}:HalvesGAT(7, 3, 'transposed')"]
     flags = ["--mode", "inference", "--device", "cpu", "--backend", "coo", "--json"]

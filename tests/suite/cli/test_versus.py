@@ -51,6 +51,7 @@ def package(gnn_bench):
 
 @pytest.mark.slow
 @linux_only
+@pytest.mark.usefixtures("any_load")
 def test_a_commit_whose_back_ends_are_slower_wrong_or_out_of_memory(gnn_bench, package):
     for name, edit in EDITS.items():
         with (package / "backends" / name).open("a") as file:
