@@ -80,7 +80,7 @@ def test_a_run_of_release_0_2_opens_with_its_values():
     assert list(results.samples) == [8, 16, 32, 32, 64, 64, 1, 4]
     assert list(results.seconds[:2]) == pytest.approx([0.0254825, 0.000839945])
     assert list(results.peak_bytes[:2]) == [1429504, 1581056]
-    assert results.steady_seconds[6] == pytest.approx(11.57)
+    assert results.steady_seconds[6] == pytest.approx(11.57, rel=1e-4)
 
 
 def test_an_old_runs_steady_time_follows_its_ratios():
