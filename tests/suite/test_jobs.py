@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -150,9 +151,17 @@ def test_each_call_on_a_batch_meets_a_new_graph(variant, monkeypatch):
     assert len(built) == 7
 
 
-@pytest.mark.parametrize("model", ["gcn", "sage", "gin", "gat"])
-def test_each_of_pygs_sparse_forms_is_right(model):
-    job = run(cell_of("layer", model, "training", "pyg_sparse"))
+@pytest.mark.parametrize("model", MODELS)
+def test_pygs_sparse_forms_run_in_float64(model):
+    run(replace(cell_of("layer", model, "training", "pyg_sparse"), dtype="float64"))
+
+
+@pytest.mark.parametrize(
+    ("model", "variant"),
+    [*((model, "") for model in MODELS), ("sage", "bipartite"), ("gat", "edge8")],
+)
+def test_each_of_pygs_sparse_forms_is_right(model, variant):
+    job = run(cell_of("layer", model, "training", "pyg_sparse", variant))
     forms = job._forms(job.inputs, job.graph)
     assert {"torch CSR", "EdgeIndex"} <= set(forms)
     for form in forms.values():

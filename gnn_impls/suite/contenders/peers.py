@@ -80,14 +80,11 @@ class PygSparse(Pyg):
             matrix = SparseTensor(target, None, source, weight, shape, is_sorted=True)
             matrices["SparseTensor"] = matrix.fill_cache_()
         forms = {name: Form(_without_none(each, features), each) for name, each in matrices.items()}
-        if not (operator.kind.is_product or inputs.x.requires_grad):
-            return forms  # attention indexes an EdgeIndex, which fails in inference mode
-        narrow = operator.kind.is_product and index.shape[1] < 2**31
-        cached = EdgeIndex(
-            index.int() if narrow else index, sparse_size=inputs.size, sort_order="col"
-        )
-        layout = vars(cached.fill_cache_()), weight
-        return forms | {"EdgeIndex": Form(_without_none(cached, weight, features), layout)}
+        if (cached := _edge_index(operator, index, weight, inputs)) is not None:
+            forms["EdgeIndex"] = Form(
+                _without_none(cached, weight, features), (vars(cached), weight)
+            )
+        return forms
 
     def new_graph(self, operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, ...]:
         index, weight, features = _matrix_parts(operator, layer, inputs)
@@ -111,7 +108,7 @@ def _propagate(usual: Callable[..., Tensor], aggr: str, graph: Any, x: Any, **mo
     if not isinstance(graph, EdgeIndex):
         return usual(graph, x=x, **more)
     sources = x if isinstance(x, Tensor) else x[0]
-    return graph.matmul(sources, more.get("edge_weight"), reduce=aggr, transpose=True)
+    return graph.matmul(sources, more.get("edge_weight"), reduce=aggr)
 
 
 def _by_target(index: Tensor, values: Tensor | None) -> tuple[Tensor, Tensor | None]:
@@ -125,6 +122,19 @@ def _matrix_parts(operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, 
     """The sorted edges, the weights that go into a matrix, and the features that go beside it."""
     index, values = _by_target(*operator.pyg_edges(layer, inputs))
     return (index, values, None) if inputs.edge_attr is None else (index, None, values)
+
+
+def _edge_index(
+    operator: Operator, index: Tensor, weight: Tensor | None, inputs: Inputs
+) -> EdgeIndex | None:
+    """The edges with both directions cached, where PyG can use them."""
+    if not operator.kind.is_product:  # attention indexes it, which fails in inference mode
+        cached = EdgeIndex(index, sparse_size=inputs.size, sort_order="col")
+        return cached.fill_cache_() if inputs.x.requires_grad else None
+    if weight is None and inputs.x.dtype != torch.float32:  # the ones that it fills in are float32
+        return None
+    index = index.int() if index.is_cpu and index.shape[1] < 2**31 else index
+    return EdgeIndex(index.flip(0), sparse_size=inputs.size[::-1], sort_order="row").fill_cache_()
 
 
 def _csr(operator: Operator, index: Tensor, weight: Tensor | None, inputs: Inputs) -> Tensor:
