@@ -16,13 +16,14 @@ from gnn_impls.suite.copies import Parcel
 from gnn_impls.suite.equivalence.errors import TOLERANCE
 from gnn_impls.suite.jobs.own_layer import OwnLayerJob
 from gnn_impls.suite.own_layer import Verdict, check
+from gnn_impls.suite.own_layer.checking import Build
 from gnn_impls.suite.own_layer.reading import Reading
 from gnn_impls.suite.own_layer.verdict import replacement
 from gnn_impls.suite.plan.graphs import NamedGraph
 from gnn_impls.suite.plan.predict import Prediction
 from gnn_impls.suite.store.records import Record
 
-Layers = Mapping[str, nn.Module | Verdict]
+Layers = Mapping[str, nn.Module | Build | Verdict]
 
 # A dense layer's cost is measured on so many nodes, and scaled, before it meets a large graph.
 _REHEARSAL_NODES = 512
@@ -37,7 +38,7 @@ class Entrant:
     columns: dict[str, str]  # what `check` adds to its rows
 
     @classmethod
-    def of(cls, name: str, layer: nn.Module | Verdict) -> "Entrant":
+    def of(cls, name: str, layer: nn.Module | Build | Verdict) -> "Entrant":
         if not (isinstance(name, str) and name.strip() and name.isprintable()):
             raise ValueError(f"a layer's name must be a line of text, got {name!r}")
         if name in contenders.names():
@@ -51,7 +52,7 @@ class Entrant:
             Parcel(reading, f"the layer {name!r}"),
             Shape(binding.model, reading.width, binding.channels, binding.heads),
             reading.calling.form == "dense",
-            verdict.dtype == torch.float64 and verdict.error <= TOLERANCE[torch.float64],
+            reading.dtype == torch.float64 and verdict.error <= TOLERANCE[torch.float64],
             {"finding": "" if verdict else verdict.summary(), "replacement": code},
         )
 

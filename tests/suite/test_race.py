@@ -21,6 +21,7 @@ from tests.suite.own_layer.course_layers import (
     SharedVectorGAT,
     SpmmGCN,
 )
+from tests.suite.own_layer.planted_layers import AddedMaskGAT, Chained, MatrixGAT, OneGraphGCN
 from tests.suite.own_layer.tutorial_layers import DenseGAT, DenseGCN, EdgeGAT
 
 # Directed and weighted, with a repeated edge, a loop and an isolated node.
@@ -40,6 +41,9 @@ def job_of(layer, mode="training"):
     [
         *(DenseGCN, SpmmGCN, GuideGCN, BatchedMeanGCN, BatchedGAT, SharedVectorGAT),
         lambda: EdgeGAT(flip=True),
+        AddedMaskGAT,
+        lambda: Chained(MatrixGAT(v2=True)),
+        lambda: lambda adj: OneGraphGCN(6, 4, adj),
         lambda: HalvesGAT(loops=False),  # which is right once it is given its loops
     ],
 )

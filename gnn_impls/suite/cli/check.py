@@ -16,6 +16,7 @@ examples:
   gnn-bench check
   gnn-bench check --plugin my_kernel.py --backend my_kernel
   gnn-bench check --layer 'my_gat.py:MyGAT(16, 8)'
+  gnn-bench check --layer 'my_gcn.py:MyGCN(16, 8, adj)'    if it is built with its graph
   gnn-bench check --device cuda        a pass lets auto pick fused_gpu on this card"""
 
 _SHOWN_EDGES = 40

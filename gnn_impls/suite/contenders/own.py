@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -28,8 +29,11 @@ class OwnLayer(Contender):
         return super().refusal(cell)
 
 
-def load_layers(texts: list[str], widths: tuple[int, int]) -> dict[str, nn.Module]:
-    """From `FILE:NAME` or `FILE:NAME(arguments)`. A bare class that needs `widths` gets them."""
+def load_layers(texts: list[str], widths: tuple[int, int]) -> dict[str, Callable[..., nn.Module]]:
+    """Layers from `FILE:NAME` or `FILE:NAME(arguments)`. A bare class gets the `widths`.
+
+    Arguments that name `adj` or `edge_index` give a function that builds the layer from a graph.
+    """
     layers, files = {}, {}
     for text in texts:
         if not (parts := re.fullmatch(r"(.+?):\s*(\w+)(\(.*\))?", text.strip())):
@@ -44,24 +48,25 @@ def load_layers(texts: list[str], widths: tuple[int, int]) -> dict[str, nn.Modul
         if name not in names:
             raise ValueError(f"{path} defines no {name}")
         if not (arguments or isinstance(names[name], nn.Module)):
-            arguments = str(widths) if _needs_arguments(names[name]) else "()"
+            arguments = str(widths) if _needed(names[name]) else "()"
+        call = name + arguments
         try:
-            with redirect_stdout(sys.stderr):
-                layer = eval(name + arguments, names)  # the user's own code, as the file is
+            graphs = {"adj", "edge_index"} & {*compile(call, "--layer", "eval").co_names}
+            with redirect_stdout(sys.stderr):  # it is the user's own code, as the file is
+                layer = eval(f"lambda {min(graphs)}: {call}" if graphs else call, names)
         except Exception as error:
+            example = f"{parts[1]}:{name}({', '.join(_needed(names[name]))})"
             raise ValueError(
-                f"{name}{arguments} raised {type(error).__name__}: {error}. Give its arguments as "
-                f"in --layer '{parts[1]}:{name}(16, 8)'"
+                f"{call} raised {type(error).__name__}: {error}. Give a value for each argument, "
+                f"and adj for a graph, in --layer '{example}'"
             ) from error
-        if not isinstance(layer, nn.Module):
-            raise ValueError(
-                f"{name}{arguments} is a {type(layer).__name__}, not a torch.nn.Module"
-            )
+        if not (graphs or isinstance(layer, nn.Module)):
+            raise ValueError(f"{call} is a {type(layer).__name__}, not a torch.nn.Module")
         layers[text if name in layers else name] = layer
     return layers
 
 
-def _needs_arguments(build: object) -> bool:
+def _needed(build: object) -> list[str]:
     parameters = inspect.signature(build).parameters.values() if callable(build) else ()
     named = (each for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD)
-    return any(each.default is each.empty for each in named)
+    return [each.name for each in named if each.default is each.empty]

@@ -11,7 +11,7 @@ from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import Check, Seal, worst, worst_of
 from gnn_impls.suite.equivalence.tensors import results
 from gnn_impls.suite.jobs.base import Job
-from gnn_impls.suite.own_layer.calling import drawn, fill
+from gnn_impls.suite.own_layer.parameters import drawn, fill, weights_of
 from gnn_impls.suite.own_layer.reading import Reading
 
 
@@ -24,10 +24,10 @@ class OwnLayerJob(Job):
 
     def prepare(self) -> None:
         reading, nodes = self.reading, self.graph.num_nodes
-        self.module = reading.layer.to(self.device, self.dtype).requires_grad_().eval()
+        self.module = reading.layer.to(self.device, self.dtype).eval()
         self.x = self.random(nodes, reading.width).requires_grad_(self.training)
         fill(self.module, drawn(self.module, 0))
-        leaves = {"x": self.x} | dict(self.module.named_parameters())
+        leaves = {"x": self.x} | weights_of(self.module)
         self.wanted = {f"gradient of {name}": each for name, each in leaves.items()}
         self.upstream = self.random(nodes, reading.binding.width) if self.training else None
         self.facts["prepare_seconds"] = self.seconds(self._prepare_graph)
@@ -53,17 +53,15 @@ class OwnLayerJob(Job):
 
     def _forward(self) -> Tensor:
         calling = self.reading.calling
-        out = self.module(self.x[None] if calling.batched else self.x, self.given)
-        return calling.rows(out, len(self.x), 1)
+        return calling.call(self.module, self.x[None] if calling.batched else self.x, self.given)
 
 
 def _edges_for(reading: Reading, graph: Graph) -> tuple[Tensor, Tensor | None]:
     """With the self-loops and the normalisation that the layer expects done."""
     calling, equation, nodes = reading.calling, reading.equation, graph.num_nodes
     index, weight = graph.edge_index, graph.edge_weight
-    is_matrix = calling.form != "edge_index"
-    has_weights = is_matrix and reading.binding.model == "gcn"
-    has_weights = has_weights and not (calling.boolean or equation.ignores_weights)
+    is_gcn = reading.binding.model == "gcn"
+    has_weights = is_gcn and calling.has_weights and not equation.ignores_weights
     if has_weights:
         weight = torch.ones(index.shape[1]).double() if weight is None else weight.double()
     else:
@@ -72,6 +70,6 @@ def _edges_for(reading: Reading, graph: Graph) -> tuple[Tensor, Tensor | None]:
         index, weight = gcn_norm(index, weight, nodes)
     elif not equation.loops:
         index, weight = add_remaining_self_loops(index, weight, 1.0, nodes)
-    if is_matrix:
+    if calling.form != "edge_index":
         index, weight = coalesce(index, weight, nodes)
     return index.flip(0) if equation.reverse else index, weight

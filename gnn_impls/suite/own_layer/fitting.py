@@ -1,172 +1,113 @@
 """Find the equation that is nearest to what a layer computes."""
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import torch
 from scipy.optimize import minimize_scalar
-from torch import Tensor
 
-from gnn_impls.graph import Normalize
-from gnn_impls.suite.equivalence.errors import TOLERANCE, error
-from gnn_impls.suite.own_layer import trials
-from gnn_impls.suite.own_layer.calling import Probe, by_parameter
-from gnn_impls.suite.own_layer.equations import ENDINGS, OTHER_ENDINGS, POWERS, Equation, evaluate
-from gnn_impls.suite.own_layer.mistakes import Mistake
+from gnn_impls.suite.own_layer import mistakes, trials
+from gnn_impls.suite.own_layer.calling import Probe
+from gnn_impls.suite.own_layer.equations import STEPS, Equation, Mistake
 from gnn_impls.suite.own_layer.parameters import Binding, bindings
-from gnn_impls.suite.own_layer.trials import Trial
+from gnn_impls.suite.own_layer.reading import Reading, agree
+from gnn_impls.suite.own_layer.watching import Activation
 
-_NORMALISATIONS: tuple[Normalize, ...] = (False, True, "row")
-# The mistakes that show on the plainest graph, and those that need an unusual one.
-_GLARING = {
-    "gcn": [
-        *(Mistake.UNCOUNTED_LOOPS, Mistake.LATE_LOOPS, Mistake.DOUBLE_LOOPS),
-        *(each for each in POWERS if isinstance(each, Mistake)),
-    ],
-    "gat": [
-        *(Mistake.SOFTMAX_OVER_TARGETS, Mistake.SOFTMAX_OVER_GRAPH, Mistake.SOFTMAX_OVER_HEADS),
-        *(Mistake.NO_MASK, Mistake.LATE_MASK, Mistake.ZERO_MASK, Mistake.NO_LEAKY_RELU),
-        *(Mistake.NEGATED_SCORES, Mistake.SUMMED_HEADS),
-    ],
-}
-_HIDDEN = {"gcn": [Mistake.OUT_DEGREE, Mistake.UNWEIGHTED_DEGREE], "gat": [Mistake.FINITE_MASK]}
 _NEAREST = 12
 
 
-class Guess(NamedTuple):
-    probe: Probe  # with zeros for any parameter that has no role
-    binding: Binding
-    equation: Equation
-
-    def output(self, trial: Trial) -> Tensor:
-        tensors = self.binding.tensors(self.probe.values * trial.gain)
-        return evaluate(self.equation, self.binding, tensors, trial)
-
-    def explains(self, trial: Trial, actual: Tensor) -> bool:
-        return _agree(actual, self.equation.end(self.output(trial)), trial)
-
-    def but(self, **changes: object) -> "Guess":
-        return self._replace(equation=self.equation._replace(**changes))  # type: ignore[arg-type]
-
-    def trials(self) -> list[Trial]:
-        """The unusual ones that its form of graph can express."""
-        probe, is_gcn = self.probe, self.binding.model == "gcn"
-        is_list = probe.calling.form == "edge_index"
-        # A tutorial's GAT holds a row for each pair of nodes, so a wide one gets a smaller hub.
-        row = 1 if is_gcn or is_list else self.binding.heads * self.binding.channels
-        hub = min(max(math.isqrt(2**20 // row), 40), 300)
-        weights = is_gcn and not (is_list or probe.calling.boolean)
-        return [*trials.unusual(probe.nodes, probe.width, hub, is_list, weights)]
-
-
 class Fit(NamedTuple):
-    guess: Guess
-    exact: bool  # it gives the layer's output on the plainest graph
-    rivals: tuple[Guess, ...] = ()  # if not, the right equations that come nearly as near
+    readings: list[Reading]  # the best first, and then those that do as well or nearly so
+    exact: bool  # they give the layer's output on the plainest graph
 
 
 def fit(probe: Probe, model: str | None, fixed: bool) -> Fit | None:
-    """None if the parameters fit no GCN or GAT. A `fixed` layer runs on one size of graph only."""
+    """None if the parameters fit no model. A `fixed` layer runs on one size of graph only."""
     trial = probe.plain()
     first = probe.run(trial)
-    found = bindings(probe.layer, probe.width, first.output.shape[1], model)
-    probes = {spare: _without(probe, spare) for spare in {each.spare for each in found}}
-    results = {spare: each.run(trial) for spare, each in probes.items()}
-    outputs = {spare: each.output for spare, each in results.items() if not each.raised}
-    guesses = [
-        Guess(probes[binding.spare], binding, equation)
+    seen, widths = first.watcher, (probe.width, first.output.shape[1])
+    attends = bool({"softmax", "exp", "leaky_relu"} & {*seen.called})
+    found = bindings(probe.layer, *widths, [model] if model else [*STEPS])
+    if not (model or attends or any(each.model == "gcn" for each in found)):
+        found += bindings(probe.layer, *widths, ["gcn"])  # a GCN's extras may look like a GAT's
+    zeroed = {each.spare: replace(probe, values=each.without_spare(probe.values)) for each in found}
+    outputs = {spare: each.run(trial).output for spare, each in zeroed.items()}
+    right = [
+        Reading(**vars(zeroed[binding.spare]), binding=binding, equation=equation)
         for binding in found
-        if binding.spare in outputs
-        for equation in _right_equations(binding.model, sorted(first.watcher.slopes) or [0.2, 0])
+        if outputs[binding.spare].shape == first.output.shape
+        for equation in _right_equations(probe, binding, sorted(seen.slopes) or [0.2, 0])
     ]
-    if not guesses:
-        return None
-    endings = [each for each in ENDINGS if not each or each in first.watcher.called]
+    # ReLU and ELU may be written out. A softmax over one channel would hide every mistake.
+    endings = [Activation(), seen.activation, Activation("relu"), Activation("elu")]
+    endings = [each for each in endings if widths[1] > 1 or "softmax" not in each.name]
 
-    def distance(guess: Guess) -> float:
-        gap = guess.equation.end(guess.output(trial)) - outputs[guess.binding.spare]
-        return float(gap.square().nan_to_num(0, 0).mean())
-
-    def matching(candidates: Iterable[Guess]) -> list[Guess]:
+    def matching(candidates: Iterable[Reading]) -> list[Reading]:
         return [
-            guess.but(ending=name)
-            for guess, out in ((guess, guess.output(trial)) for guess in candidates)
-            for name, end in (ENDINGS | OTHER_ENDINGS).items()
-            if _agree(outputs[guess.binding.spare], end(out), trial)
+            each.but(ending=ending)
+            for each, out in ((each, each.output(trial)) for each in candidates)
+            for ending in endings
+            if agree(outputs[each.binding.spare], ending(out), trial)
         ]
 
-    def with_fitted_slope(guess: Guess) -> Guess:
+    def distance(each: Reading) -> float:
+        gap = each.equation.ending(each.output(trial)) - outputs[each.binding.spare]
+        return float(gap.square().nan_to_num(0, 0).mean())
+
+    def with_fitted_slope(each: Reading) -> Reading:
         """For a LeakyReLU that is written out, so that no call shows its slope."""
-        best = minimize_scalar(lambda slope: distance(guess.but(slope=slope)), bounds=(0, 0.9))
-        return guess.but(slope=round(float(best.x), 4))
+        best = minimize_scalar(lambda slope: distance(each.but(slope=slope)), bounds=(0, 0.9))
+        return each.but(slope=round(float(best.x), 4))
 
-    if not (matches := matching(guesses)):
-        matches = matching(each for guess in guesses for each in _flawed(guess))
+    whole = [each for each in right if not each.binding.spare]
+    flawed = (each.but(mistakes=(m,)) for each in whole for m in _possible(mistakes.GLARING, each))
+    matches = matching(whole) or matching(flawed) or matching(e for e in right if e.binding.spare)
     if not matches:
-        attends = bool({"softmax", "exp", "leaky_relu"} & {*first.watcher.called})
-        alike = [each for each in guesses if (each.binding.model == "gat") == attends] or guesses
-        ended = (each.but(ending=ending) for each in alike for ending in endings)
+        alike = [each for each in right if (each.binding.model != "gcn") == attends] or right
+        ended = (each.but(ending=ending) for each in alike for ending in endings[:2])
         nearest = sorted(ended, key=distance)[:_NEAREST]
-        matches = matching(with_fitted_slope(g) for g in nearest if g.binding.model == "gat")
+        matches = matching(with_fitted_slope(e) for e in nearest if e.binding.model != "gcn")
     if not matches:
-        return Fit(nearest[0], False, tuple(nearest))
-    return Fit(matches[0] if fixed else _narrowed(matches), exact=True)
+        return Fit(nearest, exact=False) if nearest else None
+    return Fit(_narrowed(matches, fixed), exact=True)
 
 
-def _right_equations(model: str, slopes: list[float]) -> Iterator[Equation]:
+def _right_equations(probe: Probe, binding: Binding, slopes: list[float]) -> Iterator[Equation]:
     for loops in ("", "fill"):
-        if model == "gcn":
-            yield from (Equation(loops, normalize) for normalize in _NORMALISATIONS)
+        if binding.model == "gcn":
+            yield from (Equation(loops, True), Equation(loops, "row"))
         else:
             yield from (Equation(loops, slope=slope) for slope in slopes if slope != 1)
+    if binding.model == "gcn" and probe.calling.has_weights:
+        yield Equation()  # its caller can normalise
 
 
-def _flawed(guess: Guess) -> Iterator[Guess]:
-    """With one mistake, and the normalisation that was probably meant."""
-    model, normalize = guess.binding.model, guess.equation.normalize
-    if guess.binding.spare or (model == "gcn" and not normalize):
-        return
-    for mistake in _GLARING[model]:
-        if mistake not in POWERS or (normalize == "row") == (mistake is Mistake.SOURCE_DEGREE):
-            yield guess.but(mistakes=(mistake,))
+def _possible(table: Iterable[Mistake], reading: Reading) -> list[Mistake]:
+    return [each for each in table if each.changes.keys() <= STEPS[reading.binding.model].keys()]
 
 
-def _narrowed(matches: list[Guess]) -> Guess:
+def _narrowed(matches: list[Reading], fixed: bool) -> list[Reading]:
     """Settle what the plainest graph leaves open. A trial that nothing explains settles nothing."""
     left = [each for match in matches for each in _variants(match)]
-    for trial in matches[0].trials():
-        if trial.kind != trials.HUB and not (result := left[0].probe.run(trial)).raised:
+    for trial in () if fixed else matches[0].trials():
+        if trial.kind != trials.HUB and not (result := left[0].run(trial)).raised:
             left = [each for each in left if each.explains(trial, result.output)] or left
-    return min(left, key=lambda each: (len(each.equation.mistakes), not each.equation.is_right()))
+    fewest = min(len(each.equation.mistakes) for each in left)
+    return [each for each in left if len(each.equation.mistakes) == fewest]
 
 
-def _variants(guess: Guess) -> Iterator[Guess]:
+def _variants(reading: Reading) -> Iterator[Reading]:
     """The equations that agree with it on the plainest graph, with the simplest first."""
-    equation, is_gcn = guess.equation, guess.binding.model == "gcn"
-    either = (False, True) if is_gcn and equation.normalize else (False,)
-    hidden = [(), *((each,) for each in _HIDDEN[guess.binding.model])]
-    loops = ("fill", "add", "set")[: 2 + is_gcn] if equation.loops else ("",)
-    for more, floors, ignores, kind, reverse in itertools.product(
-        hidden, either, either, loops, (False, True)
-    ):
-        yield guess.but(
-            mistakes=equation.mistakes + more,
-            floors_degree=floors,
-            ignores_weights=ignores,
-            loops=kind,
-            reverse=reverse,
-        )
-
-
-def _without(probe: Probe, names: tuple[str, ...]) -> Probe:
-    values = probe.values.clone()
-    for name in names:
-        by_parameter(probe.layer, values)[name].zero_()
-    return replace(probe, values=values)
-
-
-def _agree(actual: Tensor, expected: Tensor, trial: Trial) -> bool:
-    return error(actual, expected) <= trial.tolerance(TOLERANCE[torch.float32])
+    equation, is_gcn = reading.equation, reading.binding.model == "gcn"
+    either = (False, True) if equation.normalize and not equation.mistakes else (False,)
+    hidden = [(), *((each,) for each in _possible(mistakes.HIDDEN, reading))]
+    choices = {
+        "mistakes": [equation.mistakes + more for more in hidden],
+        "floors_degree": either,
+        "ignores_weights": either,
+        "loops": ("fill", "add", "set")[: 2 + is_gcn] if equation.loops else ("",),
+        "reverse": (False, True),
+    }
+    for chosen in itertools.product(*choices.values()):
+        yield reading.but(**dict(zip(choices, chosen, strict=True)))

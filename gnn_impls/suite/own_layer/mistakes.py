@@ -1,100 +1,111 @@
-"""The known mistakes, each with its remedy."""
+"""The known mistakes, each with its remedy. To name another, add an entry to a table.
 
-from enum import Enum
+An entry changes some of `equations.STEPS`, and is tried on each model that has those steps.
+"""
 
+from gnn_impls.suite.own_layer.equations import Mistake
 
-class Mistake(Enum):
-    # In a GCN.
-    DEGREE_MATRIX = (
-        "It raises the whole degree matrix to a negative power, so that its zeros become "
-        "infinite. Raise the degree vector, and give degree zero a factor of zero."
-    )
-    SIZED_BY_FEATURES = (
-        "It runs only when the number of nodes equals its number of features, so a matrix in it, "
-        "such as one of ones, is sized by the feature count. Sum the rows of A + I instead."
-    )
-    UNCOUNTED_LOOPS = (
+_MEAN = "It takes the mean of its weighted messages. Their weights are normalised, so sum them."
+_AXIS = "Its softmax runs over {}. It must run over the edges that each node receives."
+
+# These show on the plainest graph.
+GLARING = (
+    Mistake(
+        "It never normalises by the degrees, and its caller cannot do that for it. Multiply the "
+        "message from j to i by (degree[i] * degree[j]) ** -0.5.",
+        powers=lambda t, _: (0, 0),
+    ),
+    Mistake(
         "It takes the degrees from A, so the self-loop that it adds is not counted. Sum the rows "
-        "of A + I."
-    )
-    LATE_LOOPS = "It adds the self-loops after it normalises. Add them first."
-    DOUBLE_LOOPS = "It gives each self-loop a weight of 2, as if it added them twice."
-    OUT_DEGREE = (
-        "It counts the degrees along the wrong axis, as the edges that a node sends. Count those "
-        "that it receives."
-    )
-    UNWEIGHTED_DEGREE = "Its degrees count the edges, but its sum weighs them. Sum the weights."
-    SOURCE_DEGREE = (
+        "of A + I.",
+        counted=lambda t, _: t.listed,
+    ),
+    Mistake(
+        "It adds the self-loops after it normalises. Add them first.",
+        counted=lambda t, _: t.listed,
+        matrix=lambda t, _: t.factor * t.listed + t.looped - t.listed,
+    ),
+    Mistake(
+        "It gives each self-loop a weight of 2, as if it added them twice.",
+        looped=lambda t, looped: 2 * looped - t.listed,
+    ),
+    Mistake(
         "It divides each message by the degree of its source, and not of its target. A sum "
-        "without keepdim=True does that."
-    )
-    NO_ROOT = "It divides by both degrees, and not by their square roots. Use the power -1/2."
-    POSITIVE_POWER = "It raises the degrees to the power 1/2. Use -1/2."
-    TARGET_SIDE_ONLY = "It multiplies by D^-1/2 on the target's side only. Do so on both sides."
-    SOURCE_SIDE_ONLY = "It multiplies by D^-1/2 on the source's side only. Do so on both sides."
-    ZERO_DEGREE = (
-        "It divides by a degree of zero, which gives NaN or infinity. Give degree zero a factor "
-        "of zero, or add the self-loops in the layer."
-    )
-    # In a GAT.
-    FINITE_MASK = (
-        "It masks with a finite number such as -9e15, so a node with no neighbour averages all "
-        "nodes. Mask with -inf and zero the rows that have no edge, or add the self-loops in the "
-        "layer."
-    )
-    EMPTY_SOFTMAX = (
-        "Its softmax gives NaN for a node with no neighbour. Zero the rows that have no edge, or "
-        "add the self-loops in the layer."
-    )
-    SOFTMAX_OVER_TARGETS = (
-        "Its softmax runs over the wrong axis: over the edges that a node sends. It must run over "
-        "those that a node receives, which is the axis that is then summed."
-    )
-    SOFTMAX_OVER_HEADS = (
-        "Its softmax runs over the wrong axis: over the heads. It must run over the edges that a "
-        "node receives."
-    )
-    SOFTMAX_OVER_GRAPH = (
-        "Its softmax runs over the wrong axis: over all edges of the graph at once. It must run "
-        "over the edges that each node receives."
-    )
-    NO_MASK = "It ignores the graph, so each node attends to all. Mask the scores with -inf."
-    LATE_MASK = (
+        "without keepdim=True does that.",
+        powers=lambda t, powers: powers[::-1],
+    ),
+    Mistake(
+        "It divides by both degrees, and not by their square roots. Use the power -1/2.",
+        powers=lambda t, _: (-1, -1),
+    ),
+    Mistake("It raises the degrees to the power 1/2. Use -1/2.", powers=lambda t, _: (0.5, 0.5)),
+    Mistake("It applies D^-1/2 on the target's side only. Do both.", powers=lambda t, _: (-0.5, 0)),
+    Mistake("It applies D^-1/2 on the source's side only. Do both.", powers=lambda t, _: (0, -0.5)),
+    Mistake(
+        "Each node gets only its own row, so it ignores the graph, or it sends the target's row "
+        "x_i in place of x_j. Sum the rows of the neighbours.",
+        summed=lambda t, _: t.h,
+    ),
+    Mistake(
+        "Each message is the target's own row, x_i. Send the source's row, x_j.",
+        summed=lambda t, _: t.alpha.sum(1) * t.h,
+    ),
+    Mistake(_MEAN, summed=lambda t, rows: rows / t.looped.sum(1).clamp(min=1)[:, None, None]),
+    Mistake(_MEAN, summed=lambda t, rows: rows / len(rows)),
+    Mistake(_AXIS.format("the edges that a node sends"), share=lambda t, _: t.masked.softmax(0)),
+    Mistake(_AXIS.format("the heads"), share=lambda t, _: t.scores.softmax(2) * t.count),
+    Mistake(_AXIS.format("the heads"), share=lambda t, _: t.masked.clamp(min=-1e9).softmax(2)),
+    Mistake(
+        _AXIS.format("all edges of the graph at once"),
+        share=lambda t, _: t.masked.flatten(0, 1).softmax(0).view_as(t.masked),
+    ),
+    Mistake("It applies no softmax to its scores.", share=lambda t, _: t.scores * t.count),
+    Mistake(
+        "It takes the exponential of each score, but has no softmax. Divide by each node's sum.",
+        share=lambda t, _: t.masked.exp(),
+    ),
+    Mistake(
+        "It ignores the graph, so each node attends to all. Mask the scores with -inf.",
+        masked=lambda t, _: t.scores,
+    ),
+    Mistake(
+        "Its mask is inverted, so each node attends to those that are not its neighbours. Put "
+        "-inf where there is no edge.",
+        count=lambda t, count: (count == 0).double(),
+    ),
+    Mistake(
         "It masks after the softmax, so a node's attention does not sum to 1. Mask the scores "
-        "with -inf first."
-    )
-    ZERO_MASK = (
+        "with -inf first.",
+        share=lambda t, _: t.scores.softmax(1) * t.count,
+    ),
+    Mistake(
         "It masks the scores with 0, so nodes that are no neighbours still get attention. Mask "
-        "with -inf."
-    )
-    NO_LEAKY_RELU = (
+        "with -inf.",
+        masked=lambda t, _: t.scores * t.count,
+    ),
+    Mistake(
+        "It does not sum its scores over the channels, so each channel has an attention of its "
+        "own. Sum the product with the attention vector over its last axis.",
+        dot=lambda t, _: lambda rows, name: rows * t.tensors[name],
+    ),
+    Mistake(
         "It applies no LeakyReLU to the sum of a score's two halves, so the target's half cancels "
-        "in the softmax."
-    )
-    NEGATED_SCORES = "It negates the scores after LeakyReLU, as in exp(-score). Drop the minus."
-    SUMMED_HEADS = "It sums its heads. Average them, or join them."
-    OVERFLOW = (
-        "Its exponential overflows when a score is large. Subtract each node's largest score "
-        "first, as softmax does."
-    )
-    UNSTABLE_SOFTMAX = (
-        "Its own softmax goes wrong when scores are far apart. Subtract each node's own largest "
-        "score, and clamp nothing."
-    )
-    # In either.
-    DROPOUT_IN_EVALUATION = (
-        "Its dropout stays on in evaluation. Pass training=self.training, or use nn.Dropout."
-    )
-    EARLY_DROPOUT = (
-        "Its dropout comes before the attention is normalised, so a dropped edge is not simply "
-        "left out. Drop after the softmax."
-    )
-    RANDOM = "Its output is random in evaluation. If that is dropout, drop in training only."
-    RANDOM_IN_TRAINING = (
-        "In training it is random in a way that cannot be checked. Use nn.Dropout or F.dropout."
-    )
-    REMEMBERS = "It keeps something from an earlier call, and so is wrong on the next graph."
-    CHANGES_INPUTS = (
-        "It changes its inputs in place, so a second call on them gives other numbers. Write "
-        "adj = adj + ..., and not adj += ..."
-    )
+        "in the softmax.",
+        bent=lambda t, _: t.pairs,
+    ),
+    Mistake("Its scores have no effect on the attention.", scores=lambda t, scores: 0 * scores),
+    Mistake("It negates the scores, as in exp(-score). Drop the minus.", scores=lambda t, s: -s),
+    Mistake("It sums its heads. Average or join them.", joined=lambda t, m: m * t.binding.heads),
+)
+# These need an unusual graph.
+HIDDEN = (
+    Mistake(
+        "It counts the degrees along the wrong axis, as the edges that a node sends. Count those "
+        "that it receives.",
+        counted=lambda t, counted: counted.T,
+    ),
+    Mistake(
+        "Its degrees count the edges, but its sum weighs them. Sum the weights.",
+        counted=lambda t, counted: (counted != 0).double(),
+    ),
+)

@@ -1,68 +1,83 @@
-"""What a user's layer was found to be, and our layer that equals it."""
+"""What a user's layer is taken to be, and our layer that equals it."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from gnn_impls.suite.catalog import MODELS
-from gnn_impls.suite.equivalence.errors import Tensors
+from gnn_impls.suite.equivalence.errors import TOLERANCE, Tensors, error
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.reference import KINK_MARGIN, Inputs
-from gnn_impls.suite.own_layer.calling import Calling, by_parameter
-from gnn_impls.suite.own_layer.equations import Equation
-from gnn_impls.suite.own_layer.parameters import Binding
+from gnn_impls.suite.own_layer.calling import Probe
+from gnn_impls.suite.own_layer.equations import Equation, Terms
+from gnn_impls.suite.own_layer.parameters import Binding, by_parameter
+from gnn_impls.suite.own_layer.trials import Trial, unusual
 
 
 @dataclass(frozen=True)
-class Reading:
-    layer: nn.Module  # a copy
-    calling: Calling
-    width: int  # of its input
+class Reading(Probe):
+    """A way to run a layer, and its equation. Its `values` are zero for any spare parameter."""
+
     binding: Binding
     equation: Equation
-    dropout: float = 0.0  # of the attention
+
+    def but(self, **changes: Any) -> "Reading":
+        return replace(self, equation=self.equation._replace(**changes))
+
+    def output(self, trial: Trial) -> Tensor:
+        """What the equation gives, with its mistakes, before the final activation."""
+        return Terms(self.equation, self.binding, self.values, trial).output
+
+    def explains(self, trial: Trial, actual: Tensor) -> bool:
+        return agree(actual, self.equation.ending(self.output(trial)), trial)
+
+    def trials(self) -> Iterator[Trial]:
+        """The unusual ones that its graph can express. They list any loops that it does not add."""
+        is_gcn, is_list = self.binding.model == "gcn", self.calling.form == "edge_index"
+        # A tutorial's GAT holds a row for each pair of nodes, so a wide one gets a smaller hub.
+        row = 1 if is_gcn or is_list else self.binding.heads * self.binding.channels
+        hub = min(max(math.isqrt(2**20 // row), 40), 300)
+        found = unusual(self.nodes, self.width, hub, is_list, is_gcn and self.calling.has_weights)
+        return found if self.equation.loops else map(Trial.with_loops, found)
 
     def options(self) -> dict[str, Any]:
         """The keywords of our equal layer that are not its defaults."""
-        binding, equation = self.binding, self.equation
-        has_bias, adds_loops = "bias" in binding.places, bool(equation.loops)
-        if binding.model == "gcn":
-            pairs: dict[str, tuple[Any, Any]] = {
-                "add_self_loops": (adds_loops, bool(equation.normalize)),
-                "normalize": (equation.normalize, True),
-            }
-        else:
-            pairs = {
-                "heads": (binding.heads, 1),
-                "concat": (binding.concat, True),
-                "negative_slope": (equation.slope, 0.2),
-                "dropout": (self.dropout, 0),
-                "add_self_loops": (adds_loops, True),
-            }
-        pairs["bias"] = has_bias, True
+        binding, equation, places = self.binding, self.equation, self.binding.places
+        is_gcn = binding.model == "gcn"
+        pairs: dict[str, tuple[object, object]] = {
+            "heads": (binding.heads, 1),
+            "concat": (binding.concat, True),
+            "negative_slope": (equation.slope, 0.2),
+            "dropout": (equation.dropout, 0),
+            "add_self_loops": (bool(equation.loops), bool(equation.normalize) or not is_gcn),
+            "normalize": (equation.normalize, is_gcn),
+            "bias": ("bias" in places, True),
+            "share_weights": ("lin_l.weight" in places and "lin_r.weight" not in places, False),
+            "residual": ("res.weight" in places, False),
+        }
         return {name: value for name, (value, default) in pairs.items() if value != default}
 
     def line(self) -> str:
         keywords = "".join(f", {name}={value!r}" for name, value in self.options().items())
-        name = MODELS[self.binding.model].layer
-        return f"gnn_impls.{name}({self.width}, {self.binding.channels}{keywords})".replace(
-            "'", '"'
-        )
+        arguments = f"{self.width}, {self.binding.channels}{keywords}".replace("'", '"')
+        return f"gnn_impls.{MODELS[self.binding.model].layer}({arguments})"
 
-    def load(self, ours: Any, values: Tensor) -> None:
-        """Give `ours` the `values` of the user's parameters."""
-        tensors = self.binding.tensors(values)
-        shapes = {name: each.shape for name, each in ours.named_parameters()}
-        if "lin.bias" in tensors:
-            shapes["lin.bias"] = tensors["lin.bias"].shape
-        if shapes != {name: each.shape for name, each in tensors.items()}:
+    def load(self, ours: nn.Module, values: Tensor) -> None:
+        """Give `ours` the `values` of the user's parameters, and linear maps with their biases."""
+        tensors, own = self.binding.tensors(values), dict(ours.named_parameters())
+        biases = {name for name in tensors | own if name.endswith(".bias")}
+        wanted, had = ({n: t[n].shape for n in t.keys() - biases} for t in (tensors, own))
+        if wanted != had:
             raise ValueError(f"these weights need the layer {self.line()}, got {ours}")
-        if "lin.bias" in tensors and ours.lin.bias is None:
-            ours.lin.bias = nn.Parameter(ours.lin.weight.new_empty(shapes["lin.bias"]))
-        for name, each in tensors.items():
-            ours.get_parameter(name).detach().copy_(each)
+        for name in biases - own.keys():
+            linear = ours.get_submodule(name.removesuffix(".bias"))
+            linear.bias = nn.Parameter(next(ours.parameters()).new_empty(tensors[name].shape))
+        for name, each in ours.named_parameters():
+            each.detach().copy_(tensors.get(name, torch.zeros(())))
 
     def expected(
         self, values: Tensor, x: Tensor, index: Tensor, weight: Tensor | None, gradients: bool
@@ -82,14 +97,14 @@ class Reading:
         x = x.detach().double().requires_grad_()
         with torch.set_grad_enabled(gradients):
             summed, kinked = operator.reference(ours, Inputs(x, index, weight))
-            out = equation.end(summed)
+            out = equation.ending(summed)
         if not gradients:
             return {"output": out}, None
         noise = torch.rand(out.shape, generator=torch.Generator().manual_seed(0), dtype=torch.float)
         upstream = noise.sub_(0.5).mul_(3.5).double()
         if kinked is not None:
             upstream[kinked] = 0
-        if equation.ending == "relu":
+        if equation.ending.name:
             upstream[summed.abs() < KINK_MARGIN] = 0
         roles = self.binding.tensors(values := values.double().clone().requires_grad_())
         of_x, *of_ours = torch.autograd.grad(
@@ -99,6 +114,11 @@ class Reading:
         named = {"x": of_x} | by_parameter(self.layer, of_values)
         grads = {f"gradient of {n}": g for n, g in named.items() if n not in self.binding.spare}
         return {"output": out.detach(), **grads}, upstream
+
+
+def agree(actual: Tensor, expected: Tensor, trial: Trial) -> bool:
+    """Loosely, which is enough to tell equations apart."""
+    return error(actual, expected) <= trial.tolerance(TOLERANCE[torch.float32])
 
 
 def _with_loops(

@@ -40,24 +40,21 @@ class Trial(NamedTuple):
         """Large scores magnify rounding, and what goes wrong with them goes very wrong."""
         return 1e-2 if self.kind == LARGE else usual
 
-    def traits(self) -> set[str]:
-        """What makes its graph unusual."""
-        pairs = {(first, second) for first, second in self.edges.T.tolist()}
-        firsts, seconds = map(set, self.edges.tolist())
-        found = {
-            DIRECTED: pairs != {pair[::-1] for pair in pairs},
-            ISOLATED: len(firsts | seconds) < len(self.x),
-            ONE_WAY: firsts != seconds,
-        }
-        return {kind for kind, holds in found.items() if holds}
+    def has_isolated_node(self) -> bool:
+        return len(self.edges.unique()) < len(self.x)
 
-    def with_edges(self, kept: Tensor) -> "Trial":
-        weight = None if self.weight is None else self.weight[kept]
-        return self._replace(edges=self.edges[:, kept], weight=weight)
+    def with_loops(self) -> "Trial":
+        """With a self-loop on each node that has none."""
+        listed = self.edges[0, self.edges[0] == self.edges[1]]
+        new = torch.bincount(listed, minlength=len(self.x)).eq(0).nonzero().T.expand(2, -1)
+        looped = self._replace(edges=torch.cat([self.edges, new], dim=1))
+        return looped if self.weight is None else weighted(looped)
 
     def with_nodes(self, kept: Tensor) -> "Trial":
-        inside = self.with_edges(kept[self.edges].all(0))
-        return inside._replace(x=self.x[kept], edges=(kept.cumsum(0) - 1)[inside.edges])
+        inside = kept[self.edges].all(0)
+        edges = (kept.cumsum(0) - 1)[self.edges[:, inside]]
+        weight = None if self.weight is None else self.weight[inside]
+        return self._replace(x=self.x[kept], edges=edges, weight=weight)
 
 
 def usual_nodes(widths: Iterable[int]) -> int:
@@ -75,17 +72,17 @@ def unusual(nodes: int, width: int, hub: int, repeats: bool, weights: bool) -> I
     ring, rng = _ring(nodes), random.Random(0)
     both = _both_ways(ring)
     apart = [(i + (i > 2), j + (j > 2)) for i, j in _both_ways(_ring(nodes - 2))]
+    yield _trial(LOOPED, nodes, width, both + [(i, i) for i in range(0, nodes, 2)])
     yield _trial(ISOLATED, nodes, width, apart)  # node 3, and the last
     yield _trial(DIRECTED, nodes, width, ring)
     ends = [(nodes - 2, 0), (nodes - 2, 4), (1, nodes - 1), (5, nodes - 1)]
     yield _trial(ONE_WAY, nodes, width, _ring(nodes - 2) + ends)
     yield _trial(EMPTY, nodes, width, [])
-    yield _trial(LOOPED, nodes, width, both + [(i, i) for i in range(0, nodes, 2)])
     if repeats:
         yield _trial(REPEATED, nodes, width, both + _both_ways(ring[::3]))
     if weights:
-        yield weighted(_trial(WEIGHTED, nodes, width, both), 1.0)
-        yield weighted(_trial(LIGHT, nodes, width, both), 1 / 16)
+        yield weighted(_trial(WEIGHTED, nodes, width, both))
+        yield weighted(_trial(LIGHT, nodes, width, both))
     blank = _trial(BLANK, nodes, width, both)
     blank.x[: nodes // 2] = 0
     yield blank
@@ -97,22 +94,16 @@ def unusual(nodes: int, width: int, hub: int, repeats: bool, weights: bool) -> I
         drawn = [(rng.randrange(size), rng.randrange(size)) for _ in range(count)]
         pairs = sorted({*drawn, (0, 0)}) + [(i, j) for i, j in drawn[:4] if repeats and i != j]
         mixed = _trial(MIXED, size, width, pairs)
-        yield weighted(mixed, 1.0) if weights else mixed
+        yield weighted(mixed) if weights else mixed
 
 
-def smaller(trial: Trial, traits: set[str]) -> Iterator[Trial]:
-    """The trial with some nodes or one edge less, and nothing unusual but those `traits`."""
+def smaller(trial: Trial) -> Iterator[Trial]:
+    """The trial with some nodes less. A new isolated node could show another mistake."""
     nodes = torch.arange(len(trial.x))
     runs = [len(nodes) >> halved for halved in range(1, len(nodes).bit_length())]
     kept = (nodes // run != part for run in runs for part in range(-(-len(nodes) // run)))
-    for each in kept:
-        if each.sum() > 1 and (less := trial.with_nodes(each)).traits() <= traits:
-            yield less
-    for pair in trial.edges.T[:, :, None]:
-        gone = (trial.edges == pair).all(0)
-        if DIRECTED not in traits:
-            gone |= (trial.edges == pair.flip(0)).all(0)
-        if (less := trial.with_edges(~gone)).traits() <= traits:
+    for less in map(trial.with_nodes, kept):
+        if len(less.x) > 1 and less.has_isolated_node() <= trial.has_isolated_node():
             yield less
 
 
@@ -129,10 +120,12 @@ def _both_ways(pairs: Iterable[tuple[int, int]]) -> Pairs:
 def _trial(kind: str, nodes: int, width: int, pairs: Pairs) -> Trial:
     generator = torch.Generator().manual_seed(len(pairs))
     x = torch.randn(nodes, width, generator=generator, dtype=torch.float32).double()
+    x = x.round(decimals=2)  # so that a verdict can print it
     index = torch.tensor(pairs, dtype=torch.int64).view(-1, 2).T
     return Trial(kind, x, index[:, torch.randperm(len(pairs), generator=generator)])
 
 
-def weighted(trial: Trial, least: float) -> Trial:
-    """The same both ways, and exact in float32."""
+def weighted(trial: Trial) -> Trial:
+    """With weights that are the same both ways, and exact in float32."""
+    least = 1 / 16 if trial.kind == LIGHT else 1.0
     return trial._replace(weight=least * (1.25 + trial.edges.sum(0).double() * 3 % 7 / 4))

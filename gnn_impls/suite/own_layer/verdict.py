@@ -3,26 +3,22 @@
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from gnn_impls.suite.own_layer import trials
-from gnn_impls.suite.own_layer.calling import flattened
-from gnn_impls.suite.own_layer.equations import ENDINGS
+from gnn_impls.suite.catalog import MODELS
+from gnn_impls.suite.own_layer.comparison import Difference
+from gnn_impls.suite.own_layer.parameters import Built, weights_of
 from gnn_impls.suite.own_layer.reading import Reading
 from gnn_impls.suite.report import words
 
 M = TypeVar("M", bound=nn.Module)
 
-_SHOWN_EDGES, _SHOWN_VALUES = 12, 6
-_LOOPS = {
-    "": "It adds no self-loops, so the graph must list any that you want.",
-    "fill": "It adds self-loops.",
-    "add": "It adds self-loops. Where the graph lists one, that makes two, and ours keeps one.",
-    "set": "It adds self-loops. A listed one gets the weight 1, and in ours it keeps its own.",
+_LISTED_LOOPS = {
+    "add": "Where the graph lists a self-loop, that makes two, and ours keeps one.",
+    "set": "A listed self-loop gets the weight 1, and in ours it keeps its own.",
 }
 _NORMALISATIONS = {
     True: "It normalises symmetrically, as D^-1/2 A D^-1/2.",
@@ -31,56 +27,21 @@ _NORMALISATIONS = {
 }
 
 
-class Difference(NamedTuple):
-    """The smallest graph on which a layer was found to differ from the reference."""
-
-    x: Tensor
-    edge_index: Tensor  # sources, and then targets
-    edge_weight: Tensor | None
-    tensor: str  # the one that differs
-    actual: Tensor | None
-    expected: Tensor
-    raised: str  # if there is no `actual`
-
-    def __str__(self) -> str:
-        weights = self.edge_weight
-        edges = [
-            f"{source}→{target}" + ("" if weights is None else f" (weight {weights[number]:g})")
-            for (source, target), number in sorted(zip(self.edge_index.T.tolist(), count()))
-        ]
-        listed = ", ".join(edges[:_SHOWN_EDGES]) + " and more" * (len(edges) > _SHOWN_EDGES)
-        sizes = f"{words.counted(len(self.x), 'node')} and {words.counted(len(edges), 'edge')}"
-        graph = f"The smallest graph that shows it has {sizes}{': ' * bool(edges)}{listed}."
-        if self.actual is None:
-            return f"{graph} There it raises {self.raised}"
-        if self.actual.shape != self.expected.shape:
-            return f"{graph} There its output has the shape {list(self.actual.shape)}."
-        actual, expected = (torch.atleast_2d(t).flatten(1) for t in (self.actual, self.expected))
-        gaps = (actual - expected).abs().nan_to_num(torch.inf)
-        row, column = divmod(int(gaps.argmax()), gaps.shape[1])
-        first = column - column % _SHOWN_VALUES
-        where = f"node {row}" if self.tensor in ("output", "gradient of x") else f"row {row}"
-        lines = [f"{graph} On random inputs, the {self.tensor} at {where} has:"]
-        for name, tensor in (("yours", actual), ("expected", expected)):
-            values = tensor[row, first : first + _SHOWN_VALUES].tolist()
-            lines.append(f"  {name:<8}{''.join(f'{value:>13.6g}' for value in values)}")
-        return "\n".join(lines)
-
-
 @dataclass(repr=False, eq=False)
 class Verdict:
-    """Print it. It is true if the layer `passed`."""
+    """What `check` found. Print it to read it. It is true if the layer `passed`."""
 
-    layer: nn.Module
+    name: str
+    layer: nn.Module | None  # unless `check` built it
     reading: Reading | None = None
     unreadable: str = ""  # why there is no `reading`
     is_guess: bool = False  # the reading is only the nearest
-    mistakes: list[str] = field(default_factory=list)
+    is_always_wrong: bool = False
+    mistakes: list[str] = field(default_factory=list)  # the worst first
     except_on: list[str] = field(default_factory=list)  # the kinds of graph on which it is wrong
     difference: Difference | None = None
     notes: list[str] = field(default_factory=list)
     error: float = 0.0  # the largest, where it agreed
-    dtype: torch.dtype = torch.float64
 
     @property
     def passed(self) -> bool:
@@ -91,102 +52,98 @@ class Verdict:
         """The code that builds our layer with the same conventions."""
         return None if self.reading is None or self.is_guess else self.reading.line()
 
-    def copy_weights(self, ours: M) -> M:
-        """Copy the layer's present weights into `ours`, which `line` built, and return that."""
+    def copy_weights(self, ours: M, layer: nn.Module | None = None) -> M:
+        """Copy the layer's present weights into `ours`, which `line` built, and return that.
+
+        If `check` was given a function, pass the `layer` that you built with it.
+        """
         if self.reading is None or self.is_guess:
             raise ValueError("the layer's equation was not found, so its weights have no place")
-        self.reading.load(ours, flattened(self.layer))
+        if (layer := self.layer if layer is None else layer) is None:
+            raise ValueError("pass the layer that you built, as in copy_weights(ours, layer)")
+        weights = map(layer.get_parameter, weights_of(self.reading.layer))
+        self.reading.load(ours, torch.cat([each.detach().flatten() for each in weights]))
         return ours
 
     def summary(self) -> str:
         """The outcome and the mistakes, without the conventions."""
-        if self.reading is None:
-            return f"{type(self.layer).__name__} could not be checked. {self.unreadable}"
-        return " ".join([self._headline(self.reading), *self.mistakes])
+        return " ".join([self._headline(), *self.mistakes[1:]])
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __repr__(self) -> str:
-        return "\n".join(map(_wrapped, "\n\n".join(self._paragraphs()).split("\n")))
-
-    def _paragraphs(self) -> Iterator[str]:
-        if (reading := self.reading) is None:
-            yield self.summary()
-            return
-        yield self._headline(reading)
-        if self.mistakes:
-            yield _bullets(self.mistakes)
-        if self.difference:
-            yield str(self.difference)
-        if self.is_guess and not self.difference:
-            return
-        heading = (
-            "It was compared with the nearest right layer" if self.is_guess else "It was read so"
-        )
-        yield f"{heading}:\n{_bullets([*_conventions(reading), *self.notes])}"
-        if not self.is_guess:
-            same = "the same numbers" if self.passed else "the right numbers"
-            yield f"Our layer gives {same}:\n{textwrap.indent(replacement(reading), '    ')}"
-
-    def _headline(self, reading: Reading) -> str:
-        name = type(self.layer).__name__
-        model = reading.binding.model.upper() + " without normalisation" * _is_plain_sum(reading)
-        if self.passed:
-            dtype = str(self.dtype).removeprefix("torch.")
-            return (
-                f"{name} is a correct {model}. In {dtype}, its outputs and gradients are within "
-                f"{words.error(self.error)} of the reference."
+        paragraphs = [self._headline(), _bullets(self.mistakes[1:]), str(self.difference or "")]
+        if self.reading and self.is_guess and self.difference:
+            paragraphs.append(
+                f"It was called as {self.reading.calling}. Its equation was not found, so the "
+                "expected row is that of the nearest right layer, which may not be what you meant."
             )
-        if self.except_on and trials.PLAIN not in self.except_on:
-            return f"{name} is a correct {model}, except on {', and on '.join(self.except_on)}."
-        return f"{name} is not a correct {model}."
+        elif self.reading and not self.is_guess:
+            same = "the same numbers" if self.passed else "the right numbers"
+            code = textwrap.indent(replacement(self.reading), "    ")
+            paragraphs += [f"It was read so:\n{_bullets(self.notes)}"] * bool(self.notes)
+            paragraphs.append(f"Our layer gives {same}:\n{code}")
+        return "\n".join(map(_wrapped, "\n\n".join(filter(None, paragraphs)).split("\n")))
+
+    def _headline(self) -> str:
+        if (reading := self.reading) is None:
+            return f"{self.name} could not be checked. {self.unreadable}"
+        model, worst = MODELS[reading.binding.model].title, self.mistakes[:1]
+        model = "GAT or GATv2" if self.is_guess and model == "GATv2" else model
+        if self.is_always_wrong or (worst and not self.except_on):
+            return " ".join([f"{self.name} is not a correct {model}.", *worst])
+        duties = {
+            "adds the self-loops": not reading.equation.loops,
+            "normalises the matrix": model == "GCN" and not reading.equation.normalize,
+            "gives the graph as a mask of 0 and -inf": reading.calling.absent,
+        }
+        musts = " and ".join(duty for duty, holds in duties.items() if holds)
+        correct = f"{self.name} is a correct {model}" + f" if its caller {musts}" * bool(musts)
+        if self.except_on:
+            return " ".join([f"{correct}, except on {', and on '.join(self.except_on)}.", *worst])
+        return (
+            f"{correct}. In {str(reading.dtype).removeprefix('torch.')}, its outputs and gradients "
+            f"are within {words.error(self.error)} of the reference."
+        )
 
 
 def replacement(reading: Reading, verdict: str = "verdict") -> str:
-    """The lines that stand in for `out = layer(x, graph)`."""
+    """The lines that stand in for a call of the layer."""
     calling, equation = reading.calling, reading.equation
     if calling.form == "edge_index":
         graph = "edge_index.flip(0)" if equation.reverse else "edge_index"
     else:
         adj = "adj[..., 0]" if calling.axes == "N, N, 1" else "adj"
-        adj += ".bool()" * equation.ignores_weights
+        adj += " == 0" if calling.absent else ".bool()" * equation.ignores_weights
         method = "from_dense" if calling.form == "dense" else "from_sparse"
         graph = f"gnn_impls.Graph.{method}({adj}" + ', rows="target"' * equation.reverse + ")"
-    call = "ours(x, graph)"
-    if equation.ending:
-        axis = ", -1" * equation.ending.endswith("softmax")
-        call = f"torch.nn.functional.{equation.ending}({call}{axis})"
-    return f"ours = {reading.line()}\n{verdict}.copy_weights(ours)\ngraph = {graph}\nout = {call}"
+    copy = f"{verdict}.copy_weights(ours{', layer' * isinstance(reading.layer, Built)})"
+    call = equation.ending.code("ours(x, graph)")
+    return f"ours = {reading.line()}\n{copy}\ngraph = {graph}\nout = {call}"
 
 
-def _is_plain_sum(reading: Reading) -> bool:
-    """It does not normalise, and cannot be given a graph that is normalised already."""
-    calling, equation = reading.calling, reading.equation
-    is_unweighted = calling.form == "edge_index" or calling.boolean
-    is_sum = reading.binding.model == "gcn" and not equation.normalize
-    return is_sum and (is_unweighted or bool(equation.loops))
+def conventions(readings: list[Reading]) -> list[str]:
+    """What holds for all the readings that fit. Anything else would be a guess."""
+    first, *others = ([*_conventions(each)] for each in readings)
+    return [sentence for sentence in first if all(sentence in each for each in others)]
 
 
 def _conventions(reading: Reading) -> Iterator[str]:
-    binding, equation, is_list = (
-        reading.binding,
-        reading.equation,
-        reading.calling.form == "edge_index",
-    )
-    if is_list:
-        direction = f"edge_index[{equation.reverse:d}] holds the sources"
+    binding, equation = reading.binding, reading.equation
+    yield f"It is called as {reading.calling}."
+    if reading.calling.form == "edge_index":
+        yield f"edge_index[{equation.reverse:d}] holds the sources."
     else:
-        direction = f"adj[i, j] is the edge from {'j to i' if equation.reverse else 'i to j'}"
-    yield f"It takes {reading.calling}, in which {direction}."
-    yield _LOOPS[equation.loops]
-    if binding.model == "gat":
+        yield f"adj[i, j] is the edge from {'j to i' if equation.reverse else 'i to j'}."
+    yield "It adds self-loops." if equation.loops else "It adds no self-loops."
+    if equation.loops in _LISTED_LOOPS:
+        yield _LISTED_LOOPS[equation.loops]
+    if binding.model != "gcn":
         joining = "" if binding.heads == 1 else ", joined" if binding.concat else ", averaged"
         heads = f"{words.counted(binding.heads, 'head')} of {binding.channels}{joining}"
         yield f"It has {heads}, and LeakyReLU's slope is {equation.slope:g}."
-    elif _is_plain_sum(reading):
-        yield "It is a plain sum over the neighbours. The paper's GCN normalises that."
-    else:
+    elif not any("powers" in each.changes for each in equation.mistakes):
         yield _NORMALISATIONS[equation.normalize]
     if binding.shares_vector():
         yield "Its heads share one attention vector. Ours gives each head a copy to train."
@@ -195,16 +152,15 @@ def _conventions(reading: Reading) -> Iterator[str]:
     if equation.floors_degree:
         yield "It counts a degree below 1 as 1. Ours does not, which shows with weights below 1."
     if "lin.bias" in binding.places:
-        yield (
-            "Its linear map has a bias, which the paper's has not, so each message carries it. "
-            "copy_weights gives ours that bias too."
-        )
-    if equation.ending and equation.ending in ENDINGS:
-        yield f"It ends in {equation.ending.upper().replace('RE', 'Re')}."
+        yield "Its linear map has a bias, which each message carries. copy_weights adds it to ours."
+    if "res.weight" in binding.places:
+        yield "It has a skip connection through a linear map."
+    if equation.ending.name:
+        yield f"It ends in {equation.ending.name}."
 
 
 def _bullets(sentences: list[str]) -> str:
-    return "\n".join(f"- {each}" for each in sentences)
+    return "\n".join(f"- {each}" for each in dict.fromkeys(sentences))
 
 
 def _wrapped(line: str) -> str:

@@ -44,8 +44,17 @@ def test_checking_nothing_is_no_success(refusal):
 def test_a_users_layers(gnn_bench, refusal):
     status, out, _ = gnn_bench("check", "--layer", f"{LAYERS}:SpmmGCN", "--graph-as", "dense")
     assert status == 0 and out.startswith("SpmmGCN is a correct GCN") and "a dense matrix" in out
-    status, out, _ = gnn_bench("check", "--layer", f"{LAYERS}:HalvesGAT(loops=False)", "--json")
+    status, out, _ = gnn_bench(
+        "check", "--layer", f"{LAYERS}:HalvesGAT(flaw='transposed')", "--json"
+    )
     (entry,) = json.loads(out)["layers"]
-    assert (status, entry["passed"]) == (1, False) and "-9e15" in entry["mistakes"][0]
+    assert (status, entry["passed"]) == (1, False) and "softmax" in entry["mistakes"][0]
     assert "--backend does not apply" in refusal("check", "--layer", "a.py:A", "--backend", "csr")
     assert "not a Python file" in refusal("check", "--layer", "missing.py:A")
+
+
+def test_a_layer_that_is_built_with_its_graph(gnn_bench, refusal):
+    layer = f"{LAYERS.with_name('planted_layers.py')}:OneGraphGCN"
+    status, out, _ = gnn_bench("check", "--layer", f"{layer}(16, 8, adj)")
+    assert status == 0 and out.startswith("OneGraphGCN is a correct GCN.")
+    assert refusal("check", "--layer", layer).strip().endswith("OneGraphGCN(inputs, outputs, adj)'")

@@ -1,5 +1,9 @@
+import ast
 import random
+import re
+import textwrap
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,8 +14,8 @@ from torch.testing import assert_close
 
 import gnn_impls
 from gnn_impls import check
-from gnn_impls.suite.own_layer import trials
-from gnn_impls.suite.own_layer.mistakes import Mistake
+from gnn_impls.suite.own_layer import mistakes, trials
+from gnn_impls.suite.own_layer.equations import Mistake
 from gnn_impls.suite.own_layer.verdict import replacement
 from tests.suite.own_layer.course_layers import (
     AnyAxesGAT,
@@ -26,6 +30,19 @@ from tests.suite.own_layer.course_layers import (
     RowSumGAT,
     SharedVectorGAT,
     SpmmGCN,
+)
+from tests.suite.own_layer.planted_layers import (
+    AddedMaskGAT,
+    Chained,
+    ChainedGraphFirst,
+    GraphFirst,
+    Holding,
+    ListGAT,
+    ListGCN,
+    MatrixGAT,
+    MatrixGCN,
+    NeedsMore,
+    OneGraphGCN,
 )
 from tests.suite.own_layer.tutorial_layers import DenseGAT, DenseGCN, EdgeGAT, EdgeGCN, Heads
 
@@ -72,7 +89,32 @@ RIGHT = [
         "edge_index",
         "GATConv(4, 4, heads=2, dropout=0.3)",
     ),
+    (lambda: GraphFirst(MatrixGCN()), "dense", "GCNConv(5, 3)"),
+    (lambda: Chained(ListGAT()), "edge_index", "GATConv(5, 3, heads=2, concat=False, bias=False)"),
+    (lambda: ChainedGraphFirst(MatrixGCN()), "dense", "GCNConv(5, 3)"),
+    (AddedMaskGAT, "dense", f"GATConv(6, 4, {NO_LOOPS})"),
+    (lambda: MatrixGAT(v2=True), "dense", "GATv2Conv(5, 3, heads=2, concat=False, bias=False)"),
+    (lambda: gnn_impls.GATv2Conv(5, 3, 2, backend="csr"), "edge_index", "GATv2Conv(5, 3, heads=2)"),
+    (
+        lambda: pyg.GATv2Conv(5, 3, share_weights=True),
+        "edge_index",
+        "GATv2Conv(5, 3, share_weights=True)",
+    ),
+    (lambda: pyg.GATConv(5, 3, residual=True), "edge_index", "GATConv(5, 3, residual=True)"),
+    (lambda: pyg.GATConv(5, 1, heads=4), "edge_index", "GATConv(5, 1, heads=4)"),
+    *(
+        (lambda ending=ending: DenseGCN(ending=ending), "dense", "GCNConv(6, 4)")
+        for ending in (nn.LeakyReLU(0.3, True), nn.GELU("tanh"), nn.PReLU(), nn.LogSoftmax(1))
+    ),
 ]
+
+
+def told(verdict):
+    return " ".join(str(verdict).split())
+
+
+def headline(verdict):
+    return " ".join(str(verdict).partition("\n\n")[0].split())
 
 
 @pytest.mark.parametrize(("build", "form", "line"), RIGHT)
@@ -86,61 +128,198 @@ def test_a_right_layer_passes_and_the_printed_lines_replace_it(build, form, line
     for parameter in layer.parameters():  # as training would, after the check
         nn.init.normal_(parameter)
     x = torch.randn(20, verdict.reading.width)
-    index = (torch.rand(20, 20) < 0.1).fill_diagonal_(False).nonzero().T
+    index = (torch.rand(20, 20) < 0.1).fill_diagonal_(not verdict.reading.equation.loops)
+    index = index.nonzero().T
     graph, x = calling.graph(index, None, x), x[None] if calling.batched else x
     names = {"gnn_impls": gnn_impls, "torch": torch, "verdict": verdict, "x": x}
-    names |= {"adj": graph, "edge_index": graph}
+    names |= {"adj": graph, "edge_index": graph, "prelu": getattr(layer, "ending", None)}
     code = replacement(verdict.reading)
     assert all(each in str(verdict) for each in code.splitlines())
     exec(code.replace("\nverdict", ".eval()\nverdict"), names)
-    found = (calling.rows(out, 20, 1) for out in (names["out"], layer(x, graph)))
+    found = names["out"].reshape(20, -1), calling.call(layer, x, graph)
     assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [nn.SELU(), nn.SiLU(), nn.Tanh(), nn.Sigmoid(), nn.Softplus(2), nn.ReLU6(), nn.ELU(0.5)],
+)
+@pytest.mark.slow
+def test_any_usual_activation_may_end_a_layer(ending):
+    assert check(DenseGCN(ending=ending))
+
+
+@pytest.mark.parametrize(
+    ("build", "duty", "risk"),
+    [
+        (lambda: DenseGAT(flaw="finite"), "adds the self-loops.", "-9e15"),
+        (lambda: DenseGAT(flaw="nan"), "adds the self-loops.", "NaN"),
+        (lambda: EdgeGCN(flaw="zero"), "adds the self-loops.", "NaN"),
+        (SpmmGCN, "adds the self-loops and normalises the matrix.", ""),
+        (AddedMaskGAT, "adds the self-loops and gives the graph as a mask of 0 and -inf.", "NaN"),
+    ],
+)
+def test_the_headline_of_a_pass_says_what_the_caller_must_do(build, duty, risk):
+    verdict = check(build())
+    assert verdict.passed and f"if its caller {duty}" in headline(verdict)
+    assert risk in told(verdict)
+
+
+def assert_named(verdict, mistakes, kind):
+    assert verdict.passed is False
+    wanted = mistakes.split(" | ")
+    assert len(verdict.mistakes) == len(wanted), verdict
+    assert all(words in each for words, each in zip(wanted, verdict.mistakes, strict=True)), verdict
+    assert wanted[0] in headline(verdict)
+    assert next(iter(verdict.except_on), None) == kind
+    assert ("is a correct" in headline(verdict)) == (kind not in (trials.PLAIN, None))
+
+
+GCN_FLAWS = [
+    ("unnormalised", "never normalises", trials.PLAIN),
+    ("no root", "not by their square roots", trials.PLAIN),
+    ("positive", "power 1/2", trials.PLAIN),
+    ("target side", "target's side only", trials.PLAIN),
+    ("source side", "source's side only", trials.PLAIN),
+    ("source degree", "degree of its source", trials.PLAIN),
+    ("uncounted", "is not counted", trials.PLAIN),
+    ("late loops", "after it normalises", trials.PLAIN),
+    ("two loops", "added them twice", trials.PLAIN),
+    ("x_i", "Each message is the target's own row", trials.PLAIN),
+    ("mean", "takes the mean", trials.PLAIN),
+    ("no graph", "ignores the graph", trials.PLAIN),
+    ("other axis", "degrees along the wrong axis", trials.DIRECTED),
+    ("dropout", "dropout stays on", None),
+]
+GAT_FLAWS = [
+    ("by source", "over the edges that a node sends", trials.PLAIN),
+    ("by head", "over the heads", trials.PLAIN),
+    ("all edges", "over all edges", trials.PLAIN),
+    ("no softmax", "applies no softmax", trials.PLAIN),
+    ("undivided", "has no softmax | overflows", trials.PLAIN),
+    ("unused", "scores have no effect", trials.PLAIN),
+    ("x_i", "x_i in place of x_j", trials.PLAIN),
+    ("mean", "takes the mean", trials.PLAIN),
+    ("no graph", "ignores the graph", trials.PLAIN),
+    ("summed heads", "sums its heads", trials.PLAIN),
+    ("unsummed", "over the channels", trials.PLAIN),
+    ("linear", "no LeakyReLU", trials.PLAIN),
+    ("minus", "negates", trials.PLAIN),
+    ("overflow", "overflows", trials.LARGE),
+    ("dropout", "dropout stays on", None),
+    ("early dropout", "before the attention is normalised", None),
+]
+
+
+def in_both_codes(flaws, *classes):
+    """The quick run takes turns between the classes."""
+    return [
+        pytest.param(cls, *flaw, marks=[pytest.mark.slow] * ((row + column) % 2))
+        for row, flaw in enumerate(flaws)
+        for column, cls in enumerate(classes)
+    ]
 
 
 @pytest.mark.parametrize(
     ("cls", "flaw", "mistakes", "kind"),
     [
-        (DenseGCN, "matrix", "DEGREE_MATRIX", trials.PLAIN),
-        (DenseGCN, "ones", "SIZED_BY_FEATURES UNCOUNTED_LOOPS", trials.PLAIN),
-        (DenseGCN, "uncounted", "UNCOUNTED_LOOPS ZERO_DEGREE", trials.PLAIN),
-        (DenseGCN, "two loops", "DOUBLE_LOOPS", trials.PLAIN),
-        (DenseGCN, "no root", "NO_ROOT", trials.PLAIN),
-        (DenseGCN, "positive", "POSITIVE_POWER", trials.PLAIN),
-        (DenseGCN, "other axis", "OUT_DEGREE", trials.DIRECTED),
-        (DenseGCN, "counted", "UNWEIGHTED_DEGREE", trials.LOOPED),
-        (DenseGCN, "dropout", "DROPOUT_IN_EVALUATION", None),
-        (DenseGCN, "noise", "RANDOM", None),
-        (DenseGCN, "in place", "CHANGES_INPUTS", None),
-        (EdgeGCN, "zero", "ZERO_DEGREE", trials.ISOLATED),
-        (GuideGCN, "row", "OUT_DEGREE", trials.DIRECTED),
-        (GuideGCN, "same end", "SOURCE_DEGREE", trials.PLAIN),
-        (BatchedMeanGCN, "keepdim", "SOURCE_DEGREE", trials.PLAIN),
-        (DenseGAT, "finite", "FINITE_MASK", trials.ISOLATED),
-        (DenseGAT, "nan", "EMPTY_SOFTMAX", trials.ISOLATED),
-        (DenseGAT, "exp", "OVERFLOW", trials.LARGE),
-        (DenseGAT, "dropout", "DROPOUT_IN_EVALUATION", None),
-        (DenseGAT, "early dropout", "EARLY_DROPOUT", None),
-        (DenseGAT, "linear", "NO_LEAKY_RELU", trials.PLAIN),
-        (DenseGAT, "late mask", "LATE_MASK", trials.PLAIN),
-        (DenseGAT, "zero mask", "ZERO_MASK", trials.PLAIN),
-        (DenseGAT, "no mask", "NO_MASK", trials.PLAIN),
-        (HalvesGAT, "transposed", "SOFTMAX_OVER_TARGETS", trials.PLAIN),
-        (BatchedGAT, "axis", "SOFTMAX_OVER_TARGETS", trials.PLAIN),
-        (EdgeGAT, "by source", "SOFTMAX_OVER_TARGETS", trials.PLAIN),
-        (EdgeGAT, "all edges", "SOFTMAX_OVER_GRAPH", trials.PLAIN),
-        (EdgeGAT, "heads", "SOFTMAX_OVER_HEADS", trials.PLAIN),
-        (EdgeGAT, "clamped", "UNSTABLE_SOFTMAX", trials.LARGE),
-        (RowSumGAT, "minus", "NEGATED_SCORES OVERFLOW", trials.PLAIN),
-        (RowSumGAT, "global", "UNSTABLE_SOFTMAX", trials.LARGE),
-        (RowSumGAT, "early dropout", "EARLY_DROPOUT", None),
+        *in_both_codes(GCN_FLAWS, MatrixGCN, ListGCN),
+        *in_both_codes(GAT_FLAWS, MatrixGAT, ListGAT),
+        (DenseGCN, "matrix", "whole degree matrix", trials.PLAIN),
+        (DenseGCN, "ones", "is not counted | nodes equals its number of features", trials.PLAIN),
+        (DenseGCN, "counted", "Sum the weights", trials.LOOPED),
+        (DenseGCN, "noise", "random in evaluation", None),
+        (DenseGCN, "in place", "changes its inputs", None),
+        (DenseGAT, "late mask", "masks after the softmax", trials.PLAIN),
+        (DenseGAT, "zero mask", "masks the scores with 0", trials.PLAIN),
+        (DenseGAT, "no mask", "each node attends to all", trials.PLAIN),
+        (AddedMaskGAT, "inverted", "mask is inverted", trials.PLAIN),
+        (AddedMaskGAT, "unsummed", "over the channels", trials.PLAIN),
+        (EdgeGAT, "clamped", "own softmax goes wrong", trials.LARGE),
     ],
 )
 def test_a_known_mistake_is_named_and_no_other(cls, flaw, mistakes, kind):
-    verdict = check(cls(flaw=flaw))
-    assert verdict.passed is False
-    assert verdict.mistakes == [Mistake[name].value for name in mistakes.split()]
-    assert next(iter(verdict.except_on), None) == kind
-    assert (f"except on {kind}" in str(verdict)) == (kind not in (trials.PLAIN, None))
+    assert_named(check(cls(flaw=flaw)), mistakes, kind)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cls", "flaw", "mistakes", "kind"),
+    [
+        *((partial(ListGAT, v2=True), *flaw) for flaw in GAT_FLAWS),
+        (MatrixGAT, "inverted", "mask is inverted", trials.PLAIN),
+        (GuideGCN, "row", "degrees along the wrong axis", trials.DIRECTED),
+        (GuideGCN, "mean", "takes the mean", trials.PLAIN),
+        (GuideGCN, "same end", "degree of its source", trials.PLAIN),
+        (BatchedMeanGCN, "keepdim", "degree of its source", trials.PLAIN),
+        (DenseGAT, "exp", "overflows", trials.LARGE),
+        (DenseGAT, "early dropout", "before the attention is normalised", None),
+        (DenseGAT, "linear", "no LeakyReLU", trials.PLAIN),
+        (HalvesGAT, "transposed", "over the edges that a node sends", trials.PLAIN),
+        (BatchedGAT, "axis", "over the edges that a node sends", trials.PLAIN),
+        (EdgeGAT, "heads", "over the heads", trials.PLAIN),
+        (SharedVectorGAT, "own row", "x_i in place of x_j", trials.PLAIN),
+        (RowSumGAT, "minus", "negates | overflows", trials.PLAIN),
+        (RowSumGAT, "global", "own softmax goes wrong", trials.LARGE),
+        (RowSumGAT, "early dropout", "before the attention is normalised", None),
+    ],
+)
+def test_a_known_mistake_is_named_in_other_styles(cls, flaw, mistakes, kind):
+    assert_named(check(cls(flaw=flaw)), mistakes, kind)
+
+
+def test_a_new_mistake_is_one_entry(monkeypatch):
+    halved = Mistake("It halves its scores.", scores=lambda t, scores: scores / 2)
+    monkeypatch.setattr(mistakes, "GLARING", (*mistakes.GLARING, halved))
+    assert check(AddedMaskGAT("scaled")).mistakes == [halved.text]
+
+
+def test_the_headline_names_a_mistake_that_shows_on_every_graph_first():
+    layer = DenseGCN(flaw="other axis", ending=lambda out: nn.functional.dropout(out, 0.5))
+    verdict = check(layer)
+    assert headline(verdict).startswith("DenseGCN is not a correct GCN. Its dropout stays on")
+    assert verdict.except_on == [trials.DIRECTED] and "wrong axis" in verdict.mistakes[1]
+
+
+def test_a_layer_that_takes_its_graph_when_it_is_built():
+    verdict = check(lambda adj: OneGraphGCN(6, 4, adj))
+    assert verdict.passed and verdict.line == "gnn_impls.GCNConv(6, 4, bias=False)"
+    x, adj = torch.randn(9, 6), torch.ones(9, 9).triu(1)
+    names = {"gnn_impls": gnn_impls, "verdict": verdict, "x": x, "adj": adj}
+    exec(replacement(verdict.reading), names := names | {"layer": OneGraphGCN(6, 4, adj)})
+    assert_close(names["out"], names["layer"](x))
+    with pytest.raises(ValueError, match="pass the layer that you built"):
+        verdict.copy_weights(names["ours"])
+
+    assert check(lambda edge_index: Holding(ListGCN(), edge_index), graph_as="edge_index")
+    assert "whole degree matrix" in told(check(lambda adj: OneGraphGCN(6, 4, adj, "matrix")))
+    ones = told(check(lambda adj: OneGraphGCN(16, 8, adj, "ones")))
+    assert "is not counted" in ones and "nodes equals its number of features" in ones
+
+
+def test_a_layer_that_no_call_suits_gets_one_error_and_a_wrapper_that_works():
+    verdict = check(NeedsMore(MatrixGCN()))
+    assert not verdict.mistakes and str(verdict).count("Error") == 1
+    wrapper = textwrap.dedent("\n".join(str(verdict).splitlines()[-3:]))
+    filled = wrapper.replace("x=..., graph=..., scale=...", "x, graph, 1")
+    exec(filled, names := {"NeedsMore": NeedsMore})
+    assert check(names["Wrapped"](MatrixGCN()))
+
+
+def test_an_unknown_mistake_gets_an_input_that_repeats_it_and_no_guess():
+    layer = HalvesGAT(flaw="scaled").eval().double()
+    verdict = check(layer)
+    printed = dict(re.findall(r"- (\w+) = (\[[-\d.,\[\] ]*\])", told(verdict)))
+    tensors = {name: torch.tensor(ast.literal_eval(text)) for name, text in printed.items()}
+    x, (rows, columns) = tensors.pop("x").double(), tensors.pop("edge_index")
+    layer.load_state_dict(tensors)
+    adj = torch.zeros(len(x), len(x)).index_put((rows, columns), torch.tensor(1.0))
+    assert_close(layer(x, adj), verdict.difference.actual, atol=1e-6, rtol=0)
+    assert verdict.line is None and "It has" not in told(verdict)
+
+
+def test_a_convention_that_the_output_leaves_open_is_not_stated():
+    assert "self-loops" not in told(check(MatrixGAT("no graph")))
 
 
 @pytest.mark.parametrize(
@@ -157,8 +336,7 @@ def test_a_known_mistake_is_named_and_no_other(cls, flaw, mistakes, kind):
         (GuideGCN, "no count", trials.ISOLATED, 2),
         (GuideGCN, "bias twice", trials.PLAIN, 2),
         (BatchedMeanGCN, "first graph", trials.PLAIN, 3),
-        (DenseGAT, "unused", trials.PLAIN, 3),
-        (EdgeGAT, "unique", trials.REPEATED, 3),
+        (EdgeGAT, "unique", trials.REPEATED, 2),
         (EdgeGAT, "detached", trials.PLAIN, 3),
         (HalvesGAT, "one half twice", trials.PLAIN, 2),
         (HalvesGAT, "scaled", trials.PLAIN, 2),
@@ -166,14 +344,14 @@ def test_a_known_mistake_is_named_and_no_other(cls, flaw, mistakes, kind):
         (HalvesGAT, "weak mask", trials.LARGE, 3),
         (BatchedGAT, "first vector", trials.PLAIN, 2),
         (SharedVectorGAT, "repeat", trials.PLAIN, 2),
-        (SharedVectorGAT, "own row", trials.PLAIN, 2),
+        (AddedMaskGAT, "scaled", trials.PLAIN, 3),
         (ConvolutionGAT, "two", trials.LOOPED, 2),
     ],
 )
 def test_another_mistake_gets_a_small_graph_and_both_results(cls, flaw, kind, nodes):
     verdict = check(cls(flaw=flaw))
     assert (verdict.passed, verdict.except_on, verdict.mistakes) == (False, [kind], [])
-    assert verdict.reading.binding.model.upper() in cls.__name__
+    assert verdict.reading.binding.model[:3].upper() in cls.__name__
     difference = verdict.difference
     assert len(difference.x) == nodes
     assert not difference.actual.allclose(difference.expected, atol=1e-5)
@@ -184,14 +362,18 @@ def test_another_mistake_gets_a_small_graph_and_both_results(cls, flaw, kind, no
     ("build", "text"),
     [
         (lambda: pyg.GCNConv(6, 4, cached=True), "keeps something from an earlier call"),
-        (lambda: pyg.SAGEConv(6, 4), "a GCN has not: lin_r.weight"),
-        (lambda: DenseGAT(flaw="score bias"), "a GAT has not: a.bias"),
-        (lambda: DenseGCN(ending=nn.Tanh()), "ends in tanh"),
-        (lambda: Heads([DenseGAT(), DenseGAT()], "sum"), "sums its heads"),
+        (lambda: pyg.SAGEConv(6, 4), "set them to zero: lin_r.weight"),
+        (lambda: DenseGAT(flaw="score bias"), "set them to zero: a.bias"),
+        (lambda: DenseGCN(ending=nn.Softmax(0)), "is not a correct GCN"),
+        (lambda: DenseGCN(6, 1, "no root", nn.Softmax(1)), "is not a correct"),
+        (lambda: pyg.GCNConv(3, 2, normalize=False), "never normalises"),
+        (lambda: OneGraphGCN(6, 4, torch.ones(5, 5)), "check(lambda adj: OneGraphGCN(..., adj))"),
+        (lambda: lambda adj: OneGraphGCN(adj), "Building it from a graph raised TypeError"),
+        (lambda: lambda adj: 3, "not a torch.nn.Module"),
         (lambda: ConvolutionGAT(flaw="training"), "other numbers in training mode"),
         (lambda: AnyAxesGAT(dim=1), "[B, N, N], but gives wrong numbers"),
-        (lambda: EdgeGAT(flaw="short"), "not a row for each node"),
-        (lambda: nn.Linear(3, 4), "a torch COO matrix [N, N] -> TypeError"),
+        (lambda: DenseGCN(ending=lambda out: out[1:]), "not a row for each node"),
+        (lambda: nn.Linear(3, 4), "class Wrapped(Linear)"),
         (lambda: pyg.GCN(6, 8, 2, 3), "convs.1.lin.weight [3, 8]. If it has several layers"),
         (lambda: pyg.GCNConv(-1, 4), "Call it once"),
         (lambda: ListedHeads(registers=False), "nn.ModuleList"),
@@ -213,16 +395,15 @@ def test_a_layer_that_cannot_be_copied_says_so():
 
 def test_the_conventions_are_stated():
     text = str(check(HalvesGAT()))
-    for convention in ("the edge from j to i", "adds self-loops", "slope is 0.2", "ends in ELU"):
+    for convention in ("the edge from j to i", "adds self-loops", "slope is 0.2", "ends in elu"):
         assert convention in text
-    assert "makes two" in str(check(DenseGCN()))
-    assert "In float32" in str(check(EdgeGCN()))
-    assert "GCN without normalisation" in str(check(pyg.GCNConv(3, 2, normalize=False)))
+    assert "makes two" in told(check(DenseGCN()))
+    assert "In float32" in told(check(EdgeGCN()))
 
 
 def test_arguments_settle_a_doubt():
     assert check(SpmmGCN(), graph_as="dense").reading.calling.form == "dense"
-    assert "fit no GAT" in str(check(EdgeGCN(), model="gat"))
+    assert "fit no GAT" in told(check(EdgeGCN(), model="gat"))
     assert not check(DenseGAT(), graph_as="edge_index")
     assert not check(DenseGAT(), model="gcn")
 
