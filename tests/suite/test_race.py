@@ -42,6 +42,7 @@ def job_of(layer, mode="training"):
         *(DenseGCN, SpmmGCN, GuideGCN, BatchedMeanGCN, BatchedGAT, SharedVectorGAT),
         lambda: EdgeGAT(flip=True),
         AddedMaskGAT,
+        lambda: GCNConv(3, 2, normalize=False),
         lambda: Chained(MatrixGAT(v2=True)),
         lambda: lambda adj: OneGraphGCN(6, 4, adj),
         lambda: HalvesGAT(loops=False),  # which is right once it is given its loops

@@ -15,12 +15,13 @@ from gnn_impls.suite.own_layer.trials import Trial
 from gnn_impls.suite.own_layer.watching import Watcher
 
 FORMS = {"edge_index": "an edge_index", "dense": "a dense matrix", "coo": "a torch COO matrix"}
-ARGUMENTS: dict[str, Callable[[object, object], tuple[object, ...]]] = {
+ARGUMENTS: dict[str, Callable[[Tensor, Tensor], tuple[object, ...]]] = {
     "x": lambda x, graph: (x,),  # for a layer that is built with its graph
     "x, graph": lambda x, graph: (x, graph),
     "graph, x": lambda x, graph: (graph, x),
     "(x, graph)": lambda x, graph: ((x, graph),),
     "(graph, x)": lambda x, graph: ((graph, x),),
+    "x, edge_index, edge_weight": lambda x, coo: (x, coo.indices(), coo.values()),
 }
 
 
@@ -66,7 +67,8 @@ class Calling(NamedTuple):
         return (result[len(x) // 2] if self.batched else result).to_dense().reshape(nodes, -1)
 
     def __str__(self) -> str:
-        kind = "a boolean matrix" if self.boolean else FORMS[self.form]
+        kind = FORMS["edge_index" if self.axes == "2, E" else self.form]
+        kind = "a boolean matrix" if self.boolean else kind
         kind = "a mask of 0 and -inf" if self.absent else kind
         return (
             f"layer({self.arguments}), on x [{'B, ' * self.batched}N, F] and {kind} [{self.axes}]"

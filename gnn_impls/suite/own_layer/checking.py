@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gnn_impls.suite.copies import copied, held_by, undisturbed
 from gnn_impls.suite.equivalence.errors import full_precision
 from gnn_impls.suite.own_layer import trials
-from gnn_impls.suite.own_layer.calling import ARGUMENTS, FORMS, Calling, Probe, Result, first_line
+from gnn_impls.suite.own_layer.calling import FORMS, Calling, Probe, Result, first_line
 from gnn_impls.suite.own_layer.equations import STEPS
 from gnn_impls.suite.own_layer.examination import examine
 from gnn_impls.suite.own_layer.fitting import fit
@@ -144,17 +144,12 @@ def _search(
     widths = [*dict.fromkeys(sizes)][:5]
     held = [size for each in held_by(layer) if isinstance(each, Tensor) for size in each.shape]
     fixed = [n for n in dict.fromkeys(widths + held) if 2 < n <= _LARGEST_FIXED_GRAPH][:4]
-    usual, values, needed = trials.usual_nodes(widths), drawn(layer, 0), min(len(_needs(layer)), 2)
-    callings = [
-        calling._replace(arguments=name)
-        for name, arrange in ARGUMENTS.items()
-        for calling in _CALLINGS
-        if len(arrange(None, None)) >= needed and graph_as in (None, calling.form)
-        if name != "x" or isinstance(layer, Built)
-    ]
-    for nodes, width in itertools.product([usual, *fixed], widths):
+    usual, values = trials.usual_nodes(widths), drawn(layer, 0)
+    orders = ["x"] * isinstance(layer, Built) + ["x, graph", "graph, x", "(x, graph)", "(graph, x)"]
+    callings = [each for each in _CALLINGS if graph_as in (None, each.form)]
+    for nodes, width, order in itertools.product([usual, *fixed], widths, orders):
         ran = []
-        for calling in callings:
+        for calling in (each._replace(arguments=order) for each in callings):
             for probe in _types(Probe(layer, values, calling, width, nodes, torch.float32)):
                 if not (result := probe.run(probe.plain())).raised:
                     ran.append(_with_its_mask(probe))
@@ -164,13 +159,6 @@ def _search(
         if ran:
             return sorted(ran, key=_is_second_choice), nodes != usual
     return [], False
-
-
-def _needs(layer: nn.Module) -> list[str]:
-    """The arguments of its `forward` that have no default."""
-    forward = (layer.layer if isinstance(layer, Built) else layer).forward
-    takes = inspect.signature(forward).parameters.values()
-    return [e.name for e in takes if e.kind == e.POSITIONAL_OR_KEYWORD and e.default is e.empty]
 
 
 def _types(probe: Probe) -> Iterator[Probe]:
@@ -200,7 +188,8 @@ def _is_second_choice(probe: Probe) -> bool:
 
 def _advice(layer: nn.Module, name: str, failures: list[tuple[Calling, Result]]) -> str:
     """What to do when no call works. The likeliest call is the one that got furthest."""
-    needs = _needs(layer)
+    takes = inspect.signature((layer.layer if isinstance(layer, Built) else layer).forward)
+    needs = [name for name, each in takes.parameters.items() if each.default is each.empty]
     held = (each for each in held_by(layer) if isinstance(each, Tensor) and not each.requires_grad)
     if len(needs) == 1 and not isinstance(layer, Built) and any(each.dim() > 1 for each in held):
         return (

@@ -21,7 +21,7 @@ from gnn_impls.suite.own_layer.watching import Watcher
 
 
 def examine(verdict: Verdict, fit: Fit, probes: list[Probe], fixed: bool) -> None:
-    """Fill in the verdict. Mistakes that show on every graph come first."""
+    """Fill in the verdict. A wrong equation is told first, then what else shows on every graph."""
     verdict.reading = reading = fit.readings[0]
     verdict.is_guess = not fit.exact
     if fit.exact:
@@ -36,7 +36,7 @@ def examine(verdict: Verdict, fit: Fit, probes: list[Probe], fixed: bool) -> Non
             verdict.notes += _limits(reading)
     named = [each.text for each in reading.equation.mistakes]
     is_wrong = trials.PLAIN in verdict.except_on
-    ranked = [*named[:is_wrong], *everywhere, *named, *verdict.mistakes]
+    ranked = [*(named[:1] if is_wrong else []), *everywhere, *named, *verdict.mistakes]
     verdict.mistakes = [*dict.fromkeys(ranked)]
     verdict.is_always_wrong = is_wrong or bool(everywhere)
 
@@ -189,8 +189,9 @@ def _in_other_callings(verdict: Verdict, reading: Reading, probes: list[Probe]) 
     """A layer may also run on axes that it was not written for, so that is mostly a warning."""
     kinds = {trials.DIRECTED} - {*verdict.except_on}
     tried = [reading.plain(), *(each for each in reading.trials() if each.kind in kinds)]
+    own, kind = reading.calling, (reading.calling.form, reading.calling.arguments)
     for probe in probes:
-        if probe.calling.form == reading.calling.form and probe.calling != reading.calling:
+        if probe.calling != own and (probe.calling.form, probe.calling.arguments) == kind:
             other = replace(reading, calling=probe.calling, dtype=probe.dtype)
             if any(not (e.agrees or e.result.raised) for e in (compare(other, t) for t in tried)):
                 text = f"It also runs as {other.calling}, but gives wrong numbers there."

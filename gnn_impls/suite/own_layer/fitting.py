@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scipy.optimize import minimize_scalar
 
 from gnn_impls.suite.own_layer import mistakes, trials
-from gnn_impls.suite.own_layer.calling import Probe
+from gnn_impls.suite.own_layer.calling import Calling, Probe
 from gnn_impls.suite.own_layer.equations import STEPS, Equation, Mistake
 from gnn_impls.suite.own_layer.parameters import Binding, bindings
 from gnn_impls.suite.own_layer.reading import Reading, agree
@@ -70,7 +70,18 @@ def fit(probe: Probe, model: str | None, fixed: bool) -> Fit | None:
         matches = matching(with_fitted_slope(e) for e in nearest if e.binding.model != "gcn")
     if not matches:
         return Fit(nearest, exact=False) if nearest else None
-    return Fit(_narrowed(matches, fixed), exact=True)
+    readings = _narrowed(matches, fixed)
+    return Fit(_with_edge_weights(readings[0]) or readings, exact=True)
+
+
+def _with_edge_weights(reading: Reading) -> list[Reading]:
+    """A plain sum over an edge list is no mistake if its caller can pass normalised weights."""
+    if reading.calling.axes != "2, E" or reading.binding.model != "gcn" or reading.equation.loops:
+        return []
+    calling = Calling("coo", False, "2, E", "x, edge_index, edge_weight")
+    other = replace(reading, calling=calling).but(normalize=False, mistakes=())
+    trial = trials.weighted(other.plain())
+    return [other] if other.explains(trial, other.run(trial).output) else []
 
 
 def _right_equations(probe: Probe, binding: Binding, slopes: list[float]) -> Iterator[Equation]:

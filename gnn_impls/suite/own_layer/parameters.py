@@ -35,7 +35,7 @@ class Built(nn.Module):
         if graph is not self.graph:
             every = self.layer.named_parameters(remove_duplicate=False)
             kept = {name: each for name, each in every if name not in self.fixed}
-            self.layer = self.build(graph).to([*weights_of(self).values()][0]).train(self.training)
+            self.layer = self.build(graph).to(next(iter(kept.values()))).train(self.training)
             self.layer.load_state_dict(kept, strict=False, assign=True)
             self.graph = graph
         return self.layer

@@ -23,7 +23,7 @@ _LISTED_LOOPS = {
 _NORMALISATIONS = {
     True: "It normalises symmetrically, as D^-1/2 A D^-1/2.",
     "row": "It normalises by row, as D^-1 A, which is a mean.",
-    False: "It does not normalise, so it expects a matrix that is normalised already.",
+    False: "It does not normalise, so it expects weights that are normalised already.",
 }
 
 
@@ -95,7 +95,7 @@ class Verdict:
             return " ".join([f"{self.name} is not a correct {model}.", *worst])
         duties = {
             "adds the self-loops": not reading.equation.loops,
-            "normalises the matrix": model == "GCN" and not reading.equation.normalize,
+            "normalises the graph": model == "GCN" and not reading.equation.normalize,
             "gives the graph as a mask of 0 and -inf": reading.calling.absent,
         }
         musts = " and ".join(duty for duty, holds in duties.items() if holds)
@@ -111,7 +111,7 @@ class Verdict:
 def replacement(reading: Reading, verdict: str = "verdict") -> str:
     """The lines that stand in for a call of the layer."""
     calling, equation = reading.calling, reading.equation
-    if calling.form == "edge_index":
+    if calling.axes == "2, E":
         graph = "edge_index.flip(0)" if equation.reverse else "edge_index"
     else:
         adj = "adj[..., 0]" if calling.axes == "N, N, 1" else "adj"
@@ -119,7 +119,9 @@ def replacement(reading: Reading, verdict: str = "verdict") -> str:
         method = "from_dense" if calling.form == "dense" else "from_sparse"
         graph = f"gnn_impls.Graph.{method}({adj}" + ', rows="target"' * equation.reverse + ")"
     copy = f"{verdict}.copy_weights(ours{', layer' * isinstance(reading.layer, Built)})"
-    call = equation.ending.code("ours(x, graph)")
+    call = equation.ending.code(
+        f"ours(x, graph{', edge_weight' * ('weight' in calling.arguments)})"
+    )
     return f"ours = {reading.line()}\n{copy}\ngraph = {graph}\nout = {call}"
 
 
@@ -132,7 +134,7 @@ def conventions(readings: list[Reading]) -> list[str]:
 def _conventions(reading: Reading) -> Iterator[str]:
     binding, equation = reading.binding, reading.equation
     yield f"It is called as {reading.calling}."
-    if reading.calling.form == "edge_index":
+    if reading.calling.axes == "2, E":
         yield f"edge_index[{equation.reverse:d}] holds the sources."
     else:
         yield f"adj[i, j] is the edge from {'j to i' if equation.reverse else 'i to j'}."

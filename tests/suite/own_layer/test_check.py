@@ -109,6 +109,23 @@ RIGHT = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On tensors this small, a second thread only waits."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+def quick_every(step, cases):
+    """Leave the others to the slow run."""
+    return [
+        pytest.param(*case, marks=[pytest.mark.slow] * bool(number % step))
+        for number, case in enumerate(cases)
+    ]
+
+
 def told(verdict):
     return " ".join(str(verdict).split())
 
@@ -117,7 +134,7 @@ def headline(verdict):
     return " ".join(str(verdict).partition("\n\n")[0].split())
 
 
-@pytest.mark.parametrize(("build", "form", "line"), RIGHT)
+@pytest.mark.parametrize(("build", "form", "line"), quick_every(3, RIGHT))
 def test_a_right_layer_passes_and_the_printed_lines_replace_it(build, form, line):
     layer = build().eval()
     verdict = check(layer)
@@ -155,7 +172,7 @@ def test_any_usual_activation_may_end_a_layer(ending):
         (lambda: DenseGAT(flaw="finite"), "adds the self-loops.", "-9e15"),
         (lambda: DenseGAT(flaw="nan"), "adds the self-loops.", "NaN"),
         (lambda: EdgeGCN(flaw="zero"), "adds the self-loops.", "NaN"),
-        (SpmmGCN, "adds the self-loops and normalises the matrix.", ""),
+        (SpmmGCN, "adds the self-loops and normalises the graph.", ""),
         (AddedMaskGAT, "adds the self-loops and gives the graph as a mask of 0 and -inf.", "NaN"),
     ],
 )
@@ -211,20 +228,11 @@ GAT_FLAWS = [
 ]
 
 
-def in_both_codes(flaws, *classes):
-    """The quick run takes turns between the classes."""
-    return [
-        pytest.param(cls, *flaw, marks=[pytest.mark.slow] * ((row + column) % 2))
-        for row, flaw in enumerate(flaws)
-        for column, cls in enumerate(classes)
-    ]
-
-
 @pytest.mark.parametrize(
     ("cls", "flaw", "mistakes", "kind"),
     [
-        *in_both_codes(GCN_FLAWS, MatrixGCN, ListGCN),
-        *in_both_codes(GAT_FLAWS, MatrixGAT, ListGAT),
+        *quick_every(5, [(cls, *flaw) for flaw in GCN_FLAWS for cls in (MatrixGCN, ListGCN)]),
+        *quick_every(5, [(cls, *flaw) for flaw in GAT_FLAWS for cls in (MatrixGAT, ListGAT)]),
         (DenseGCN, "matrix", "whole degree matrix", trials.PLAIN),
         (DenseGCN, "ones", "is not counted | nodes equals its number of features", trials.PLAIN),
         (DenseGCN, "counted", "Sum the weights", trials.LOOPED),
@@ -297,6 +305,18 @@ def test_a_layer_that_takes_its_graph_when_it_is_built():
     assert "is not counted" in ones and "nodes equals its number of features" in ones
 
 
+def test_a_plain_sum_passes_if_its_caller_can_pass_edge_weights():
+    layer = pyg.GCNConv(3, 2, normalize=False)
+    verdict = check(layer)
+    assert verdict.passed and "normalises the graph" in headline(verdict)
+    inputs = {"x": torch.randn(3, 3), "edge_index": torch.tensor([[0, 1], [1, 2]])}
+    inputs["edge_weight"] = torch.rand(2)
+    exec(
+        replacement(verdict.reading), names := {"gnn_impls": gnn_impls, "verdict": verdict} | inputs
+    )
+    assert_close(names["out"], layer(**inputs))
+
+
 def test_a_layer_that_no_call_suits_gets_one_error_and_a_wrapper_that_works():
     verdict = check(NeedsMore(MatrixGCN()))
     assert not verdict.mistakes and str(verdict).count("Error") == 1
@@ -318,35 +338,39 @@ def test_an_unknown_mistake_gets_an_input_that_repeats_it_and_no_guess():
     assert verdict.line is None and "It has" not in told(verdict)
 
 
+@pytest.mark.slow
 def test_a_convention_that_the_output_leaves_open_is_not_stated():
     assert "self-loops" not in told(check(MatrixGAT("no graph")))
 
 
 @pytest.mark.parametrize(
     ("cls", "flaw", "kind", "nodes"),
-    [
-        (DenseGCN, "nearly", trials.PLAIN, 2),
-        (DenseGCN, "elementwise", trials.PLAIN, 2),
-        (DenseGCN, "detached", trials.PLAIN, 2),
-        (DenseGCN, "capped", trials.HUB, 33),
-        (EdgeGCN, "assigned", trials.PLAIN, 3),
-        (SpmmGCN, "pattern", trials.WEIGHTED, 2),
-        (SpmmGCN, "symmetrised", trials.DIRECTED, 2),
-        (SpmmGCN, "late bias", trials.PLAIN, 2),
-        (GuideGCN, "no count", trials.ISOLATED, 2),
-        (GuideGCN, "bias twice", trials.PLAIN, 2),
-        (BatchedMeanGCN, "first graph", trials.PLAIN, 3),
-        (EdgeGAT, "unique", trials.REPEATED, 2),
-        (EdgeGAT, "detached", trials.PLAIN, 3),
-        (HalvesGAT, "one half twice", trials.PLAIN, 2),
-        (HalvesGAT, "scaled", trials.PLAIN, 2),
-        (HalvesGAT, "mask by score", trials.BLANK, 2),
-        (HalvesGAT, "weak mask", trials.LARGE, 3),
-        (BatchedGAT, "first vector", trials.PLAIN, 2),
-        (SharedVectorGAT, "repeat", trials.PLAIN, 2),
-        (AddedMaskGAT, "scaled", trials.PLAIN, 3),
-        (ConvolutionGAT, "two", trials.LOOPED, 2),
-    ],
+    quick_every(
+        3,
+        [
+            (DenseGCN, "nearly", trials.PLAIN, 2),
+            (DenseGCN, "elementwise", trials.PLAIN, 2),
+            (DenseGCN, "detached", trials.PLAIN, 2),
+            (DenseGCN, "capped", trials.HUB, 33),
+            (EdgeGCN, "assigned", trials.PLAIN, 3),
+            (SpmmGCN, "pattern", trials.WEIGHTED, 2),
+            (SpmmGCN, "symmetrised", trials.DIRECTED, 2),
+            (SpmmGCN, "late bias", trials.PLAIN, 2),
+            (GuideGCN, "no count", trials.ISOLATED, 2),
+            (GuideGCN, "bias twice", trials.PLAIN, 2),
+            (BatchedMeanGCN, "first graph", trials.PLAIN, 3),
+            (EdgeGAT, "unique", trials.REPEATED, 2),
+            (EdgeGAT, "detached", trials.PLAIN, 3),
+            (HalvesGAT, "one half twice", trials.PLAIN, 2),
+            (HalvesGAT, "scaled", trials.PLAIN, 2),
+            (HalvesGAT, "mask by score", trials.BLANK, 2),
+            (HalvesGAT, "weak mask", trials.LARGE, 3),
+            (BatchedGAT, "first vector", trials.PLAIN, 2),
+            (SharedVectorGAT, "repeat", trials.PLAIN, 2),
+            (AddedMaskGAT, "scaled", trials.PLAIN, 3),
+            (ConvolutionGAT, "two", trials.LOOPED, 2),
+        ],
+    ),
 )
 def test_another_mistake_gets_a_small_graph_and_both_results(cls, flaw, kind, nodes):
     verdict = check(cls(flaw=flaw))
@@ -366,7 +390,7 @@ def test_another_mistake_gets_a_small_graph_and_both_results(cls, flaw, kind, no
         (lambda: DenseGAT(flaw="score bias"), "set them to zero: a.bias"),
         (lambda: DenseGCN(ending=nn.Softmax(0)), "is not a correct GCN"),
         (lambda: DenseGCN(6, 1, "no root", nn.Softmax(1)), "is not a correct"),
-        (lambda: pyg.GCNConv(3, 2, normalize=False), "never normalises"),
+        (lambda: Chained(pyg.GCNConv(3, 2, normalize=False)), "never normalises"),
         (lambda: OneGraphGCN(6, 4, torch.ones(5, 5)), "check(lambda adj: OneGraphGCN(..., adj))"),
         (lambda: lambda adj: OneGraphGCN(adj), "Building it from a graph raised TypeError"),
         (lambda: lambda adj: 3, "not a torch.nn.Module"),
