@@ -1,9 +1,10 @@
 """The graphs that a relational layer sums over, derived from the edges and their types.
 
-They have a row for each pair of a relation and a node that some edge has, so never more rows
-than there are edges, however many relations there are. The rows are sorted by relation.
+They have a row for each pair of a relation and a node that some edge has, sorted by relation. The
+rows come in pieces of whole relations, so that a layer needs to hold only a few at a time.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -14,21 +15,16 @@ from gnn_impls.graph.edges import Edges
 from gnn_impls.graph.graph import Graph
 from gnn_impls.graph.recent import same_values
 
+FEW_ROWS = 2048  # a piece may have this many rows, or else as many as there are nodes
+SPARSE_PAIRS = 8  # with more pairs than this for each edge, a count for each takes too much room
 
-class TargetRows(NamedTuple):
-    """A row for each relation that reaches each target."""
 
-    into: Graph  # sources -> rows, with every edge
-    out_of: Graph  # rows -> targets, with an edge for each row
+class Piece(NamedTuple):
+    """The rows of some consecutive relations."""
+
     counts: list[int]  # of each relation's rows
-
-
-class SourceRows(NamedTuple):
-    """A row for each relation that leaves each source."""
-
-    relation: Tensor  # [rows]
-    source: Tensor  # [rows]
-    out_of: Graph  # rows -> targets, with every edge
+    nodes: Tensor  # of each row
+    graph: Graph  # the edges of these relations, with the rows in place of one end
 
 
 class Relations(HasCache):
@@ -42,39 +38,47 @@ class Relations(HasCache):
         self.is_valid = not bool(((edge_type < 0) | (edge_type >= count)).any())
 
     def most_edges(self) -> int:
-        """Of one relation."""
+        """The number of edges of the largest relation."""
         return self.cached("most", lambda: int(self.edge_type.bincount(minlength=1).max()))
 
-    def target_rows(self) -> TargetRows:
-        def build() -> TargetRows:
-            (sources, targets), (relation, target, row) = self._size, self._pairs(end=1)
-            rows = len(target)
-            return TargetRows(
-                _graph(self._index[0], row, sources, rows),
-                _graph(torch.arange(rows, device=row.device), target, rows, targets),
-                relation.bincount(minlength=self.count).tolist(),
-            )
+    def target_rows(self) -> list[Piece]:
+        """A row for each relation that reaches each target. The graphs lead to the rows."""
+        return self.cached("targets", lambda: list(self._pieces(end=1)))
 
-        return self.cached("target rows", build)
+    def source_rows(self, mean: bool, dtype: torch.dtype) -> list[Piece]:
+        """A row for each relation that leaves each source. The graphs lead from the rows.
 
-    def source_rows(self, mean: bool, dtype: torch.dtype) -> SourceRows:
-        """For a `mean`, the edges of each relation into a target have weights that sum to one."""
+        For a `mean`, the edges of each relation into a target have weights that sum to one.
+        """
 
-        def build() -> SourceRows:
-            (relation, source, row), weight = self._pairs(end=0), None
-            if mean:
-                group = self._pairs(end=1)[2]
-                weight = group.bincount().to(dtype).reciprocal()[group]
-            out_of = _graph(row, self._index[1], len(source), self._size[1], weight)
-            return SourceRows(relation, source, out_of)
+        def weights() -> Tensor:
+            row = self._rows(end=1)[1]
+            return row.bincount().to(dtype).reciprocal().index_select(0, row)
 
-        return self.cached(("source rows", mean, dtype), build)
+        return self.cached((mean, dtype), lambda: [*self._pieces(0, weights() if mean else None)])
 
-    def _pairs(self, end: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Each row's relation and node, and each edge's row, for one `end` of the edges."""
-        nodes = max(self._size[end], 1)
-        keys, row = (self.edge_type.long() * nodes + self._index[end]).unique(return_inverse=True)
-        return keys // nodes, keys % nodes, row
+    def _rows(self, end: int) -> tuple[Tensor, Tensor]:
+        """Each row's `relation * nodes + node`, and each edge's row, for one `end` of the edges."""
+        keys = self._index[end].add(self.edge_type, alpha=self._size[end])
+        if self.count * self._size[end] > SPARSE_PAIRS * len(keys):
+            return keys.unique(return_inverse=True)
+        is_taken = keys.bincount().bool()  # counting is several times as fast as sorting
+        return is_taken.nonzero()[:, 0], is_taken.cumsum(0).sub_(1).index_select(0, keys)
+
+    def _pieces(self, end: int, weight: Tensor | None = None) -> Iterator[Piece]:
+        nodes, (keys, row), size = self._size[end], self._rows(end), list(self._size)
+        counts, first = (keys // nodes).bincount(minlength=self.count).tolist(), 0
+        ends = (row, self._index[1]) if end == 0 else (self._index[0], row)
+        for own in _grouped(counts, max(nodes, FEW_ROWS)):
+            size[end] = rows = sum(own)
+            edges = ((row >= first) & (row < first + rows)).nonzero()[:, 0]
+            index = torch.stack([each.index_select(0, edges) for each in ends])
+            index[end].sub_(first)
+            listed = Edges(index, size[0], index.device, num_targets=size[1])
+            listed.is_from_a_call = True
+            graph = Graph(listed, None if weight is None else weight.index_select(0, edges))
+            yield Piece(own, keys[first : first + rows] % nodes, graph)
+            first += rows
 
 
 def relations_of(graph: Graph, edge_type: Tensor, count: int) -> Relations:
@@ -87,9 +91,12 @@ def relations_of(graph: Graph, edge_type: Tensor, count: int) -> Relations:
     return kept
 
 
-def _graph(
-    source: Tensor, target: Tensor, sources: int, targets: int, weight: Tensor | None = None
-) -> Graph:
-    edges = Edges(torch.stack([source, target]), sources, source.device, num_targets=targets)
-    edges.is_from_a_call = True
-    return Graph(edges, weight)
+def _grouped(counts: list[int], most: int) -> Iterator[list[int]]:
+    """Runs of `counts` that add up to at most `most`, which no single count exceeds."""
+    start = total = 0
+    for place, count in enumerate(counts):
+        if total + count > most:
+            yield counts[start:place]
+            start, total = place, 0
+        total += count
+    yield counts[start:]

@@ -24,9 +24,8 @@ _INDICES = (torch.int64, torch.int32)
 class RGCNConv(Summing, pyg.RGCNConv):
     """`out[i] = W x[i] + sum over relations r of W_r mean over j -r-> i of x[j]`.
 
-    PyG passes messages once for each relation, into a row for every node. Here one sum fills a row
-    for each pair of a relation and a target that has edges. Each relation then maps its own rows,
-    and a second sum adds up each target's.
+    PyG passes messages once for each relation, into a row for every node. Here one sum serves
+    several relations, and fills a row only for each pair of a relation and a target with edges.
     """
 
     # PyG reads this comment from the class's own source, to generate its message passing.
@@ -53,41 +52,43 @@ class RGCNConv(Summing, pyg.RGCNConv):
         self._check_parameters(x_source, x_target)
         sides = (each if has_features else each[:, None] for each in (x_source, x_target))
         relations = self._relations(self._links(edge_index, *sides), edge_type)
-        if has_features:
-            self._check_pyg_keeps_relations_apart(relations)
-            rows, graph = self._target_rows(x_source, relations)
-        else:
-            rows, graph = self._source_rows(x_source, relations)
-        rows = cast(rows, torch.promote_types(rows.dtype, torch.get_default_dtype()))  # as in PyG
-        request = self._sum_request(accumulation_dtype(rows.dtype), weighted=True)
-        summed = self._aggregate(
-            _whole(graph), request._replace(normalize=None), WeightedSum(x=rows)
-        )
-        out = cast(summed, rows.dtype)
+        # As in PyG, the result is at least as wide as the default dtype.
+        dtype = x_source.dtype if has_features else self.weight.dtype
+        dtype = torch.promote_types(dtype, torch.get_default_dtype())
+        out = x_source.new_zeros(len(x_target), self.out_channels, dtype=accumulation_dtype(dtype))
+        (self._add_features if has_features else self._add_embeddings)(out, x_source, relations)
+        out = cast(out, dtype)
         if self.root is not None:
-            out = out + (
-                self._product(x_target, self.root) if has_features else self.root[x_target]
-            )
+            own = self._product(x_target, self.root) if has_features else self.root[x_target]
+            out = out + own
         return out if self.bias is None else out + self.bias
 
-    def _target_rows(self, x: Tensor, relations: Relations) -> tuple[Tensor, Graph]:
-        """What each relation adds to each target, and the graph that takes it there."""
-        into, out_of, counts = relations.target_rows()
-        parts = zip(self._summed(_whole(into), x).split(counts), self._weights(), strict=True)
-        return torch.cat([self._product(rows, weight) for rows, weight in parts]), out_of
+    def _add_features(self, out: Tensor, x: Tensor, relations: Relations) -> None:
+        """Sum `x` into a row for each relation and target, and add each row's map to `out`."""
+        self._check_pyg_keeps_relations_apart(relations)
+        weights = iter(self._weights())
+        for counts, targets, graph in relations.target_rows():
+            parts = self._summed(_whole(graph), x).split(counts)
+            for rows, ids, weight in zip(parts, targets.split(counts), weights, strict=False):
+                rows = cast(self._product(rows, weight), out.dtype)
+                out.scatter_add_(0, ids[:, None].expand_as(rows), rows)
+            del parts, rows  # before the next piece takes its room
 
-    def _source_rows(self, ids: Tensor, relations: Relations) -> tuple[Tensor, Graph]:
-        """Without features, a source sends a row of each relation's weights."""
-        dtype = accumulation_dtype(self.weight.dtype)
-        relation, source, out_of = relations.source_rows(self.aggr == "mean", dtype)
-        ids = ids[source]
-        if (
-            self.num_bases is None
-            or self.num_bases * len(ids) > self.num_relations * self.in_channels_l
-        ):
-            return self._weights()[relation, ids], out_of
-        # Mixing the bases for these rows alone takes less memory than doing so for all.
-        return (self.comp[relation].T[..., None] * self.weight[:, ids]).sum(0), out_of
+    def _add_embeddings(self, out: Tensor, ids: Tensor, relations: Relations) -> None:
+        """Without features, each source sends its row of each relation's weights."""
+        pieces = relations.source_rows(self.aggr == "mean", out.dtype)
+        # Mixing the bases for the rows that are sent may take less memory than doing so for all.
+        sent, every = sum(len(each.nodes) for each in pieces), self.num_relations * len(ids)
+        mixes = self.num_bases is not None and 2 * self.num_bases * sent <= every
+        tables = (self.comp if mixes else self._weights()).split([len(p.counts) for p in pieces])
+        request = self._sum_request(out.dtype, weighted=True, reducer="sum")
+        for (counts, sources, graph), table in zip(pieces, tables, strict=True):
+            relation, own = torch.repeat_interleave(sources.new_tensor(counts)), ids[sources]
+            if mixes:
+                rows = (table[relation].T[..., None] * self.weight[:, own]).sum(0)
+            else:
+                rows = table[relation, own]
+            out += self._aggregate(_whole(graph), request, WeightedSum(x=cast(rows, out.dtype)))
 
     def _weights(self) -> Tensor:
         """[R, in, out], or with blocks, [R, blocks, in / blocks, out / blocks]."""

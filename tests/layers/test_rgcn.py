@@ -87,6 +87,26 @@ def test_hundreds_of_relations_take_no_row_for_every_pair(has_features):
     assert peak < count * x.nbytes / 5
 
 
+@pytest.mark.parametrize("has_gradients", [False, True])
+@pytest.mark.parametrize("has_features", [False, True])
+def test_many_rows_come_in_pieces_that_take_no_more_memory_than_pyg(has_features, has_gradients):
+    layer, edges = pyg.RGCNConv(16 if has_features else 3000, 16, 12), inputs(3000, 20_000)[1]
+    given = (
+        torch.randn(3000, 16).requires_grad_() if has_features else None,
+        edges,
+        types(12, 20_000),
+    )
+    ours = accelerate(copy.deepcopy(layer))
+    assert agree(layer, *given, ours=ours).name == "fused_cpu"
+
+    def call(conv):
+        with torch.set_grad_enabled(has_gradients):
+            out = conv(*given)
+        return has_gradients and torch.autograd.grad(out.sum(), conv.weight)
+
+    assert allocations(lambda: call(ours))[0] < 1.25 * allocations(lambda: call(layer))[0]
+
+
 @pytest.mark.parametrize("odd", [-1, 3, 0.5])
 def test_pyg_decides_what_becomes_of_a_type_that_names_no_relation(odd):
     kinds = torch.cat([types(edges=EDGES - 1), torch.tensor([odd])])
