@@ -28,18 +28,13 @@ class Piece(NamedTuple):
 
 
 class Relations(HasCache):
-    """Edges with a type each. Every type is from 0 to `count` - 1, if it `is_valid`."""
+    """Edges with a type each, from 0 to `count` - 1."""
 
     def __init__(self, edges: Edges, edge_type: Tensor, count: int) -> None:
         super().__init__()
         # The tensor and not `edges`, which the graph that keeps this object holds anyway.
         self._index, self._size = edges.index, (edges.num_sources, edges.num_targets)
         self.edge_type, self.count = edge_type.clone(memory_format=torch.contiguous_format), count
-        self.is_valid = not bool(((edge_type < 0) | (edge_type >= count)).any())
-
-    def most_edges(self) -> int:
-        """The number of edges of the largest relation."""
-        return self.cached("most", lambda: int(self.edge_type.bincount(minlength=1).max()))
 
     def target_rows(self) -> list[Piece]:
         """A row for each relation that reaches each target. The graphs lead to the rows."""

@@ -1,6 +1,7 @@
 """A faster `propagate` for any `MessagePassing` layer whose message can be recorded.
 
 The layer's own `forward` and `update` run unchanged, so only the aggregation can differ from PyG.
+A message of the form `weight * x_j` is recognised once. Any other is recorded on each call.
 """
 
 import dis
@@ -8,13 +9,14 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import CodeType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 import torch
 from torch import Tensor
 from torch.nn.utils.parametrize import is_parametrized
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import Size
 
 from gnn_impls.aggregations.message import Reducer
 from gnn_impls.aggregations.request import cast
@@ -29,10 +31,13 @@ from gnn_impls.layers.recording.lowering import Lowering
 from gnn_impls.layers.recording.sandbox import globals_and_refusal
 from gnn_impls.layers.recording.terms import as_weighted_row
 from gnn_impls.layers.road import Road
-from gnn_impls.layers.summing import REDUCERS, Summing
+from gnn_impls.layers.summing import REDUCERS, SELECTING, Summing
 
 # Edges times features. PyG adds up fewer numbers in the time that recording and sorting take.
 WORTH_RECORDING = 2**18
+_FEW_EDGES = Road("pyg", "PyG's code is faster on so few edges")
+_PLAIN = Tensor, torch.nn.Parameter
+Arguments = dict[str, Any]
 
 
 class Recorded(Summing):
@@ -40,22 +45,127 @@ class Recorded(Summing):
 
     _insists = False  # whether a back end can serve the message shows only in a call
     _known_steps: ClassVar = ()
+    _form: ClassVar[calls.Form]
 
     def propagate(self, edge_index: Any, *given: Any, **arguments: Any) -> Any:
+        if self._is_faster_on_pyg(edge_index, arguments):
+            self.__dict__["road"] = _FEW_EDGES
+            return self._on_pyg(arguments, edge_index, given)[0]
         if isinstance(edge_index, Graph):  # the layer's `forward` would have skipped normalising it
             raise ValueError(f"{type(self).__name__} takes an edge_index or an adj_t, not a Graph")
         if self.fuse and adj_t.is_adj_t(edge_index) and not self._explain:
+            # `_multiply` notes another road if PyG's code gets that far.
             self._note("pyg", "its message_and_aggregate does not call PyG's spmm")
-            return self._propagate_on_pyg(None, edge_index, given, arguments)[0]
-        out, rest = self._route(
-            self._propagate_on_backend, self._propagate_on_pyg, None, edge_index, given, arguments
-        )
+            return self._on_pyg(arguments, edge_index, given)[0]
+        out, rest = self._route(self._on_backend, self._on_pyg, arguments, edge_index, given)
         return out if rest is None else self.update(out, **rest)
 
     propagate.takes_a_road = True  # type: ignore[attr-defined]
     _orig_propagate = _jinja_propagate = propagate  # which PyG's explainers switch between
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def _on_backend(
+        self, arguments: Arguments, edge_index: Tensor, given: tuple[object, ...]
+    ) -> tuple[Tensor, Arguments]:
+        """The aggregated messages, and the further arguments of `update`."""
+        if given:
+            raise Detour("propagate was given arguments without their names")
+        if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
+            raise Detour("the graph is not an edge_index, and no message_and_aggregate runs")
+        is_sorted = isinstance(edge_index, EdgeIndex) and edge_index.is_sorted_by_col
+        if is_sorted and self.fuse and self.SUPPORTS_FUSED_EDGE_INDEX:
+            raise Detour("PyG multiplies a sorted EdgeIndex as a matrix")
+        for_message, for_update = calls.arguments_of(self, arguments)
+        size, reducer = arguments.get("size"), self._reducer()
+        try:
+            if reducer not in SELECTING and (found := calls.weighted_rows(self, for_message)):
+                return self._sum(*found, edge_index, size, self.node_dim, reducer), for_update
+            return self._record_and_aggregate(for_message, edge_index, size, reducer), for_update
+        except ValueError as error:  # PyG may take the call, and has its own errors
+            raise Detour(str(error)) from None
+
+    def _on_pyg(
+        self, arguments: Arguments, edge_index: object, given: tuple[object, ...]
+    ) -> tuple[Tensor, None]:
+        own = self._pyg_class.propagate
+        if self._explain or self._decomposed_layers != 1:  # which PyG's generated code leaves out
+            own = getattr(self._pyg_class, "_orig_propagate", own)
+        return own(self, edge_index, *given, **arguments), None
+
+    def _is_faster_on_pyg(self, edge_index: object, arguments: Arguments) -> bool:
+        """Whether the edges are few, and would have to be sorted. It must take very little time."""
+        name, is_weighted_row, weight_name = self._form
+        rows, weight = arguments.get(name), arguments.get(weight_name)
+        rows = rows[0] if type(rows) is tuple else rows
+        if type(rows) not in _PLAIN or type(edge_index) is not Tensor or not is_plain_eager():
+            return False
+        # A fixed weight on a plain matrix needs no sorting, since its edges can be walked.
+        is_fixed = not (getattr(weight, "requires_grad", False) and torch.is_grad_enabled())
+        if is_weighted_row and is_fixed and rows.dim() == 2 and self.aggr not in SELECTING:
+            return False
+        if self._backend != "auto" or edge_index.dtype is not torch.int64 or rows.dim() < 2:
+            return False
+        values = edge_index.shape[-1] * rows.numel()
+        return values < WORTH_RECORDING * rows.shape[self.node_dim]
+
+    def _record_and_aggregate(
+        self, arguments: Arguments, edge_index: Tensor, size: Size, reducer: Reducer
+    ) -> Tensor:
+        if not is_plain_eager() or self._decomposed_layers != 1:
+            raise Detour("only a weighted row is served when compiled, traced or decomposed")
+        sources, targets = calls.ends_of(arguments, self.node_dim)
+        links = self._links(edge_index, sources, targets, size)
+        if self._backend == "auto" and edge_index.shape[1] * sources.shape[1] < WORTH_RECORDING:
+            raise Detour(_FEW_EDGES.reason)
+        message = calls.record(self, arguments, links.value.shape[1], sources.device)
+        lowering = Lowering(message, links.value)
+        if reducer not in SELECTING and (found := as_weighted_row(message)):
+            weight = found[1] and lowering.computed(found[1]).flatten()
+            x = cast(found[0].inputs[0], message.dtype).reshape(links.sources, message.width)
+            out = self._sum(x, weight, links.value, (links.sources, links.targets), -2, reducer)
+        else:
+            self._check_message(edge_index, sources, reducer)
+            out = self._reduced(links, lowering.aggregation(reducer))
+        return out if len(message.shape) == 2 else out.view(links.targets, *message.shape[1:])
+
+    def _sum(
+        self, x: Any, weight: Tensor | None, graph: Any, size: Size, node_dim: int, reducer: Reducer
+    ) -> Tensor:
+        """The sum or mean of `weight * x_j`."""
+        x_source, x_target = inputs.read_pair(x, node_dim, self._backend)
+        dtype = x_source.dtype if weight is None else torch.result_type(x_source, weight)
+        graph, weight = as_known(graph, weight)
+        targets = None if isinstance(x, Tensor) else x_target  # a lone tensor says nothing of them
+        links = self._sum_links(graph, x_source, targets, size, reducer)
+        links = inputs.read_weights(links, weight, x_source.dtype)
+        if inputs.learns_weights(links):  # their gradient reads x, which the caller may change
+            x_source = x_source.clone()
+        out = self._summed(links, cast(x_source, dtype), reducer=reducer)
+        return inputs.with_leading_axes(out, x)
+
+    def _multiply(
+        self, spmm: Callable[..., Tensor], src: Any, other: Tensor, reduce: str = "sum"
+    ) -> Tensor:
+        """Stands in for PyG's `spmm` in the layer's `message_and_aggregate`."""
+
+        def on_backend(x: Tensor, matrix: object) -> Tensor:
+            if reduce not in ("add", "sum", "mean") or not adj_t.is_adj_t(matrix):
+                raise Detour(f"PyG's own product takes the {reduce} over this matrix")
+            try:
+                return self._sum(x, None, matrix, None, -2, "mean" if reduce == "mean" else "sum")
+            except ValueError as error:
+                raise Detour(str(error)) from None
+
+        if isinstance(src, Graph):
+            return spmm(src, other, reduce)
+        return self._route(on_backend, lambda x, matrix: spmm(matrix, x, reduce), other, src)
+
+    def _serves(self, aggr_module: object) -> bool:
+        return type(aggr_module) in REDUCERS
+
+    def _is_weighted(self, links: object) -> bool:
+        return True
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if type(self) is not recorded_class(self._pyg_class):
             return super().__reduce_ex__(protocol)
         return blank, (self._pyg_class,), self.__getstate__()
@@ -66,127 +176,12 @@ class Recorded(Summing):
         vars(twin).update(inspector=self.inspector, fuse=self.fuse)
         twin._set_jittable_templates(raise_on_error)
 
-    def _serves(self, aggr_module: Any) -> bool:
-        return type(aggr_module) in REDUCERS
-
-    def _is_weighted(self, links: Any) -> bool:
-        return True
-
-    def _propagate_on_pyg(self, _: None, edge_index: Any, given: Any, arguments: Any) -> Any:
-        own = self._pyg_class.propagate
-        if self._explain or self.decomposed_layers != 1:  # which PyG's generated code leaves out
-            own = getattr(self._pyg_class, "_orig_propagate", own)
-        return own(self, edge_index, *given, **arguments), None
-
-    def _propagate_on_backend(self, _: None, edge_index: Any, given: Any, arguments: Any) -> Any:
-        """The aggregated messages, and the further arguments of `update`."""
-        if given:
-            raise Detour("propagate was given arguments without their names")
-        if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
-            raise Detour("the graph is not an edge_index, and no message_and_aggregate runs")
-        is_eager, reducer = is_plain_eager(), self._reducer()
-        is_sorted = isinstance(edge_index, EdgeIndex) and edge_index.is_sorted_by_col
-        if is_sorted and self.fuse and self.SUPPORTS_FUSED_EDGE_INDEX:
-            raise Detour("PyG multiplies a sorted EdgeIndex as a matrix")
-        for_message, for_update = calls.arguments_of(self, arguments)
-        size = arguments.get("size")
-        try:
-            out = self._sum_weighted_rows(edge_index, size, for_message, reducer)
-            if out is None:
-                if not is_eager or self.decomposed_layers != 1:
-                    raise Detour(
-                        "only a weighted row is served when compiled, traced or decomposed"
-                    )
-                out = self._record_and_aggregate(edge_index, size, for_message, reducer)
-        except (
-            ValueError,
-            RecursionError,
-        ) as error:  # PyG may take the call, and has its own errors
-            raise Detour(str(error)) from None
-        return out, for_update
-
-    def _sum_weighted_rows(
-        self, edge_index: Any, size: Any, arguments: dict[str, Any], reducer: Reducer
-    ) -> Tensor | None:
-        """None unless the message is known for a weighted row without being recorded again."""
-        axes = []
-        for name, value in arguments.items():
-            if name.endswith("_j") or (isinstance(value, Tensor) and 0 < value.dim() <= 2):
-                axes.append((name, 2 if name.endswith("_j") else value.dim()))
-            elif value is None:
-                axes.append((name, 0))
-            else:
-                return None
-        names = calls.weighted_row(type(self).message, tuple(axes))
-        if names is None or reducer not in ("sum", "mean"):
-            return None
-        x, weight = arguments[f"{names[0]}_j"], None if names[1] is None else arguments[names[1]]
-        rows = x[0] if isinstance(x, tuple | list) else x
-        if not isinstance(rows, Tensor) or self.node_dim not in (-2, rows.dim() - 2):
-            return None
-        if rows.dim() < 2 or (weight is not None and weight.dim() == 2 and weight.shape[1] != 1):
-            return None
-        if self.decomposed_layers != 1 and type(self).update is not MessagePassing.update:
-            return None
-        return self._sum(x, edge_index, size, weight, self.node_dim, reducer)
-
-    def _sum(
-        self, x: Any, graph: Any, size: Any, weight: Tensor | None, node_dim: int, reducer: Reducer
-    ) -> Tensor:
-        x_source, x_target = inputs.read_pair(x, node_dim, self._backend)
-        dtype = x_source.dtype
-        dtype = dtype if weight is None else torch.promote_types(dtype, weight.dtype)
-        graph, weight = as_known(graph, weight)
-        # A lone tensor says nothing of the number of targets.
-        targets = None if isinstance(x, Tensor) else x_target
-        links = self._sum_links(graph, x_source, targets, size, reducer)
-        links = inputs.read_weights(links, weight, x_source.dtype)
-        if inputs.learns_weights(links):  # their gradient reads x, which the caller may change
-            x_source = x_source.clone()
-        out = self._summed(links, cast(x_source, dtype), reducer=reducer)
-        return inputs.with_leading_axes(out, x)
-
-    def _record_and_aggregate(
-        self, edge_index: Any, size: Any, arguments: dict[str, Any], reducer: Reducer
-    ) -> Tensor:
-        sources, targets = calls.ends_of(arguments, self.node_dim)
-        links = self._links(edge_index, sources, targets, size)
-        is_small = links.value.shape[1] * sources.shape[1] < WORTH_RECORDING
-        if is_small and self._backend == "auto" and reducer in ("sum", "mean"):
-            raise Detour("PyG's code is faster on so few edges")
-        message = calls.record(self, arguments, links.value.shape[1], sources.device)
-        lowering = Lowering(message, links.value)
-        if reducer in ("sum", "mean") and (found := as_weighted_row(message)):
-            rows, factor = found[0].inputs[0], found[1]
-            weight = None if factor is None else lowering.computed(factor).flatten()
-            x = cast(rows, message.dtype).reshape(links.sources, message.width)
-            size = links.sources, links.targets
-            out = self._sum(x, links.value, size, weight, -2, reducer)
-        else:
-            self._check_message(edge_index, sources, reducer)
-            out = self._reduced(links, lowering.aggregation(reducer))
-        return out if len(message.shape) == 2 else out.view(links.targets, *message.shape[1:])
-
-    def _multiply(self, spmm: Any, src: Any, other: Any, reduce: str = "sum") -> Tensor:
-        """In place of PyG's `spmm`."""
-
-        def on_backend(x: Any, matrix: Any) -> Tensor:
-            if reduce not in ("add", "sum", "mean") or not adj_t.is_adj_t(matrix):
-                raise Detour(f"PyG's own product takes the {reduce} over this matrix")
-            try:
-                return self._sum(x, matrix, None, None, -2, "mean" if reduce == "mean" else "sum")
-            except ValueError as error:
-                raise Detour(str(error)) from None
-
-        if isinstance(src, Graph):
-            return spmm(src, other, reduce)
-        return self._route(on_backend, lambda x, matrix: spmm(matrix, x, reduce), other, src)
-
 
 @functools.cache
-def recorded_class(parent: Any) -> Any:
+def recorded_class(parent: type[MessagePassing]) -> Any:
     """The subclass that a layer of the class `parent` gets. It keeps the name."""
     members = {"__module__": __name__, "__doc__": parent.__doc__, "_pyg_class": parent}
+    members["_form"] = calls.form_of(parent)
     if parent.message_and_aggregate is not MessagePassing.message_and_aggregate:
         members["message_and_aggregate"] = _with_our_product(parent)
     kind = type(parent)(parent.__name__, (Recorded, parent), members)
@@ -195,7 +190,7 @@ def recorded_class(parent: Any) -> Any:
     return kind
 
 
-def obstacle_to_a_subclass(layer: Any) -> str | None:
+def obstacle_to_a_subclass(layer: MessagePassing) -> str | None:
     """Why `recorded_class` would change more of this layer than its aggregation."""
     assigned = set[str]()
     for base in type(layer).__mro__:
@@ -230,7 +225,7 @@ def blank(parent: type) -> Any:
     return object.__new__(recorded_class(parent))
 
 
-def _with_our_product(parent: Any) -> Callable[..., Any]:
+def _with_our_product(parent: type[MessagePassing]) -> Callable[..., Any]:
     @torch.compiler.disable
     def multiply(self: Recorded, *arguments: Any, **options: Any) -> Any:
         own = parent.message_and_aggregate

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from gnn_impls.aggregations import WeightedSum
 from gnn_impls.aggregations.request import Links, accumulation_dtype, cast
 from gnn_impls.backends import dispatch
+from gnn_impls.backends.auto import WALKED_VALUES
 from gnn_impls.compat.torch import is_plain_eager
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.checks import describe
@@ -50,22 +51,43 @@ class RGCNConv(Summing, pyg.RGCNConv):
         x_source, x_target = self._read_sides(x)
         has_features = x_source.is_floating_point()
         self._check_parameters(x_source, x_target)
-        sides = (each if has_features else each[:, None] for each in (x_source, x_target))
-        relations = self._relations(self._links(edge_index, *sides), edge_type)
+        sides = [each if has_features else each[:, None] for each in (x_source, x_target)]
+        links = self._links(edge_index, *sides)
+        self._check_types(links, edge_type, x_source.device)
         # As in PyG, the result is at least as wide as the default dtype.
         dtype = x_source.dtype if has_features else self.weight.dtype
         dtype = torch.promote_types(dtype, torch.get_default_dtype())
-        out = x_source.new_zeros(len(x_target), self.out_channels, dtype=accumulation_dtype(dtype))
-        (self._add_features if has_features else self._add_embeddings)(out, x_source, relations)
+        if has_features:
+            self._check_pyg_keeps_relations_apart(edge_type)
+        every_pair = links.targets * self.num_relations * self._message_width(x_source)
+        if has_features and links.is_small and every_pair <= WALKED_VALUES:
+            out = self._all_at_once(links, x_source, edge_type)
+        else:
+            graph = dispatch.graph_of(links, self._sum_request())
+            out = x_source.new_zeros(
+                links.targets, self.out_channels, dtype=accumulation_dtype(dtype)
+            )
+            add = self._add_features if has_features else self._add_embeddings
+            add(out, x_source, relations_of(graph, edge_type, self.num_relations))
         out = cast(out, dtype)
         if self.root is not None:
             own = self._product(x_target, self.root) if has_features else self.root[x_target]
             out = out + own
         return out if self.bias is None else out + self.bias
 
+    def _all_at_once(self, links: Links, x: Tensor, edge_type: Tensor) -> Tensor:
+        """On a small graph, fill a row for every target and relation, and map them together."""
+        count, index = self.num_relations, links.value.to(torch.int64, copy=True)
+        index[1].mul_(count).add_(edge_type)
+        rows = self._summed(links._replace(value=index, targets=links.targets * count), x)
+        weight = self._weights()
+        if weight.dim() == 3:
+            return rows.view(links.targets, count * x.shape[1]) @ weight.flatten(0, 1)
+        blocks = rows.view(links.targets, *weight.shape[:3])
+        return torch.einsum("nrbi,rbio->nbo", blocks, weight).flatten(1)
+
     def _add_features(self, out: Tensor, x: Tensor, relations: Relations) -> None:
         """Sum `x` into a row for each relation and target, and add each row's map to `out`."""
-        self._check_pyg_keeps_relations_apart(relations)
         weights = iter(self._weights())
         for counts, targets, graph in relations.target_rows():
             parts = self._summed(_whole(graph), x).split(counts)
@@ -142,23 +164,18 @@ class RGCNConv(Summing, pyg.RGCNConv):
             if not (fits and value.device == x.device and (may_differ or value.dtype == x.dtype)):
                 raise Detour(f"{name} is {describe(value)}, which does not fit x")
 
-    def _relations(self, links: Links, edge_type: Any) -> Relations:
+    def _check_types(self, links: Links, edge_type: Any, device: torch.device) -> None:
         if adj_t.is_adj_t(links.value):
             raise Detour("the types of the edges are the values of an adj_t")
-        graph = dispatch.graph_of(links, self._sum_request())
-        if (
-            type(edge_type) is not Tensor
-            or edge_type.dtype not in _INDICES
-            or edge_type.shape != (graph.num_edges,)
-            or edge_type.device != graph.device
-        ):
+        is_index = type(edge_type) is Tensor and edge_type.dtype in _INDICES
+        count = inputs.count_edges(links)
+        if not is_index or edge_type.shape != (count,) or edge_type.device != device:
             raise Detour(f"edge_type is {describe(edge_type)}, and not an integer per edge")
-        relations = relations_of(graph, edge_type, self.num_relations)
-        if not relations.is_valid:
+        least, most = map(int, edge_type.aminmax()) if count else (0, 0)
+        if least < 0 or most >= self.num_relations:
             raise Detour(f"edge_type has a value outside 0 to {self.num_relations - 1}")
-        return relations
 
-    def _check_pyg_keeps_relations_apart(self, relations: Relations) -> None:
+    def _check_pyg_keeps_relations_apart(self, edge_type: Tensor) -> None:
         """Where PyG picks pyg-lib's product, its mean is one over the edges of all relations."""
         is_plain = self.num_bases is None and self.num_blocks is None
         if (
@@ -168,7 +185,8 @@ class RGCNConv(Summing, pyg.RGCNConv):
         ):
             picks = torch_geometric.backend.use_segment_matmul
             if picks is None:
-                sizes = self.num_relations, relations.most_edges(), *self.weight.shape[1:]
+                most = int(edge_type.bincount(minlength=1).max())
+                sizes = self.num_relations, most, *self.weight.shape[1:]
                 picks = torch_geometric.backend.use_segment_matmul_heuristic(*sizes)
             if picks:
                 raise Detour("PyG uses pyg-lib's segment_matmul here, which gives other numbers")

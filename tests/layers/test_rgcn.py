@@ -59,6 +59,7 @@ def test_the_rows_are_kept_until_an_edge_or_a_type_changes(monkeypatch):
     made, make = [], relations.Relations
     monkeypatch.setattr(relations, "Relations", lambda *each: made.append(1) or make(*each))
     (x, edges), kinds, layer = inputs(), types(), pyg.RGCNConv(6, 4, 4)
+    monkeypatch.setattr("gnn_impls.layers.rgcn.WALKED_VALUES", 0)  # a small graph keeps nothing
     for given in (kinds, kinds, kinds.clone()):
         agree(layer, x, edges, given)
     assert len(made) == 1

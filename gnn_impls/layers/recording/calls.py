@@ -22,6 +22,10 @@ from gnn_impls.layers.recording.terms import Misfit, Term, as_weighted_row, unvi
 _ENDS = {"_j": "source", "_i": "target"}
 _SPECIAL = frozenset(MessagePassing.special_args)
 _TRIAL_EDGES = 2**20 * 3**4 * 5**2 * 7  # so that most shapes divide a tensor
+Axes = tuple[tuple[str, int], ...]  # how many each argument of a message has, or zero for None
+Form = tuple[
+    str, bool, str
+]  # the argument of the rows, whether they are only weighted, and by what
 
 
 def arguments_of(
@@ -110,21 +114,45 @@ def obstacle(layer: MessagePassing) -> str | None:
     return refusal
 
 
-@torch.compiler.assume_constant_result
-def weighted_row(
-    message: object, axes: tuple[tuple[str, int], ...]
-) -> tuple[str, str | None] | None:
-    """Recognise `weight * x_j` or `x_j`, so that no call needs a recording. Gives their names.
+def weighted_rows(
+    layer: MessagePassing, arguments: dict[str, Any]
+) -> tuple[Any, Tensor | None] | None:
+    """`x` and `weight`, if this call's message is known to be `weight * x_j` or `x_j`."""
+    axes = []
+    for name, value in arguments.items():
+        if value is None or name.endswith("_j"):
+            axes.append((name, 0))
+        elif isinstance(value, Tensor) and (value.dim() == 1 or value.shape[1:] == (1,)):
+            axes.append((name, value.dim()))
+        else:
+            return None
+    if not (names := _weighted_row(type(layer).message, tuple(axes))):
+        return None
+    x, weight = arguments[names[0]], names[1] and arguments[names[1]]
+    rows = x[0] if isinstance(x, tuple | list) else x
+    if not isinstance(rows, Tensor) or rows.dim() < 2 or layer.node_dim not in (-2, rows.dim() - 2):
+        return None
+    is_whole = layer._decomposed_layers == 1 or type(layer).update is MessagePassing.update
+    return (x, weight) if is_whole else None
 
-    `axes` has each argument of `message`, with its number of axes, or zero if it is None.
-    """
-    return _weighted_row(message, message.__code__, axes) if type(message) is FunctionType else None
+
+def form_of(kind: type[MessagePassing]) -> Form:
+    origins = _parameters(kind.message, kind.update)[0]
+    rows = next((origin for name, origin in origins if name.endswith("_j")), "")
+    for count in (1, 2, 0):
+        if names := _weighted_row(kind.message, tuple((name, count) for name, _ in origins)):
+            return rows, True, names[1] or ""
+    return rows, False, ""
+
+
+@torch.compiler.assume_constant_result
+def _weighted_row(message: object, axes: Axes) -> tuple[str, str | None] | None:
+    """The names of the rows and the weight, as a trial shows them."""
+    return _try_weights(message, message.__code__, axes) if type(message) is FunctionType else None
 
 
 @functools.lru_cache(maxsize=1024)
-def _weighted_row(
-    message: FunctionType, code: CodeType, axes: tuple[tuple[str, int], ...]
-) -> tuple[str, str | None] | None:
+def _try_weights(message: object, code: CodeType, axes: Axes) -> tuple[str, str | None] | None:
     # One trial holds for all calls only if the function reads nothing but its arguments.
     has_inner_code = CodeType in map(type, code.co_consts)
     if {*code.co_names} - {"view", "reshape", "unsqueeze"} or code.co_freevars or has_inner_code:
@@ -143,13 +171,13 @@ def _weighted_row(
     except Detour:
         return None
     if result is rows:
-        return gathered[0][:-2], None
+        return gathered[0], None
     # The rows must be used as they are, since the real ones may have a batch axis.
     if result.op != "mul" or rows not in result.inputs or not (found := as_weighted_row(result)):
         return None
     weight = found[1] and unviewed(found[1])
     names = [name for name, value in given.items() if value is weight]
-    return (gathered[0][:-2], names[0]) if names else None
+    return (gathered[0], names[0]) if names else None
 
 
 def _made_up(name: str, width: int, other: tuple[int, ...] | float | None) -> object:
