@@ -34,7 +34,7 @@ from gnn_impls.layers.road import Road
 from gnn_impls.layers.summing import REDUCERS, SELECTING, Summing
 
 # Edges times features. PyG adds up fewer numbers in the time that recording and sorting take.
-WORTH_RECORDING = 2**18
+WORTH_RECORDING = 2**20
 _FEW_EDGES = Road("pyg", "PyG's code is faster on so few edges")
 _PLAIN = Tensor, torch.nn.Parameter
 Arguments = dict[str, Any]
@@ -104,8 +104,12 @@ class Recorded(Summing):
             return False
         if self._backend != "auto" or edge_index.dtype is not torch.int64 or rows.dim() < 2:
             return False
-        values = edge_index.shape[-1] * rows.numel()
-        return values < WORTH_RECORDING * rows.shape[self.node_dim]
+        return self._is_little_work(edge_index, rows.numel() / (rows.shape[self.node_dim] or 1))
+
+    def _is_little_work(self, edge_index: Tensor, width: float) -> bool:
+        """A backward pass doubles PyG's work on each number, and so does a max or min."""
+        doublings = torch.is_grad_enabled() + (self.aggr in SELECTING)
+        return edge_index.shape[-1] * width < WORTH_RECORDING >> doublings
 
     def _record_and_aggregate(
         self, arguments: Arguments, edge_index: Tensor, size: Size, reducer: Reducer
@@ -114,7 +118,7 @@ class Recorded(Summing):
             raise Detour("only a weighted row is served when compiled, traced or decomposed")
         sources, targets = calls.ends_of(arguments, self.node_dim)
         links = self._links(edge_index, sources, targets, size)
-        if self._backend == "auto" and edge_index.shape[1] * sources.shape[1] < WORTH_RECORDING:
+        if self._backend == "auto" and self._is_little_work(edge_index, sources.shape[1]):
             raise Detour(_FEW_EDGES.reason)
         message = calls.record(self, arguments, links.value.shape[1], sources.device)
         lowering = Lowering(message, links.value)

@@ -59,14 +59,11 @@ class RGCNConv(Summing, pyg.RGCNConv):
         dtype = torch.promote_types(dtype, torch.get_default_dtype())
         if has_features:
             self._check_pyg_keeps_relations_apart(edge_type)
-        every_pair = links.targets * self.num_relations * self._message_width(x_source)
-        if has_features and links.is_small and every_pair <= WALKED_VALUES:
-            out = self._all_at_once(links, x_source, edge_type)
+        out = x_source.new_zeros(links.targets, self.out_channels, dtype=accumulation_dtype(dtype))
+        if has_features and self._is_small(links, x_source):
+            self._add_in_twos(out, x_source, links.value.long(), edge_type)
         else:
             graph = dispatch.graph_of(links, self._sum_request())
-            out = x_source.new_zeros(
-                links.targets, self.out_channels, dtype=accumulation_dtype(dtype)
-            )
             add = self._add_features if has_features else self._add_embeddings
             add(out, x_source, relations_of(graph, edge_type, self.num_relations))
         out = cast(out, dtype)
@@ -75,16 +72,26 @@ class RGCNConv(Summing, pyg.RGCNConv):
             out = out + own
         return out if self.bias is None else out + self.bias
 
-    def _all_at_once(self, links: Links, x: Tensor, edge_type: Tensor) -> Tensor:
-        """On a small graph, fill a row for every target and relation, and map them together."""
-        count, index = self.num_relations, links.value.to(torch.int64, copy=True)
-        index[1].mul_(count).add_(edge_type)
-        rows = self._summed(links._replace(value=index, targets=links.targets * count), x)
-        weight = self._weights()
-        if weight.dim() == 3:
-            return rows.view(links.targets, count * x.shape[1]) @ weight.flatten(0, 1)
-        blocks = rows.view(links.targets, *weight.shape[:3])
-        return torch.einsum("nrbi,rbio->nbo", blocks, weight).flatten(1)
+    def _is_small(self, links: Links, x: Tensor) -> bool:
+        """Whether a few walks over the edges cost less than preparing their rows."""
+        rows = inputs.count_edges(links) + self.num_relations * links.targets
+        is_walked = self._backend == "auto" and x.is_cpu and isinstance(links.value, Tensor)
+        return is_walked and rows * self._message_width(x) <= 4 * WALKED_VALUES
+
+    def _add_in_twos(self, out: Tensor, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> None:
+        """Give every target a row for each of two relations, which takes no more room than PyG."""
+        targets, pair = len(out), edge_type >> 1
+        for number, weights in enumerate(self._weights().split(2)):
+            count, edges = len(weights), (pair == number).nonzero()[:, 0]
+            index = torch.stack([each.index_select(0, edges) for each in edge_index])
+            index[1].mul_(count).add_(edge_type.index_select(0, edges) & 1)
+            rows = self._summed(self._links(index, x, None, (len(x), targets * count)), x)
+            if weights.dim() == 3:
+                out += rows.view(targets, count * x.shape[1]) @ weights.flatten(0, 1)
+            else:
+                rows = rows.view(targets, *weights.shape[:3])
+                out += torch.einsum("nrbi,rbio->nbo", rows, weights).flatten(1)
+            del rows  # before the next two take their room
 
     def _add_features(self, out: Tensor, x: Tensor, relations: Relations) -> None:
         """Sum `x` into a row for each relation and target, and add each row's map to `out`."""

@@ -533,9 +533,10 @@ def test_a_users_class_keeps_its_identity():
 
 @pytest.mark.parametrize(("more", "road"), [(0, "fused_cpu"), (1, "pyg")])
 def test_auto_leaves_a_small_graph_to_pyg(more, road, monkeypatch):
+    """The backward pass counts as much again."""
     layer, (x, index, e, _) = Doubled(nn.Identity()), inputs()
     expected = layer(x, index, e)
-    monkeypatch.setattr("gnn_impls.layers.recorded.WORTH_RECORDING", e.numel() + more)
+    monkeypatch.setattr("gnn_impls.layers.recorded.WORTH_RECORDING", 2 * (e.numel() + more))
     assert_close(accelerate(layer)(x, index, e), expected)
     assert layer.road.name == road
 

@@ -16,6 +16,13 @@ from tests.layers.both_imports import EDGES, NODES, inputs, with_gradients
 FORMS = {"plain": {}, "bases": {"num_bases": 2}, "blocks": {"num_blocks": 2}}
 
 
+@pytest.fixture(params=["walked", "prepared"])
+def way(request, monkeypatch):
+    """By default, only a large graph is prepared."""
+    if request.param == "prepared":
+        monkeypatch.setattr("gnn_impls.layers.rgcn.WALKED_VALUES", 0)
+
+
 def types(count=3, edges=EDGES):
     return torch.randint(count, (edges,))
 
@@ -39,7 +46,7 @@ def test_each_back_end(form, backend):
 @pytest.mark.parametrize("aggr", ["mean", "sum"])
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("count", [0, 9000])
-def test_bipartite_input_with_no_edge_or_with_many(form, aggr, count):
+def test_bipartite_input_with_no_edge_or_with_many(form, aggr, count, way):
     layer = pyg.RGCNConv((6, 3), 4, 3, aggr=aggr, **FORMS[form])
     x = torch.randn(900, 6, requires_grad=True), torch.randn(2000, 3, requires_grad=True)
     edges = torch.stack([torch.randint(900, (count,)), torch.randint(2000, (count,))])
@@ -55,11 +62,11 @@ def test_featureless_input(ids, count, bases, aggr):
     assert agree(layer, x, inputs()[1], types(count)).name != "pyg"
 
 
-def test_the_rows_are_kept_until_an_edge_or_a_type_changes(monkeypatch):
+@pytest.mark.parametrize("way", ["prepared"], indirect=True)
+def test_the_rows_are_kept_until_an_edge_or_a_type_changes(way, monkeypatch):
     made, make = [], relations.Relations
     monkeypatch.setattr(relations, "Relations", lambda *each: made.append(1) or make(*each))
     (x, edges), kinds, layer = inputs(), types(), pyg.RGCNConv(6, 4, 4)
-    monkeypatch.setattr("gnn_impls.layers.rgcn.WALKED_VALUES", 0)  # a small graph keeps nothing
     for given in (kinds, kinds, kinds.clone()):
         agree(layer, x, edges, given)
     assert len(made) == 1
@@ -90,7 +97,7 @@ def test_hundreds_of_relations_take_no_row_for_every_pair(has_features):
 
 @pytest.mark.parametrize("has_gradients", [False, True])
 @pytest.mark.parametrize("has_features", [False, True])
-def test_many_rows_come_in_pieces_that_take_no_more_memory_than_pyg(has_features, has_gradients):
+def test_it_takes_no_more_memory_than_pyg(has_features, has_gradients, way):
     layer, edges = pyg.RGCNConv(16 if has_features else 3000, 16, 12), inputs(3000, 20_000)[1]
     given = (
         torch.randn(3000, 16).requires_grad_() if has_features else None,
@@ -137,7 +144,7 @@ def test_pyg_libs_mean_over_all_relations_is_kept(aggr, picked, monkeypatch):
 
 
 @pytest.mark.parametrize("how", ["autocast", "bfloat16"])
-def test_the_result_has_pygs_dtype(how):
+def test_the_result_has_pygs_dtype(how, way):
     (x, edges), kinds, layer = inputs(), types(), pyg.RGCNConv(6, 4, 3, num_bases=2)
     if how == "bfloat16":
         layer, x = layer.bfloat16(), x.bfloat16()
@@ -147,6 +154,7 @@ def test_the_result_has_pygs_dtype(how):
     assert ours.road.name != "pyg"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["auto", "csr"])
 def test_compiled(name):
     (x, edges), layer = inputs(), pyg.RGCNConv(6, 4, 3)

@@ -51,7 +51,7 @@ class Case:
     program: str
     memory: str  # how the features, weights and gradients lie in it
     offset: float  # of the first column of the features
-    has_default_sizes: bool  # or else no graph is too small for a recorded message
+    has_default_sizes: bool  # or else no graph is too small for a recording or for RGCN's rows
 
     @property
     def is_matrix(self):
@@ -171,6 +171,8 @@ def draw(seed):
         sources = dice.randint(30_000, 70_000)
     targets = dice.size(largest) if features == "pair" else sources
     edges = min(dice.size(40) * sources // dice.one_of(1, 2, 4), 20_000 if is_quick else 80_000)
+    if form in ("strided", "stepped") and sources > 500:  # so many are compared by a kernel
+        edges += 33_000 * dice.chance(0.5)
     hub = dice.one_of(2047, 2048, 2049, 5000, 5000 if is_quick else 17_000) * dice.chance(0.1)
 
     backend = "auto" if dice.chance(0.8) else dice.one_of("fused_cpu", "csr", "edge_list")

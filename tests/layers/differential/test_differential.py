@@ -17,7 +17,7 @@ import torch
 from torch_geometric.typing import SparseTensor
 
 from gnn_impls.backends import BackendUnavailable
-from gnn_impls.layers import recorded
+from gnn_impls.layers import recorded, rgcn
 from gnn_impls.suite.equivalence.errors import TOLERANCE, error
 from tests.layers.differential.cases import QUICK_SEEDS, draw
 from tests.layers.differential.programs import PROGRAMS
@@ -54,6 +54,7 @@ def outcome(case, is_ours, dtype):
     with pytest.MonkeyPatch.context() as patch:
         if not case.has_default_sizes:
             patch.setattr(recorded, "WORTH_RECORDING", 0)
+            patch.setattr(rgcn, "WALKED_VALUES", 0)
         stage = Stage(case, is_ours, dtype)
         found = flattened(PROGRAMS[case.program](stage))
     return found, getattr(stage.layer, "road", None)
