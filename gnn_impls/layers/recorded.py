@@ -13,6 +13,7 @@ from typing import Any, ClassVar, SupportsIndex
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.nn.utils.parametrize import is_parametrized
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
@@ -45,12 +46,15 @@ class Recorded(Summing):
 
     _insists = False  # whether a back end can serve the message shows only in a call
     _known_steps: ClassVar = ()
-    _form: ClassVar[calls.Form]
+    _rows_name: ClassVar[str]  # of the argument that the message gathers from the sources
+    _weight_name: ClassVar[str | None]  # None unless the message is a weighted row
 
     def propagate(self, edge_index: Any, *given: Any, **arguments: Any) -> Any:
-        if self._is_faster_on_pyg(edge_index, arguments):
+        is_few = self._is_faster_on_pyg(edge_index, arguments.get(self._rows_name), arguments)
+        is_usual = self._decomposed_layers == 1 and not self._explain
+        if is_few and is_usual and edge_index.dtype is torch.int64:
             self.__dict__["road"] = _FEW_EDGES
-            return self._on_pyg(arguments, edge_index, given)[0]
+            return self._pyg_class.propagate(self, edge_index, *given, **arguments)
         if isinstance(edge_index, Graph):  # the layer's `forward` would have skipped normalising it
             raise ValueError(f"{type(self).__name__} takes an edge_index or an adj_t, not a Graph")
         if self.fuse and adj_t.is_adj_t(edge_index) and not self._explain:
@@ -91,25 +95,20 @@ class Recorded(Summing):
             own = getattr(self._pyg_class, "_orig_propagate", own)
         return own(self, edge_index, *given, **arguments), None
 
-    def _is_faster_on_pyg(self, edge_index: object, arguments: Arguments) -> bool:
-        """Whether the edges are few, and would have to be sorted. It must take very little time."""
-        name, is_weighted_row, weight_name = self._form
-        rows, weight = arguments.get(name), arguments.get(weight_name)
+    def _is_faster_on_pyg(self, edge_index: Any, rows: Any, arguments: Arguments | None) -> bool:
+        """Whether the edges are few, and would have to be sorted. Every call waits for this."""
         rows = rows[0] if type(rows) is tuple else rows
-        if type(rows) not in _PLAIN or type(edge_index) is not Tensor or not is_plain_eager():
+        if type(rows) not in _PLAIN or type(edge_index) is not Tensor or is_dynamo_compiling():
             return False
-        # A fixed weight on a plain matrix needs no sorting, since its edges can be walked.
-        is_fixed = not (getattr(weight, "requires_grad", False) and torch.is_grad_enabled())
-        if is_weighted_row and is_fixed and rows.dim() == 2 and self.aggr not in SELECTING:
-            return False
-        if self._backend != "auto" or edge_index.dtype is not torch.int64 or rows.dim() < 2:
-            return False
-        return self._is_little_work(edge_index, rows.numel() / (rows.shape[self.node_dim] or 1))
-
-    def _is_little_work(self, edge_index: Tensor, width: float) -> bool:
-        """A backward pass doubles PyG's work on each number, and so does a max or min."""
-        doublings = torch.is_grad_enabled() + (self.aggr in SELECTING)
-        return edge_index.shape[-1] * width < WORTH_RECORDING >> doublings
+        shape, has_backward, selects = rows.shape, torch.is_grad_enabled(), self.aggr in SELECTING
+        if arguments and self._weight_name is not None and len(shape) == 2 and not selects:
+            weight = arguments.get(self._weight_name)
+            if not (has_backward and getattr(weight, "requires_grad", False)):
+                return False  # the edges are walked as they came
+        # A backward pass doubles PyG's work on each number, and so does a max or min.
+        ends, most = edge_index.numel(), 2 * WORTH_RECORDING >> (has_backward + selects)
+        is_plain = self._backend == "auto" and type(ends) is int and len(shape) > 1  # not traced
+        return is_plain and ends * shape.numel() < most * shape[self.node_dim]
 
     def _record_and_aggregate(
         self, arguments: Arguments, edge_index: Tensor, size: Size, reducer: Reducer
@@ -118,7 +117,7 @@ class Recorded(Summing):
             raise Detour("only a weighted row is served when compiled, traced or decomposed")
         sources, targets = calls.ends_of(arguments, self.node_dim)
         links = self._links(edge_index, sources, targets, size)
-        if self._backend == "auto" and self._is_little_work(edge_index, sources.shape[1]):
+        if self._is_faster_on_pyg(links.value, sources, None):
             raise Detour(_FEW_EDGES.reason)
         message = calls.record(self, arguments, links.value.shape[1], sources.device)
         lowering = Lowering(message, links.value)
@@ -185,7 +184,7 @@ class Recorded(Summing):
 def recorded_class(parent: type[MessagePassing]) -> Any:
     """The subclass that a layer of the class `parent` gets. It keeps the name."""
     members = {"__module__": __name__, "__doc__": parent.__doc__, "_pyg_class": parent}
-    members["_form"] = calls.form_of(parent)
+    members["_rows_name"], members["_weight_name"] = calls.names_of_rows_and_weight(parent)
     if parent.message_and_aggregate is not MessagePassing.message_and_aggregate:
         members["message_and_aggregate"] = _with_our_product(parent)
     kind = type(parent)(parent.__name__, (Recorded, parent), members)

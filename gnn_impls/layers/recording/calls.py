@@ -23,9 +23,6 @@ _ENDS = {"_j": "source", "_i": "target"}
 _SPECIAL = frozenset(MessagePassing.special_args)
 _TRIAL_EDGES = 2**20 * 3**4 * 5**2 * 7  # so that most shapes divide a tensor
 Axes = tuple[tuple[str, int], ...]  # how many each argument of a message has, or zero for None
-Form = tuple[
-    str, bool, str
-]  # the argument of the rows, whether they are only weighted, and by what
 
 
 def arguments_of(
@@ -136,13 +133,14 @@ def weighted_rows(
     return (x, weight) if is_whole else None
 
 
-def form_of(kind: type[MessagePassing]) -> Form:
+def names_of_rows_and_weight(kind: type[MessagePassing]) -> tuple[str, str | None]:
+    """Among the arguments of `propagate`. The second is None unless rows are at most weighted."""
     origins = _parameters(kind.message, kind.update)[0]
     rows = next((origin for name, origin in origins if name.endswith("_j")), "")
     for count in (1, 2, 0):
         if names := _weighted_row(kind.message, tuple((name, count) for name, _ in origins)):
-            return rows, True, names[1] or ""
-    return rows, False, ""
+            return rows, names[1] or ""
+    return rows, None
 
 
 @torch.compiler.assume_constant_result
