@@ -135,7 +135,7 @@ class Recorded(Summing):
     ) -> Tensor:
         """The sum or mean of `weight * x_j`."""
         x_source, x_target = inputs.read_pair(x, node_dim, self._backend)
-        dtype = x_source.dtype if weight is None else torch.result_type(x_source, weight)
+        dtype = torch.promote_types(x_source.dtype, (x_source if weight is None else weight).dtype)
         graph, weight = as_known(graph, weight)
         targets = None if isinstance(x, Tensor) else x_target  # a lone tensor says nothing of them
         links = self._sum_links(graph, x_source, targets, size, reducer)
