@@ -79,6 +79,7 @@ def is_fast(model):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("form", ["edge_index", "weights", "learned", "csr", "SparseTensor"])
+@pytest.mark.usefixtures("any_size")
 def test_a_layer_keeps_its_numbers_and_leaves_pygs_road(kind, form):
     def program(change):
         layer, (x, edges) = change(build(kind)), inputs()

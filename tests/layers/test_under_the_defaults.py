@@ -309,6 +309,7 @@ def test_a_residual_may_be_added_in_place(make, nodes):
 @pytest.mark.parametrize(
     "make", [pyg.LGConv, lambda: pyg.GCNConv(8, 8), lambda: pyg.GATConv(8, 4, 2, edge_dim=1)]
 )
+@pytest.mark.usefixtures("any_size")
 def test_a_residual_may_be_added_in_place_while_edge_weights_are_learned(make, nodes):
     conv, (x, edges) = make().requires_grad_(False), inputs(nodes)
     weight = torch.rand(edges.shape[1]).add(0.5).requires_grad_()
