@@ -71,7 +71,7 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: 
         set_dropout(module, False)  # so that each layer is seen with its own class
     found = [item for item in model.named_modules() if isinstance(item[1], pyg.MessagePassing)]
     lines = [
-        f"{name or 'model'} ({type(layer).__name__}): {_change(layer, backend)}{_last_call(layer)}"
+        f"{name or 'model'} ({type(layer).__name__}): {_change(layer, backend)}{_its_road(layer)}"
         for name, layer in found
     ]
     lines = lines or [f"{type(model).__name__} holds no message-passing layer"]
@@ -85,13 +85,16 @@ def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: 
     return model
 
 
-def _last_call(layer: nn.Module) -> str:
-    if not isinstance(layer, TwoRoads) or layer.road is None:
+def _its_road(layer: nn.Module) -> str:
+    """How the last call of an accelerated layer was computed, or what is known of its first."""
+    if not isinstance(layer, TwoRoads):
         return ""
+    if layer.road is None:
+        reason = layer.foreseen_detour()
+        return f", but its calls will run PyG's code, since {reason}" if reason else ""
     name, reason = layer.road
-    return ". Its last call ran " + (
-        f"PyG's code, since {reason}" if name == "pyg" else f"on {name}"
-    )
+    how = f"PyG's code, since {reason}" if name == "pyg" else f"on {name}"
+    return f". Its last call ran {how}"
 
 
 def _change(layer: Any, backend: str) -> str:

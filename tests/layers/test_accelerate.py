@@ -252,3 +252,20 @@ def test_two_processes_average_their_gradients(tmp_path, monkeypatch):
     expected = list(torch.autograd.grad(loss, list(model.parameters())))
     for rank in range(2):
         assert_close(torch.load(tmp_path / f"{rank}.pt"), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_verbose_says_where_pygs_code_will_run_and_what_ran(capsys):
+    model = nn.ModuleList([pyg.GCNConv(6, 7), pyg.GATv2Conv(6, 7, edge_dim=2)])
+    accelerate(model, verbose=True)
+    before = capsys.readouterr().out.splitlines()
+    x, edge_index = inputs()
+    model[0](x, edge_index)
+    model[1](x, edge_index, x.new_ones(edge_index.shape[1], 2))
+    accelerate(model, verbose=True)
+    why = f"PyG's code, since {model[1].road.reason}"
+    assert [*before, *capsys.readouterr().out.splitlines()] == [
+        "0 (GCNConv): accelerated",
+        f"1 (GATv2Conv): accelerated, but its calls will run {why}",
+        "0 (GCNConv): accelerated already. Its last call ran on fused_cpu",
+        f"1 (GATv2Conv): accelerated already. Its last call ran {why}",
+    ]

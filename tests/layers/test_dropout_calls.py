@@ -3,6 +3,8 @@ import inspect
 import pickle
 import sys
 import threading
+from contextlib import nullcontext
+from functools import partial
 from typing import ClassVar
 
 import pytest
@@ -292,6 +294,23 @@ def test_layers_stay_on_their_fast_road(kind):
     )
     assert_close(seeded(model, X, EDGES), right, atol=1e-4, rtol=1e-4)
     assert model.conv.road.name == "fused_cpu"
+
+
+@pytest.mark.parametrize(
+    ("reentrant", "watched"), [(True, "forward"), (True, "backward"), (False, None)]
+)
+@pytest.mark.parametrize("kind", [pyg.GATConv, pyg.GATv2Conv, pyg.TransformerConv])
+def test_a_checkpointed_model_with_attention_dropout(reentrant, watched, kind):
+    model, x = (
+        accelerate(Textbook(partial(kind, dropout=0.5))),
+        torch.randn_like(X).requires_grad_(),
+    )
+    (right,) = torch.autograd.grad(seeded(model, x, EDGES).square().sum(), x)
+    with FlopCounterMode(display=False) if watched == "forward" else nullcontext():
+        out = seeded(lambda: checkpoint(model, x, EDGES, use_reentrant=reentrant))
+    with FlopCounterMode(display=False) if watched == "backward" else nullcontext():
+        out.square().sum().backward()
+    assert_close(x.grad, right, atol=1e-4, rtol=1e-4)
 
 
 def test_to_hetero_before_and_after():
