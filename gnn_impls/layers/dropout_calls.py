@@ -78,7 +78,7 @@ class _WithOurDropout:
         return getattr(plain, "__prepare_scriptable__", lambda: plain)()
 
 
-def _plain_twin(module: Any) -> nn.Module:
+def _plain_twin(module: Any) -> Any:
     twin = object.__new__(module._without_our_dropout)
     vars(twin).update(vars(module))
     return twin
@@ -87,7 +87,7 @@ def _plain_twin(module: Any) -> nn.Module:
 def rebuilt(build: Callable[..., nn.Module], arguments: tuple[object, ...]) -> nn.Module:
     """Stored pickles name this function."""
     module = build(*arguments)
-    module.__class__ = class_with_our_dropout(type(module))
+    module.__class__ = class_with_our_dropout(plain_class(type(module)))
     return module
 
 

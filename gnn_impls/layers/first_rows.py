@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
 from torch_geometric import EdgeIndex
 from torch_geometric.nn.aggr.fused import FusedAggregation
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
@@ -146,7 +145,8 @@ def _obstacle(module: Any) -> str | None:
     elif kind not in _ROW_BY_ROW:
         return "may mix rows"
     has_hook = any(value for name, value in own.items() if name.endswith(_HOOKS))
-    if "forward" in own or (has_hook and not is_lazy(getattr(module, "weight", None))):
+    is_lazy = isinstance(getattr(module, "weight", None), nn.UninitializedParameter)  # by a hook
+    if (has_hook and not is_lazy) or _is_patched(module, kind):
         return "has a hook or a patch, which may need every row"
     if (act := own.get("act")) is not None and act is not pyg.resolver.swish:
         name = getattr(act, "__name__", "")
@@ -154,6 +154,18 @@ def _obstacle(module: Any) -> str | None:
         if not is_torchs or _ACTIVATIONS.get(name.replace("_", "")) not in _ROW_BY_ROW:
             return f"has the activation {name or act}, which may mix rows"
     return None
+
+
+def _is_patched(module: nn.Module, kind: type) -> bool:
+    """Whether someone has replaced a method that `first_rows` does not run, but imitates."""
+    names = (
+        ["forward"] if kind in _MODELS else ["forward", "message"] if kind is pyg.GCNConv else []
+    )
+    methods = (vars(module).get(name, getattr(kind, name)) for name in names)
+    homes = (getattr(method, "__globals__", {}).get("__name__", "") for method in methods)
+    return "forward" in vars(module) or not all(
+        home.startswith("torch_geometric.") for home in homes
+    )
 
 
 def _pyg_class(module: nn.Module) -> type:

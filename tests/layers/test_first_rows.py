@@ -149,6 +149,14 @@ def test_it_refuses_with_the_reason(make, reason):
             first_rows(model, *sampled(), 3)
 
 
+@pytest.mark.parametrize(("kind", "name"), [(pyg.GCN, "forward"), (pyg.GCNConv, "message")])
+def test_it_refuses_a_patch_that_it_would_skip(kind, name, monkeypatch):
+    model = build(pyg.GCN)
+    monkeypatch.setattr(kind, name, lambda *_: None)
+    with pytest.raises(ValueError, match="or a patch"):
+        first_rows(model, *sampled(), 3)
+
+
 def test_bad_input_is_named():
     (x, edges), model = sampled(), build(pyg.GraphSAGE)
     for bad in ((x, x), x[None], x.to_sparse()):
