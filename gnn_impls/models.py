@@ -151,6 +151,7 @@ class DeepGAT(Network):
         )
 
 
+@torch.compiler.disable  # which cannot copy a layer
 def _with_dropout_per_head(conv: GATConv, x: Tensor, graph: Graph | Tensor, p: float) -> Tensor:
     """`conv(x, graph)` with the two dropouts of the authors' code."""
     heads, channels = conv.heads, conv.out_channels

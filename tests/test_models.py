@@ -130,3 +130,10 @@ def test_dropout_per_head_is_off_by_default_and_only_for_training(inputs):
     model.load_state_dict(plain.state_dict())
     assert not plain.dropout_per_head
     assert torch.equal(model.eval()(*inputs), plain(*inputs))
+
+
+@pytest.mark.slow
+def test_dropout_per_head_trains_when_compiled(inputs):
+    model = GAT(6, 4, 3, dropout_per_head=True)
+    torch.compile(model, backend="aot_eager")(*inputs)[:, 0].sum().backward()
+    assert model.convs[0].lin.weight.grad.any()
