@@ -7,7 +7,7 @@ if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
 from gnn_impls.backends import registry
-from gnn_impls.layers import recorded
+from gnn_impls.layers import recorded, road
 from gnn_impls.suite.store import schema
 
 # CI names the back ends that it installed, so that a skip cannot pass for a success.
@@ -54,5 +54,6 @@ def any_load(monkeypatch):
 
 @pytest.fixture
 def any_size(monkeypatch):
-    """On the tests' tiny graphs, `auto` would leave every recorded message to PyG."""
+    """On the tests' tiny graphs, `auto` would leave every recorded message to PyG, and more."""
     monkeypatch.setattr(recorded, "WORTH_RECORDING", 0)
+    monkeypatch.setattr(road, "FEW_EDGES", 0)

@@ -27,15 +27,17 @@ _GUARDED_DENSE = GuardedDense()
 def choose(kind: type[Aggregation], edges: Edges, learned: bool = False) -> Backend:
     if edges.complete and kind.is_product:  # one row serves every node
         return get_backend("dense")
-    name = _fused(edges.device, kind.method) or _plain(kind.method, edges)
-    if kind.is_product and edges.device.type == "cpu":
+    is_cpu = edges.device.type == "cpu"
+    if kind.is_product and is_cpu:
         pairs = edges.num_sources * edges.num_targets / edges.blocks
         if DENSE_COST_PER_PAIR * pairs < edges.count + SPARSE_COST_PER_CALL and not learned:
             return _GUARDED_DENSE
         # A bare tensor may be a new batch, which the fused back end sorts much faster.
         if not edges.is_from_a_call and edges.count + 8 * edges.num_targets < LITTLE_WORK:
             return get_backend("csr")
-    return get_backend(name)
+    if is_cpu and on_the_cpu().group == "fused":
+        return on_the_cpu()
+    return get_backend(_fused(edges.device, kind.method) or _plain(kind.method, edges))
 
 
 @functools.cache

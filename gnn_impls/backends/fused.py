@@ -181,7 +181,7 @@ class _Aggregate(torch.autograd.Function):
         if torch.is_grad_enabled() or not has_memory(grad):
             grads = _plain_backward(ctx, aggregation, grad)
         else:
-            grad = grad.contiguous()
+            grad = grad.resolve_neg().contiguous()
             grads = layout.kernels.backward(layout.own, aggregation, saved, grad, ctx.wanted)
         return None, *[grads[name] if name in ctx.wanted else None for name in names]
 

@@ -6,7 +6,9 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal
 
 import torch
@@ -14,9 +16,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch_geometric.nn import Linear, MessagePassing
 
-from gnn_impls.export.extra import require
-from gnn_impls.export.forms import DenseForm, EdgeListForm, Form
-from gnn_impls.export.traceable import Traceable, is_bare
+from gnn_impls.export.forms import DenseForm, EdgeListForm, Form, Traceable, is_bare
 from gnn_impls.layers import set_backend
 
 OPSET = 18  # the first whose scatter can take a maximum
@@ -67,6 +67,17 @@ def export_onnx(
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ValueError(f"{type(model).__name__} cannot be exported: {cause}") from error
     Path(path).write_bytes(data)
+
+
+def require(package: str) -> ModuleType:
+    """Import a package of the `onnx` extra, or say how to install it."""
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise ValueError(
+            f"this needs {package}, which failed to import ({error}). Install the onnx extra: "
+            'pip install ".[onnx]" in a checkout of gnn-impls'
+        ) from error
 
 
 def _input_width(model: nn.Module) -> int:

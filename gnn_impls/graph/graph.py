@@ -274,8 +274,8 @@ class Graph(HasCache):
 
 
 def _private_copy(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    if type(tensor) is Tensor and not torch.is_inference_mode_enabled():
-        return tensor.to(dtype, memory_format=torch.contiguous_format, copy=True)
+    if type(tensor) is Tensor and tensor.dtype is dtype and not torch.is_inference_mode_enabled():
+        return tensor.clone(memory_format=torch.contiguous_format)
     with torch.inference_mode(False):
         return torch.empty(tensor.shape, dtype=dtype, device=tensor.device).copy_(tensor)
 

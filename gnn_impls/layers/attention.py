@@ -63,10 +63,10 @@ class Attending(TwoRoads):
     def _message_width(self, x: Tensor) -> int:
         return self.heads * self.out_channels
 
-    def _heads(self, lin: Any, x: Tensor, *, bias_cancels: bool = False) -> Tensor:
+    def _heads(self, lin: torch.nn.Module, x: Tensor) -> Tensor:
         """[..., N, F] -> [..., N, H, C]."""
-        mapped = self._mapped(lin, x, bias_cancels=bias_cancels)
-        return mapped.unflatten(-1, (self.heads, self.out_channels))
+        mapped = self._mapped(lin, x)
+        return mapped.reshape(*mapped.shape[:-1], self.heads, self.out_channels)
 
     def _vector(self, name: str, x: Tensor, dtype: torch.dtype) -> Tensor:
         """An attention vector, as [H, C]."""

@@ -80,6 +80,10 @@ class GCNConv(Normalising, pyg.GCNConv):
     def _message_width(self, x: Tensor) -> int:
         return self.out_channels
 
+    def _is_cheap_for_pyg(self, *rest: Any) -> bool:
+        is_learned = getattr(rest[0], "requires_grad", False) and torch.is_grad_enabled()
+        return is_learned and self.normalize is True
+
     def _on_backend(self, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
         h, lin = inputs.read_features(x, self.node_dim, self._backend), member(self, "lin")
         weight = fusable_weight(lin, h)

@@ -10,7 +10,7 @@ from torch import Tensor
 from gnn_impls.compat.torch import member
 from gnn_impls.layers import inputs
 from gnn_impls.layers.linear import fusable_weight
-from gnn_impls.layers.summing import ANY_REDUCER, Summing
+from gnn_impls.layers.summing import ANY_REDUCER, SELECTING, Summing
 
 
 class GINConv(Summing, pyg.GINConv):
@@ -57,6 +57,9 @@ class GINConv(Summing, pyg.GINConv):
     def _tried_with() -> list[dict[str, Any]]:
         options = [{}, {"eps": 0.5, "aggr": "mean"}, {"aggr": "max"}, {"aggr": "min"}]
         return [{"nn": torch.nn.Linear(4, 3), **each} for each in options]
+
+    def _is_cheap_for_pyg(self, *rest: Any) -> bool:
+        return self.aggr in SELECTING and not torch.is_grad_enabled()
 
     def _on_backend(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)

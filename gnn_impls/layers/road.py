@@ -32,6 +32,7 @@ Base = MessagePassing if TYPE_CHECKING else object
 
 SUMS = {"add": SumAggregation, "sum": SumAggregation}
 _NOT_ON_INSTANCES = frozenset(METHODS)
+FEW_EDGES = 2**9  # some calls on fewer take PyG less time than sorting takes us
 _GLOBAL_HOOK = "a hook on all modules would see the aggregation"
 # A frame that the compiler gives up on, for a sparse input say, must not have it trace a back end.
 _aggregate_untraced = torch.compiler.disable(dispatch.aggregate)
@@ -110,6 +111,13 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             is_eager = is_plain_eager()
             if not is_eager:
                 self._check_context(is_graph)
+            elif (
+                type(edge_index) is Tensor
+                and edge_index.numel() < 2 * FEW_EDGES
+                and self._backend == "auto"
+                and self._is_cheap_for_pyg(*rest)
+            ):
+                raise Detour("PyG's code is faster on so few edges")
             self._check_layer(is_eager)
             return on_backend(x, edge_index, *rest)
         except Detour as detour:
@@ -202,6 +210,10 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         elif is_auto and not is_graph and compat.is_transformed():
             raise Detour("torch.func or a forward-mode derivative is active")
 
+    def _is_cheap_for_pyg(self, *rest: Any) -> bool:
+        """Whether a call with these further arguments needs a layout, which PyG does without."""
+        return False
+
     def _dropout_rate(self) -> float:
         """The share of its messages that the aggregation drops."""
         return 0.0
@@ -234,13 +246,8 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         self._note(name)
         return out
 
-    def _mapped(
-        self, lin: Any, x: Tensor, addend: Tensor | None = None, *, bias_cancels: bool = False
-    ) -> Tensor:
-        """`lin(x) + addend`, by the back end's own product where that gives the same.
-
-        A bias that cancels later gets a gradient of zero, and not rounding that grows with `x`.
-        """
+    def _mapped(self, lin: nn.Module, x: Tensor, addend: Tensor | None = None) -> Tensor:
+        """`lin(x) + addend`, by the back end's own product where that gives the same."""
         weight = fusable_weight(lin, x) if is_plain_eager() else None
         if weight is not None:
             bias = member(lin, "bias")
@@ -251,8 +258,6 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
                 and term.device == x.device
             )
             if fits and (bias is None or (addend is None and bias.dim() == 1)):
-                if bias_cancels and bias is not None and torch.is_grad_enabled():
-                    term = bias.detach() + 0 * bias
                 return self._for_linear_maps(x).affine(x, weight, term)
         out = project(lin, x)
         return out if addend is None else addend + out

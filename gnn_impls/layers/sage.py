@@ -70,6 +70,9 @@ class SAGEConv(Summing, pyg.SAGEConv):
         options = {"aggr": "sum", "normalize": True, "project": True, "root_weight": False}
         return [shape, shape | options, shape | {"aggr": "max"}, shape | {"aggr": "min"}]
 
+    def _is_cheap_for_pyg(self, *rest: Any) -> bool:
+        return self.aggr in SELECTING and not torch.is_grad_enabled()
+
     def _on_backend(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)
         reducer, lin = self._reducer(), member(self, "lin_l")

@@ -88,8 +88,7 @@ class TransformerConv(Attending, pyg.TransformerConv):
 
         # In PyG's order, in which lazy weights are drawn.
         queries = self._heads(self.lin_query, x_target)
-        # The keys' bias moves all of a target's scores alike, which the softmax undoes.
-        keys = self._heads(self.lin_key, x_source, bias_cancels=True)
+        keys = self._heads(self.lin_key, x_source)
         values = self._heads(self.lin_value, x_source)
         dtype = accumulation_dtype(values.dtype)
         attention = DotAttention(

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import gnn_impls
 from gnn_impls import GATConv, GCNConv, Graph, set_backend
 
+pytestmark = pytest.mark.usefixtures("asserted_road")
 EDGES = torch.tensor([[0, 0, 1, 3, 4, 2, 2], [1, 2, 2, 0, 2, 2, 4]])
 LOOPLESS = EDGES[:, EDGES[0] != EDGES[1]]
 SHAPES = {"GCNConv": (7,), "GATConv": (5, 3), "GATv2Conv": (5, 3), "SAGEConv": (7,)}
@@ -96,7 +97,11 @@ def test_adj_t_is_read_as_its_edge_list(kind, form):
         (lambda: GATConv(3, 3, heads=0), "heads"),
         (lambda: GCNConv(3, 3, normalize="sym"), "normalize"),
         (lambda: GCNConv(3, 3, backend="cuda"), "unknown back end"),
-        (lambda: GATConv(3, 3)(torch.ones(5, 3), EDGES, size=(5, 4)), "size"),
+        pytest.param(
+            lambda: GATConv(3, 3)(torch.ones(5, 3), EDGES, size=(5, 4)),
+            "size",
+            marks=pytest.mark.on_pygs_road,
+        ),
         (lambda: GATConv(3, 3)((torch.ones(5, 3), torch.ones(2, 3)), EDGES), "2 targets"),
         (lambda: torch.jit.script(GCNConv(3, 3)), "torch.jit.script cannot"),
         (lambda: GCNConv(3, 3)(torch.ones(5, 4), EDGES), "4 features"),

@@ -24,9 +24,12 @@ from tests.layers.both_imports import (
     with_gradients,
 )
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::torch.jit.TracerWarning", "ignore:.*(beta state|deprecated)"
-)
+pytestmark = [
+    pytest.mark.usefixtures("asserted_road"),
+    pytest.mark.filterwarnings(
+        "ignore::torch.jit.TracerWarning", "ignore:.*(beta state|deprecated)"
+    ),
+]
 every_layer = pytest.mark.parametrize("kind", LAYERS)
 
 
@@ -36,6 +39,7 @@ def explainer(model, algorithm):
 
 
 @every_layer
+@pytest.mark.on_pygs_road
 def test_an_explainer_masks_the_edges(kind):
     def program(lib):
         model, (x, edges) = Model(LAYERS[kind](lib)), inputs()
@@ -49,6 +53,7 @@ def test_an_explainer_masks_the_edges(kind):
     assert_same(program)
 
 
+@pytest.mark.on_pygs_road
 def test_an_explainer_reaches_a_subclass_of_a_layer_in_use():
     parent, x, edges = GCNConv(6, 7, bias=False), *inputs()
     child = type("Child", (type(parent),), {})(6, 7, add_self_loops=False, bias=False)
@@ -56,6 +61,7 @@ def test_an_explainer_reaches_a_subclass_of_a_layer_in_use():
     assert not explain.get_masked_prediction(x, edges, None, torch.zeros(EDGES)).any()
 
 
+@pytest.mark.on_pygs_road
 def test_the_attention_explainer():
     assert_same(
         lambda lib: (
@@ -66,6 +72,7 @@ def test_the_attention_explainer():
 
 @every_layer
 @pytest.mark.parametrize("step", ["propagate", "message", "aggregate"])
+@pytest.mark.on_pygs_road
 def test_a_hook_is_called_and_the_layer_says_so(kind, step):
     def program(lib):
         layer, arguments = LAYERS[kind](lib), inputs()
@@ -79,6 +86,7 @@ def test_a_hook_is_called_and_the_layer_says_so(kind, step):
 
 
 @pytest.mark.parametrize("method", ["message", "edge_update", "update", "propagate"])
+@pytest.mark.on_pygs_road
 def test_a_subclass_is_followed(method):
     def program(lib):
         class Changed(lib.GATConv):
@@ -201,8 +209,20 @@ CALLS = {
 }
 
 
+# fmt: off
+ON_PYGS_ROAD = {
+    "flow set later", "a patched method", "a bias that broadcasts", "hooked linear maps", "mean",
+    "max", "several aggregations", "a negative degree", "a NaN weight", "node_dim=0",
+    "integer features", "int16 edges", "an EdgeIndex with a size", "GATv2's edge features",
+    "attention after dropout",
+}
+# fmt: on
+
+
 @pytest.mark.parametrize("name", CALLS)
-def test_an_unusual_call(name):
+def test_an_unusual_call(name, request):
+    if name in ON_PYGS_ROAD:
+        request.applymarker(pytest.mark.on_pygs_road)
     assert_same(lambda lib: CALLS[name](lib, *inputs()))
 
 
@@ -256,6 +276,7 @@ def weighted_adj_t(edges):
         (lambda: GATConv(6, 5, 3), lambda e: Graph.from_dense(torch.rand(2, NODES, NODES) < 0.2)),
     ],
 )
+@pytest.mark.on_pygs_road
 def test_our_own_rules_hold_on_pygs_road_too(layer, graph):
     layer, x = layer(), torch.randn(2, NODES, 6)
     for _ in range(2):
@@ -289,7 +310,10 @@ RECORDERS = {
 
 @pytest.mark.parametrize("kind", ["GCNConv", "GATConv"])
 @pytest.mark.parametrize("record", RECORDERS)
-def test_a_recording_follows_new_edges(kind, record):
+def test_a_recording_follows_new_edges(kind, record, request):
+    if record != "export":  # under which no road is noted
+        request.applymarker(pytest.mark.on_pygs_road)
+
     def program(lib):
         model, (x, edges) = (
             Model(LAYERS[kind](lib, add_self_loops=record != "make_fx")).eval(),
@@ -335,6 +359,7 @@ def test_a_second_derivative_keeps_the_dropout_mask(kind, backend):
     assert_close(torch.autograd.grad(loss, x, create_graph=True), torch.autograd.grad(loss, x))
 
 
+@pytest.mark.on_pygs_road
 def test_vmap_over_edge_weights():
     def program(lib):
         layer, (x, edges) = lib.GCNConv(6, 7, normalize=False), inputs()

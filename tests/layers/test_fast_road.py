@@ -10,7 +10,10 @@ from gnn_impls import Backend, GATConv, GCNConv, Graph, register_backend
 from gnn_impls.backends import BackendUnavailable
 from tests.layers.both_imports import LAYERS, NODES, assert_same, inputs, on, with_gradients
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|Converting sparse|invariant)")
+pytestmark = [
+    pytest.mark.usefixtures("asserted_road"),
+    pytest.mark.filterwarnings("ignore:.*(beta state|Converting sparse|invariant)"),
+]
 BIPARTITE = ["GATConv", "GATv2Conv", "SAGEConv", "GINConv"]
 
 

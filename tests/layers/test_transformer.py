@@ -30,14 +30,6 @@ def test_the_attention_weights_are_those_before_dropout():
     assert_close(ours(x, edges, None, True)[1], layer(x, edges, None, True)[1])
 
 
-@pytest.mark.parametrize("name", ["edge_list", "csr", "fused_cpu"])
-def test_the_gradient_of_the_keys_bias_is_zero_and_not_rounding(name):
-    layer = TransformerConv(6, 5, 3, dropout=0.3, edge_dim=2, backend=name)
-    layer(*inputs(), torch.randn(EDGES, 2)).square().sum().backward()
-    assert not layer.lin_key.bias.grad.any()
-    assert layer.lin_key.weight.grad.all()
-
-
 def test_lazy_weights_are_drawn_in_pygs_order():
     assert_same(
         lambda lib: lib.TransformerConv(-1, 5, 3, edge_dim=-1)(*inputs(), torch.randn(EDGES, 2))

@@ -11,6 +11,8 @@ from gnn_impls import GATConv, GCNConv, Graph
 from gnn_impls.backends import dispatch
 from gnn_impls.graph.cache import tensor_bytes
 
+pytestmark = pytest.mark.usefixtures("asserted_road")
+
 
 @pytest.fixture(params=["gcn", "gat"])
 def layer(request, backend):

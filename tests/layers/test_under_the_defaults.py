@@ -18,7 +18,10 @@ import gnn_impls
 from gnn_impls import GATConv, GCNConv, Graph, accelerate
 from gnn_impls.layers import normalised
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|Converting sparse|invariant)")
+pytestmark = [
+    pytest.mark.usefixtures("asserted_road"),
+    pytest.mark.filterwarnings("ignore:.*(beta state|Converting sparse|invariant)"),
+]
 SIZES = pytest.mark.parametrize("nodes", [20, 600])  # `auto` goes dense below about 120
 
 
@@ -82,7 +85,9 @@ def clipped(original):
         *("Aggregation.__call__", "Linear.forward", "aggr_module.forward"),
     ],
 )
-def test_a_patch_counts_whether_it_comes_before_or_after(kind, place):
+def test_a_patch_counts_whether_it_comes_before_or_after(kind, place, request):
+    if (kind, place) != ("GraphConv", "forward"):  # a recorded layer runs its own
+        request.applymarker(pytest.mark.on_pygs_road)
     theirs, arguments = getattr(pyg, kind)(8, 8), inputs()
     early, late, plain = (
         accelerate(copy.deepcopy(theirs)),
@@ -107,7 +112,10 @@ def test_a_patch_counts_whether_it_comes_before_or_after(kind, place):
 
 
 @pytest.mark.parametrize(("module", "layer"), [(gcn_conv, "GCNConv"), (appnp, "APPNP")])
-def test_a_patch_on_gcn_norm_counts(module, layer, monkeypatch):
+def test_a_patch_on_gcn_norm_counts(module, layer, monkeypatch, request):
+    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
+    if layer == "GCNConv":
+        request.applymarker(pytest.mark.on_pygs_road)
     theirs = pyg.GCNConv(8, 8) if layer == "GCNConv" else pyg.APPNP(2, 0.1)
     fast, arguments = accelerate(copy.deepcopy(theirs)), inputs()
     monkeypatch.setattr(module, "gcn_norm", lambda edges, weight, *_, **__: (edges, weight))
@@ -123,7 +131,10 @@ def test_a_patch_on_gcn_norm_counts(module, layer, monkeypatch):
         (pyg.aggr.base, "scatter", "GraphConv"),
     ],
 )
-def test_a_patch_on_what_a_helper_calls_counts(module, helper, layer, monkeypatch):
+def test_a_patch_on_what_a_helper_calls_counts(module, helper, layer, monkeypatch, request):
+    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
+    if layer != "SGConv":  # whose own forward calls the patch
+        request.applymarker(pytest.mark.on_pygs_road)
     theirs, arguments, own = getattr(pyg, layer)(8, 8), inputs(), getattr(module, helper)
     fast = accelerate(copy.deepcopy(theirs))
     plain = fast(*arguments)
@@ -153,7 +164,9 @@ def matrix(form, nodes):
     ("kind", "options"),
     [("GCNConv", {}), ("GCNConv", {"improved": True, "cached": True}), ("GATConv", {})],
 )
-def test_an_adj_t_follows_pygs_rule(kind, options, form, nodes):
+def test_an_adj_t_follows_pygs_rule(kind, options, form, nodes, request):
+    if (kind, form) == ("GATConv", "coo"):  # whose repeated entries PyG merges
+        request.applymarker(pytest.mark.on_pygs_road)
     (theirs, *others), x, adj_t = (
         twins(kind, 8, 8, **options),
         inputs(nodes)[0],
@@ -161,7 +174,6 @@ def test_an_adj_t_follows_pygs_rule(kind, options, form, nodes):
     )
     for layer in others * 2:
         assert_close(layer(x, adj_t.clone()), theirs(x, adj_t.clone()))
-        assert layer.road.name != "pyg" or (kind, form) == ("GATConv", "coo")
 
 
 NORMALISING = pytest.mark.parametrize(
@@ -185,6 +197,7 @@ def test_a_normalised_matrix_with_repeated_entries(make):
 
 
 @NORMALISING
+@pytest.mark.on_pygs_road
 def test_a_matrix_that_is_larger_than_x_reaches_no_kernel(make):
     x, edges = inputs(600)
     kind = pytest.importorskip("torch_sparse").SparseTensor
@@ -203,6 +216,7 @@ def test_a_stored_false_is_a_weight_of_zero():
     assert_close(accelerate(copy.deepcopy(theirs))(x, adj_t), theirs(x, adj_t))
 
 
+@pytest.mark.on_pygs_road
 def test_attention_weights_on_an_adj_t_have_pygs_form():
     (theirs, *others), x, adj_t = twins("GATConv", 8, 4, 2), inputs()[0], matrix("csr", 30)
     for layer in others:
@@ -210,6 +224,7 @@ def test_attention_weights_on_an_adj_t_have_pygs_form():
 
 
 @pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.usefixtures("any_size")
 def test_learned_weights_of_repeated_loops_get_pygs_gradient(is_compiled):
     (x, edges), (theirs, *others) = inputs(), twins("GCNConv", 8, 8)
     edges[:, :2] = 0
@@ -240,7 +255,7 @@ def test_wider_weights_widen_the_result():
     assert_close(outputs, [expected] * 2, rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("is_hooked", [False, True])
+@pytest.mark.parametrize("is_hooked", [False, pytest.param(True, marks=pytest.mark.on_pygs_road)])
 def test_our_cache_never_goes_stale_and_says_once_that_pygs_would(is_hooked):
     theirs, ours, accelerated = twins("GCNConv", 8, 8, cached=True)
     if is_hooked:
@@ -361,6 +376,7 @@ def test_compiled_with_features_of_a_fixed_size(nodes):
     assert_close(torch.compile(layer, backend="eager", dynamic=True)(x, graph), layer(x, graph))
 
 
+@pytest.mark.on_pygs_road
 def test_pygs_road_gets_an_int32_edge_index_widened():
     layer, (x, edges), seen = GATConv(8, 8), inputs(), []
     layer.register_propagate_forward_pre_hook(lambda _, given: seen.append(given[0].dtype))
@@ -385,3 +401,50 @@ def test_gcn_norm_runs_again_only_when_the_graph_changes(make, monkeypatch):
             for _ in range(2):
                 assert_close(fast(x, edges, weight), theirs(x, edges, weight))
             assert counted.call_count == count
+
+
+@pytest.mark.parametrize("form", ["Graph", "edge_index"])
+def test_a_replaced_loop_gets_pygs_gradient_on_every_back_end(form, backend):
+    (x, edges), (theirs, ours, _) = inputs(), twins("GCNConv", 8, 8)
+    edges[:, :2], ours.backend = 0, backend
+    weight = (torch.rand(120) + 0.5).requires_grad_()
+    graph = [Graph.from_edge_index(edges, 30, weight)] if form == "Graph" else [edges, weight]
+    outputs = ours(x, *graph), theirs(x, edges, weight)
+    assert_close(*(torch.autograd.grad(out.square().sum(), weight) for out in outputs))
+
+
+@pytest.mark.on_pygs_road
+@pytest.mark.parametrize("kind", ["GCNConv", "GATConv", "SAGEConv"])
+def test_a_hook_on_all_modules_reaches_the_aggregation(kind):
+    def hook(module, _, out):
+        return 2 * out if isinstance(module, pyg.Aggregation) else None
+
+    (theirs, ours, named), arguments = twins(kind, 8, 8), inputs()
+    named.backend = "csr"
+    with torch.nn.modules.module.register_module_forward_hook(hook):
+        assert_close(ours(*arguments), theirs(*arguments))
+        with pytest.warns(UserWarning, match="a hook on all modules"):
+            assert_close(named(*arguments), theirs(*arguments))
+
+
+@pytest.mark.on_pygs_road
+def test_attention_on_an_adj_t_with_an_infinite_feature():
+    theirs, *others = twins("GATConv", 8, 1, 8, add_self_loops=False)
+    x, adj_t = inputs()[0], matrix("csr", 30)
+    x[3, 0] = torch.inf
+    for layer in others:
+        assert_close(layer(x, adj_t), theirs(x, adj_t), equal_nan=True)
+
+
+@pytest.mark.on_pygs_road
+def test_on_pygs_road_our_cache_spares_normalising_until_the_graph_changes(monkeypatch):
+    fresh, ours, _ = twins("GCNConv", 8, 8, flow="target_to_source")
+    (x, edges), ours.cached = inputs(), True
+    counted = mock.Mock(wraps=gcn_conv.gcn_norm)
+    monkeypatch.setattr(gcn_conv, "gcn_norm", counted)
+    ours(x, edges), ours(x, edges)
+    assert counted.call_count == 1
+    edges.numpy()[1] = 0
+    with pytest.warns(UserWarning, match="another graph"):
+        assert_close(ours(x, edges), fresh(x, edges))
+    assert_close(pickle.loads(pickle.dumps(ours))(x, edges), fresh(x, edges))

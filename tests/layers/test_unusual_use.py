@@ -12,6 +12,7 @@ import gnn_impls
 from gnn_impls import GATConv, GCNConv, Graph
 from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch
 
+pytestmark = pytest.mark.usefixtures("asserted_road")
 NODES = 300  # enough for `auto` to prefer a fused kernel
 both_layers = pytest.mark.parametrize("kind", ["GCNConv", "GATConv"])
 
@@ -70,6 +71,7 @@ def test_lin_can_be_replaced_but_must_keep_the_rows(kind):
 
 
 @both_layers
+@pytest.mark.on_pygs_road
 def test_auto_works_under_torch_func_and_afterwards(kind):
     def results(layer):
         gradient = torch.func.grad(lambda x: layer(x, edges).square().sum())(x)
@@ -87,6 +89,7 @@ def test_a_fused_back_end_never_drops_a_tangent(backend):
         GCNConv(6, 7, backend=backend)(forward_ad.make_dual(x, x), edges)
 
 
+@pytest.mark.on_pygs_road
 def test_equal_weights_with_a_tangent_are_not_served_from_the_cache():
     def tangent(layer):
         layer(x, edges, weight)

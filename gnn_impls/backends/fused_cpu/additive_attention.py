@@ -50,15 +50,17 @@ def forward(
     out = empty(h, rows, heads, channels)
     shifts = totals = attended = positive = share = None
     if save or has_hubs:
-        shifts, totals = empty(h, rows, heads), empty(h, rows, heads)
+        shifts, totals = source_score.new_empty(rows, heads), source_score.new_empty(rows, heads)
+    written: tuple[Any, ...] = results(out), None, None
     if save:
         attended, positive = empty(h, rows, heads, channels), empty(h, rows, heads, channels)
-        share = empty(h, rows, heads)
+        share = source_score.new_empty(rows, heads)
+        written = written[0], results(attended), results(positive)
     work = schedule.work(2 * heads * channels)
     launch(work, (
         kernels.attend, *edge_arguments(schedule, work, inputs, h, out),
         h, source_score, target_score, _like(inputs.edge, out), readable(inputs.bias),
-        results(out), shifts, totals, results(attended), results(positive), share,
+        written[0], shifts, totals, *written[1:], share,
     ))
     softmax: Any = shifts, totals, attended, positive, share
     if has_hubs:
@@ -111,18 +113,19 @@ def backward(
 
 
 def _rows_and_scores(inputs: Attention) -> tuple[Tensor, Tensor, Tensor]:
-    x, (heads, channels) = inputs.x, inputs.src.shape
-    nodes = x.shape[0]
+    x, (heads, channels), linear = inputs.x, inputs.src.shape, inputs.linear
+    nodes, att_dst = x.shape[0], None
     source_score = empty(x, nodes, heads)
-    given = _like(inputs.own_target_scores(), source_score)
-    target_score = empty(x, nodes, heads) if given is None else given
-    h = readable(x) if inputs.linear is None else empty(x, nodes, heads, channels)
-    vectors = readable(inputs.src), readable(inputs.dst_of_h)
-    scores = kernels.node_scores, h, *vectors, source_score, target_score
-    if inputs.linear is None:
+    if inputs.targets is None:
+        att_dst, target_score = inputs.dst.contiguous(), source_score.new_empty(nodes, heads)
+    else:
+        target_score = _like(inputs.own_target_scores(), source_score)
+    h = readable(x) if linear is None else empty(x, nodes, heads, channels)
+    scores = kernels.node_scores, h, inputs.src.contiguous(), att_dst, source_score, target_score
+    if linear is None:
         launch(divide(nodes, h.numel()), scores)
     else:
-        multiply(x, inputs.linear.T, None, h.flatten(1), scores)
+        multiply(x, linear.t(), None, h.view(nodes, heads * channels), scores)
     return h, source_score, target_score
 
 

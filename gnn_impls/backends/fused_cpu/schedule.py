@@ -41,8 +41,9 @@ class Schedule(NamedTuple):
 
     def add_hub_rows(self, sums: Tensor) -> Tensor:
         """[rows, ...] -> [nodes, ...], in place."""
-        if self.rows > self.nodes:
-            sums[: self.nodes].index_add_(0, self.hubs, sums[self.nodes :].clone())
+        if self.rows == self.nodes:
+            return sums
+        sums[: self.nodes].index_add_(0, self.hubs, sums[self.nodes :].clone())
         return self.node_rows(sums)
 
     def node_rows(self, tensor: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ from gnn_impls.backends.fused_cpu.linear import (
     panel_lanes,
 )
 from gnn_impls.backends.fused_cpu.schedule import Schedule, in_source_blocks, schedule_of
-from gnn_impls.graph import WeightedEdges
+from gnn_impls.graph import Edges, WeightedEdges
 from gnn_impls.graph.weights import inverse_power
 
 # More scales than this miss the first-level cache, and a copy for each edge is read faster.
@@ -39,7 +39,7 @@ NEAR_BYTES = 2**14
 MIN_EDGES_PER_BLOCK = 12
 
 
-class Matrix:
+class SortedMatrix:
     """A sparse matrix whose entry for the edge e = j -> i is `scale[i] * factor[e or j]`."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Matrix:
         self._factor, self._is_per_edge = factor, is_per_edge
         self._argument = fixed(schedule.spans, schedule.neighbours, factor, is_per_edge, scale)
         self._may_block = may_block and schedule.rows == schedule.nodes
-        self._blocks: dict[int, list[Matrix]] = {}
+        self._blocks: dict[int, list[SortedMatrix]] = {}
 
     def times(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         schedule, width = self.schedule, x.shape[1]
@@ -113,7 +113,7 @@ class Matrix:
             factor: Any = self._factor
             factor = factor[places] if self._is_per_edge else factor
             self._blocks[size] = [
-                Matrix(part, self._scale, factor, self._is_per_edge, False) for part in parts
+                SortedMatrix(part, self._scale, factor, self._is_per_edge, False) for part in parts
             ]
         blocks, lanes = self._blocks[size], tile_size(x.shape[1], x.itemsize)
         work = self.schedule.work(lanes // len(blocks) + 1)
@@ -148,17 +148,19 @@ class Adjacency:
         self.matrix = self._matrix(False, self._target_scale, self._source_scale)
 
     @cached_property
-    def transposed(self) -> Matrix:
+    def transposed(self) -> SortedMatrix:
         return self._matrix(True, self._source_scale, self._target_scale)
 
-    def _matrix(self, by_source: bool, own: Tensor | None, other: Tensor | None) -> Matrix:
+    def _matrix(self, by_source: bool, own: Tensor | None, other: Tensor | None) -> SortedMatrix:
         coefficients, is_listed = self._coefficients, not self.edges.complete
         schedule = schedule_of(self.edges, by_source, with_ids=coefficients is not None)
         if coefficients is not None:
-            return Matrix(schedule, own, coefficients[schedule.edge_ids], True, is_listed)
+            return SortedMatrix(schedule, own, coefficients[schedule.edge_ids], True, is_listed)
         if other is not None and other.nbytes > NEAR_BYTES and is_listed:
-            return Matrix(schedule, own, other.index_select(0, schedule.neighbours), True, True)
-        return Matrix(schedule, own, other, False, is_listed)
+            return SortedMatrix(
+                schedule, own, other.index_select(0, schedule.neighbours), True, True
+            )
+        return SortedMatrix(schedule, own, other, False, is_listed)
 
 
 prepare = Adjacency
@@ -213,3 +215,15 @@ def _edge_dots(layout: Adjacency, x: Tensor, grad: Tensor, count: int) -> Tensor
     edges = schedule.spans, schedule.neighbours, schedule.edge_ids
     launch(schedule.work(x.shape[1]), (kernels.edge_dots, *edges, x, grad, dots))
     return dots
+
+
+def read_rows(edges: Edges, rows: Tensor, by_source: bool, prefetch: bool) -> Tensor:
+    """The floor under any kernel that follows the edges: read each neighbour's row, and no more.
+
+    [N, F] -> [chunks, F], which add up to the sum of all the rows that were read.
+    """
+    schedule, width = schedule_of(edges, by_source), rows.shape[1]
+    work = schedule.work(width)
+    sums = rows.new_zeros(work.chunks, width)
+    launch(work, (kernels.read_rows, schedule.spans, schedule.neighbours, rows, sums, prefetch))
+    return sums

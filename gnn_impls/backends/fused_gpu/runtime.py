@@ -111,7 +111,8 @@ def _tile(heads: int, channels: int, is_double: bool, warps: int, scale: int) ->
 
 def contiguous(inputs: Any) -> Any:
     """An aggregation, with its tensors as the kernels address them."""
-    return inputs.holding(each if each is None else each.contiguous() for each in inputs.tensors())
+    tensors = inputs.tensors()
+    return inputs.holding(t if t is None else t.resolve_neg().contiguous() for t in tensors)
 
 
 def launch(name: str, grid: tuple[int, ...], tile: Tile, *arguments: Any, **options: Any) -> None:

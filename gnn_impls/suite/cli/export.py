@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from gnn_impls.export import export_onnx
-    from gnn_impls.export.extra import require
+    from gnn_impls.export.writer import require
     from gnn_impls.training import load_weights
 
     model = load_weights(args.weights)

@@ -122,9 +122,6 @@ class Case:
     def call(self, layer: Any, inputs: Inputs) -> Any:
         """A function of no arguments that applies `layer` as a user would."""
         graph = Graph.complete(self.nodes).to(inputs.x.device) if self.unlisted else None
-        if self.weighted and getattr(layer, "backend", None) == "auto":
-            # On a bare edge_index it would follow PyG, which gives overwritten loops a gradient.
-            graph = Graph.from_edge_index(inputs.edge_index, self.nodes)
         values = [each for each in (inputs.edge_weight, inputs.edge_attr) if each is not None]
         size = {"size": inputs.size} if self.sources_only else {}
         return partial(layer, inputs.features, graph or inputs.edge_index, *values, **size)

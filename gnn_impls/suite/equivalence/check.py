@@ -165,9 +165,7 @@ def _against_pyg(case: Case, backend: str, device: str) -> Check:
     out = replace(case, unlisted=False).call(peer, peer_inputs)()
     upstream = torch.cos(torch.arange(len(out))[:, None] + out.detach())
     expected = results(lambda: out, differentiated(peer, peer_inputs), upstream)
-    loops = [source for source, target in case.edges if source == target]
-    if case.weighted and (len(loops) > len(set(loops)) or not layer.add_self_loops):
-        # PyG gives a gradient to a loop that a later one replaced, and NaN at degree zero.
+    if case.weighted and not layer.add_self_loops:  # PyG's gradient is NaN at degree zero
         del expected["gradient of edge_weight"]
     wanted = differentiated(layer, inputs)
     return worst(results(case.call(layer, inputs), wanted, upstream.to(device)), expected)

@@ -69,7 +69,7 @@ class FloorJob(Job):
         return [read() for read in self.passes]
 
     def _use(self, prefetch: bool) -> None:
-        from gnn_impls.backends.fused_cpu.floor import read_rows  # needs llvmlite
+        from gnn_impls.backends.fused_cpu.weighted_sum import read_rows  # needs llvmlite
 
         self.passes = [
             partial(read_rows, self.edges, rows, by_source, prefetch)

@@ -22,7 +22,7 @@ _PLAIN_SUM = {"normalize": False}
 _ODD = {"out_channels": 7}
 _SETTINGS = {
     "default": Setting({"out_channels": 64}),
-    "weighted": Setting(_ODD, weighted=True, gradcheck=("looped",)),
+    "weighted": Setting(_ODD, weighted=True, gradcheck=("repeated",)),
     "weighted-improved": Setting({**_ODD, "improved": True}, weighted=True),
     "weighted-no-loops": Setting({**_ODD, **_NO_LOOPS, "bias": False}, weighted=True),
     "weighted-sum": Setting(_ODD | _PLAIN_SUM, weighted=True),
@@ -75,7 +75,7 @@ class Gcn(Operator):
         weight = (torch.ones_like(edge_index[0]) if given is None else given).double()
         if layer.add_self_loops:
             default = 2.0 if given is not None and layer.improved else 1.0
-            weight = _with_loop_weights(weight, edge_index, nodes, default)
+            weight = _with_loop_weights(weight, edge_index, nodes, default, layer.normalize is True)
             edge_index = one_loop_each(edge_index, nodes)
         weight = _normalised(layer.normalize, nodes, edge_index, weight)
         out = weighted_sum(linear(inputs.x, layer.lin), edge_index, weight, nodes)
@@ -94,13 +94,17 @@ class Gcn(Operator):
         return super().pyg_peaks(problem) | {"edge list": weighted}
 
 
-def _with_loop_weights(weight: Tensor, edge_index: Tensor, nodes: int, default: float) -> Tensor:
-    """A node's last listed loop gives the weight of its one loop."""
+def _with_loop_weights(
+    weight: Tensor, edge_index: Tensor, nodes: int, default: float, as_pyg: bool
+) -> Tensor:
+    """A node's last listed loop gives its loop's weight. PyG gives the others a gradient too."""
     source, target = edge_index
     listed = (source == target).nonzero().squeeze(1)
     last = dict(zip(source[listed].tolist(), listed.tolist(), strict=True))
     loops = weight.new_full((nodes,), default)
     loops[list(last)] = weight[list(last.values())]
+    if as_pyg:
+        loops = loops.detach().index_add(0, source[listed], (weight - weight.detach())[listed])
     return torch.cat([weight[source != target], loops])
 
 

@@ -6,10 +6,10 @@ from torch.testing import assert_close
 
 from gnn_impls import GATConv, GCNConv, Graph
 from gnn_impls.backends.fused_cpu.equal import BLOCK, equal
-from gnn_impls.backends.fused_cpu.floor import read_rows
 from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, LAST
 from gnn_impls.backends.fused_cpu.linear import multiply, outer
 from gnn_impls.backends.fused_cpu.schedule import MIN_HUB_EDGES, schedule_of
+from gnn_impls.backends.fused_cpu.weighted_sum import read_rows
 from gnn_impls.data.generators import power_law, uniform
 from gnn_impls.suite.equivalence.errors import error
 

@@ -186,9 +186,6 @@ def draw(seed):
     takes_any_weight = "edge_dim" in shared or (form not in GRAPHS and backend == "auto")
     places = ["x", "gradient"] + ["weights"] * (has_weights and takes_any_weight)
     spoilt = dice.choice(places), dice.one_of(torch.nan, torch.inf, -torch.inf)
-    # On an adj_t alone, PyG gives zero to a head in which an infinite node scores itself -inf.
-    if layer in ATTENTION and form in MATRICES and spoilt[0] == "x":
-        spoilt = "x", torch.nan
     # PyG's second derivatives on an adj_t are wrong: its sparse kernels leave terms out.
     unfit = {"compiled": is_quick or dice.chance(0.7), "gradient_penalty": form in MATRICES}
     programs = [name for name in PROGRAMS if not unfit.get(name)]

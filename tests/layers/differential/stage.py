@@ -61,11 +61,6 @@ class Stage:
         if case.edges > 8:
             index[:, -3:] = self.integers(min(counts), 3)
             index[:, -6:-3] = index[:, -9:-6]
-        is_exact = case.backend != "auto" or case.form.startswith("Graph")
-        if case.layer == "GCNConv" and is_exact and case.has_weights:
-            # PyG gives a gradient to a loop that a later one replaced. The manual says when we do.
-            loops = index[:, index[0] == index[1]].unique(dim=1)
-            index = torch.cat([loops, index[:, index[0] != index[1]]], dim=1)
         if case.form == "Graph.from_dense":
             index = index.unique(dim=1)
         if case.form == "Graph.complete":

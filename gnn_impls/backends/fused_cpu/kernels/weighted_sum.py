@@ -10,9 +10,9 @@ sums fit the registers.
 from typing import Any
 
 from gnn_impls.backends.fused_cpu.jit.functions import lane_sum
-from gnn_impls.backends.fused_cpu.jit.rows import tiles
+from gnn_impls.backends.fused_cpu.jit.rows import Run, tiles
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
-from gnn_impls.backends.fused_cpu.kernels.schedule import span_of
+from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, LAST, span_of
 
 # fmt: off
 
@@ -50,3 +50,17 @@ def edge_dots(
             for e in range(first, last):
                 x.prefetch(neighbours[e + LOOKAHEAD], tile)
                 dots[id_base + edge_ids[e]] += lane_sum(own * x[neighbours[e], tile])
+
+
+def read_rows(
+    chunk: int, begin: int, end: int, spans: Any, neighbours: Any, x: Any, sums: Any, ahead: bool
+) -> None:
+    """Only reads each neighbour's row, and adds it to the chunk's `sums`."""
+    whole = Run(0, x.width)
+    total = x.full(0, whole)
+    for row in range(begin, end):
+        for e in range(spans[row, FIRST], spans[row, LAST]):
+            if ahead:
+                x.prefetch(neighbours[e + LOOKAHEAD], whole)
+            total += x[neighbours[e], whole]
+    sums[chunk, whole] += total

@@ -1,0 +1,127 @@
+"""A release of PyG is judged by what it computes, and a patch by where it was defined."""
+
+import copy
+import inspect
+import textwrap
+import warnings
+
+import pytest
+import torch
+import torch_geometric
+import torch_geometric.nn as pyg
+from torch.testing import assert_close
+from torch_geometric.nn.conv import appnp, gat_conv, gcn_conv
+
+import gnn_impls
+from gnn_impls import accelerate
+from gnn_impls.layers import known_code, normalised
+from gnn_impls.layers.accelerated import CLASSES
+from tests.layers.both_imports import inputs
+
+
+@pytest.fixture
+def release(monkeypatch):
+    """Gives one function of PyG's another text, as if PyG had come with that."""
+
+    def forget():
+        known_code._agrees.cache_clear()
+        known_code._warn_once.cache_clear()
+
+    def rewrite(owner, name, old, new):
+        function, found = getattr(owner, name), {}
+        text = textwrap.dedent(inspect.getsource(function))
+        assert old in text
+        exec(text.replace(old, new), function.__globals__, found)
+        found[name].__qualname__ = function.__qualname__
+        monkeypatch.setattr(owner, name, found[name])
+        forget()
+
+    yield rewrite
+    forget()
+
+
+def test_this_pyg_is_what_every_layer_expects():
+    for kind in (*CLASSES.values(), type(accelerate(pyg.GraphConv(1, 1)))):
+        assert kind._watch.obstacle() is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("backend", ["auto", "csr"])
+def test_a_release_that_rewords_its_code_stays_accelerated(release, backend):
+    release(pyg.aggr.base, "scatter", "if dim_size is None:", "if None is dim_size:  # reworded")
+    for layer in (gnn_impls.GATConv(6, 7, backend=backend), accelerate(pyg.LGConv(), backend)):
+        layer(*inputs())
+        assert layer.road.name != "pyg"
+
+
+CHANGES = {
+    "the power": ("GCNConv", gcn_conv, "gcn_norm", "pow_(-0.5)", "pow_(-1.0)"),
+    "an option": ("GCNConv", gcn_conv, "gcn_norm", "2. if improved", "3. if improved"),
+    "the softmax": ("GATConv", gat_conv, "softmax", "1e-16", "1e-1"),
+    "a step": ("SAGEConv", pyg.SAGEConv, "message", "return x_j", "return 2 * x_j"),
+    "the mean": ("SAGEConv", pyg.MeanAggregation, "forward", "'mean'", "'sum'"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("is_accelerated", [False, True])
+def test_a_release_that_computes_something_else_keeps_its_numbers(release, change, is_accelerated):
+    kind, *rewriting = CHANGES[change]
+    theirs, ours = (getattr(lib, kind)(6, 7) for lib in (pyg, gnn_impls))
+    ours.load_state_dict(theirs.state_dict())
+    release(*rewriting)
+    arguments = inputs()
+    with warnings.catch_warnings(record=True, action="always") as said:
+        ours = accelerate(copy.deepcopy(theirs)) if is_accelerated else ours
+        for _ in range(2):
+            assert_close(ours(*arguments), theirs(*arguments))
+    assert sum("other numbers" in str(each.message) for each in said) == 1
+    assert is_accelerated or "does not know" in ours.road.reason
+
+
+def test_a_release_with_a_new_option_is_not_trusted(release):
+    release(pyg.GINConv, "forward", "size: Size = None", "size: Size = None, scale: int = 1")
+    layer = gnn_impls.GINConv(torch.nn.Identity())
+    with pytest.warns(UserWarning, match="other numbers"):
+        layer(*inputs())
+    assert layer.road.name == "pyg"
+
+
+def test_a_release_may_change_its_normalised_weights_in_place(release, monkeypatch):
+    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
+    release(appnp.APPNP, "forward", "h = x\n", "h = x; edge_weight.mul_(2)\n")
+    theirs, arguments = pyg.APPNP(2, 0.1), inputs()
+    ours = accelerate(copy.deepcopy(theirs))
+    for _ in range(2):
+        assert_close(ours(*arguments), theirs(*arguments))
+
+
+def test_one_of_pygs_functions_in_anothers_place_is_a_patch(monkeypatch):
+    layer = gnn_impls.SAGEConv(6, 7)
+    monkeypatch.setattr(pyg.MeanAggregation, "forward", pyg.SumAggregation.forward)
+    layer(*inputs())
+    assert layer.road == ("pyg", "MeanAggregation.forward is patched")
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_harmless_uses_of_pyg_are_no_patch():
+    theirs, arguments = pyg.GCNConv(6, 7), inputs()
+    torch.jit.script(theirs)
+    theirs.explain, theirs.explain = True, False
+    layer = accelerate(copy.deepcopy(pyg.GCNConv(6, 7)))
+    with torch_geometric.experimental_mode("disable_dynamic_shapes"), torch_geometric.debug():
+        layer(*arguments)
+    assert layer.road.name != "pyg"
+
+
+def test_comparing_both_roads_leaves_no_trace(release):
+    release(pyg.GATConv, "message", "return", "return ")
+    layer, arguments, saved = gnn_impls.GATConv(6, 7), inputs(), []
+    state = torch.get_rng_state()
+    for _ in range(2):
+        saved.append([])
+        with torch.autocast("cpu"), torch.autograd.graph.saved_tensors_hooks(saved[-1].append, id):
+            layer(*arguments)
+    assert layer.road.name != "pyg"
+    assert torch.equal(state, torch.get_rng_state())
+    assert len(saved[0]) == len(saved[1])
