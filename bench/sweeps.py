@@ -133,4 +133,4 @@ class Layers(_Sweep, tag="layers"):
 
 
 class Custom(_Sweep, tag="custom"):
-    """One layer on the tiny graph of `smoke`. `gnn-bench` also stores your own graphs here."""
+    """One layer on the tiny graph of `smoke`. `gnn-bench` also stores your own sweep here."""

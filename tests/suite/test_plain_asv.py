@@ -98,6 +98,7 @@ def continuous(checkout):
     return checkout.asv("continuous", checkout.good, checkout.bad, "-a", "rounds=1", "-b", cells)
 
 
+@pytest.mark.slow
 @linux_only
 class TestContinuous:
     def test_a_wrong_or_crashing_back_end_fails(self, checkout, continuous):
@@ -131,6 +132,7 @@ class TestContinuous:
         assert listed["sweeps.Size.track_memory"]["unit"] == "bytes"
 
 
+@pytest.mark.slow
 @linux_only
 def test_the_same_python_with_spawn_is_reported_and_a_dry_run_is_not(checkout, capsys, monkeypatch):
     cell = r"Size.time_call\('coo', 32, 'gcn', 'inference', 'cpu'"  # which smoke does not hold
@@ -150,6 +152,7 @@ def test_the_same_python_with_spawn_is_reported_and_a_dry_run_is_not(checkout, c
     assert path.stem in said and TORCH in path.stem
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_back_end_that_has_become_very_slow_or_greedy_is_no_skip():
     environment = os.environ | {"GNN_IMPLS_PRESET": "smoke"}

@@ -15,7 +15,7 @@ class Machine:
     now, cold_calls, calls = 0.0, 2, 0
 
     def timed_call(self):
-        self.now += COLD if self.cold_calls > 0 else WARM
+        self.now += self.call + (COLD - WARM) * (self.cold_calls > 0)
         self.cold_calls -= 1
         self.calls += 1
 
@@ -24,8 +24,9 @@ class Machine:
         return SimpleNamespace(rss=0)
 
 
-def take_turn(monkeypatch, estimate):
+def take_turn(monkeypatch, estimate, call=WARM):
     machine = Machine()
+    machine.call = call
     monkeypatch.setattr(worker, "time", SimpleNamespace(perf_counter=lambda: machine.now))
     monkeypatch.setattr(worker.isolation, "move_to", lambda core: None)
     player = Worker(Assignment(cell=None, limits=None))
@@ -34,10 +35,10 @@ def take_turn(monkeypatch, estimate):
     return player.take_turn(0, 0).samples[0], machine.calls
 
 
-@pytest.mark.parametrize("estimate", [WARM / 2, WARM, 3 * WARM, 10 * WARM])
+@pytest.mark.parametrize("estimate", [WARM / 2, WARM, 3 * WARM, 10 * WARM, 1.0])
 def test_a_sample_is_warm_whatever_the_estimate_of_a_call(estimate, monkeypatch):
     assert take_turn(monkeypatch, estimate)[0] == pytest.approx(WARM)
 
 
 def test_a_long_call_is_made_only_once(monkeypatch):
-    assert take_turn(monkeypatch, 2 * worker.LONG_CALL_SECONDS)[1] == 1
+    assert take_turn(monkeypatch, *[2 * worker.LONG_CALL_SECONDS] * 2)[1] == 1

@@ -34,7 +34,7 @@ def add_layer(parser: argparse.ArgumentParser) -> None:
         "--layer",
         action="append",
         metavar="FILE:NAME",
-        help="your own GCN or GAT: a module in that file, a class, or a call such as MyGAT(16, 8)",
+        help="your own layer: a module in that file, a class, or a call such as MyGCN(16, 8, adj)",
     )
     parser.add_argument(
         "--graph-as",

@@ -55,8 +55,10 @@ def _seconds(cost: Cost, cell: Cell) -> float | None:
 def seconds_of(cost: Cost, cell: Cell) -> float:
     """Scale the cost by this CPU's speed at writing memory and at a matrix product."""
     per_byte, per_flop = _speeds(cell.dtype == "float64")
-    softmax = 2 if find_model(cell.model).heads else 1  # no cost counts its exponentials
-    return softmax * (cost.moved_bytes * per_byte + cost.flops * per_flop)
+    # No cost counts attention's exponentials, of which a dense matrix has the most for its bytes.
+    softmax = 3 if cell.group in ("dense", "tutorial") else 2
+    scale = softmax if find_model(cell.model).heads else 1
+    return scale * (cost.moved_bytes * per_byte + cost.flops * per_flop)
 
 
 @cache

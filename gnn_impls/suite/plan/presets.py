@@ -209,5 +209,5 @@ PRESETS: dict[str, Names] = {
 
 def limits_of(preset: str) -> Limits:
     """What holds unless a user says otherwise. The presets have many cells, so each gets less."""
-    own = {"quick": Limits(2.0, turn_seconds=0.08), "full": Limits(10.0, turn_seconds=0.12)}
+    own = {"quick": Limits(2.0, turn_seconds=0.06), "full": Limits(10.0, turn_seconds=0.12)}
     return own.get(preset, Limits())

@@ -10,7 +10,7 @@ import torch
 from gnn_impls import container
 from gnn_impls.backends import registry
 from gnn_impls.suite import contenders
-from gnn_impls.suite.catalog import MODELS
+from gnn_impls.suite.catalog import MODELS, SERVED
 from gnn_impls.suite.cells import DTYPES, MODES, Cell, Shape, checked_count, default_shape
 from gnn_impls.suite.plan.presets import Sweep
 
@@ -29,7 +29,7 @@ class Selection:
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
-        check_names("model", self.models, MODELS)
+        check_names("model", [name for name in self.models or () if name not in SERVED], MODELS)
         check_names("mode", self.modes, MODES)
         check_names("dtype", [self.dtype], DTYPES)
         chosen_devices(self.devices)
@@ -101,7 +101,7 @@ def _shapes(sweep: Sweep, selection: Selection) -> list[Shape]:
         return list(sweep.shapes)
     shapes = [shape for shape in sweep.shapes if shape.model in selection.models]
     missing = [name for name in selection.models if all(name != shape.model for shape in shapes)]
-    return [*shapes, *map(default_shape, missing if sweep.any_model else ())]
+    return [*shapes, *map(default_shape, missing if sweep.any_model and sweep.graphs else ())]
 
 
 def _thread_counts(sweep: Sweep, device: str) -> list[int]:

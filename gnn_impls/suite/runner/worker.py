@@ -99,10 +99,15 @@ class Worker:
             while True:
                 before, cpu = self.process.memory_info().rss, isolation.CpuShare()
                 self.warm_at = time.perf_counter() + self.lead_in_seconds
-                (self.outcome.samples[round_],) = self.timer.run()["samples"]
-                if not (self.retakes and self._has_grown(before)):
+                (seconds,) = self.timer.run()["samples"]
+                if 2 * seconds < self.outcome.rough_seconds:
+                    # Something held up its first calls, so this sample was too short, or cold.
+                    self._set_timer(seconds)
+                elif self.retakes and self._has_grown(before):
+                    self.retakes -= 1
+                else:
                     break
-                self.retakes -= 1
+            self.outcome.samples[round_] = seconds
             self.outcome.cpu_share = cpu.read()
         return self.outcome
 

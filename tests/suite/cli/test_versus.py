@@ -70,6 +70,7 @@ def test_a_commit_whose_back_ends_are_slower_wrong_or_out_of_memory(gnn_bench, p
     assert (greedy["finding"], greedy["new"]["status"]) == ("broken", "too_large")
 
 
+@pytest.mark.slow
 def test_a_side_that_cannot_take_turns_is_refused(refusal, package):
     Path("notes").touch()
     (package / "suite" / "runner" / "server.py").write_text("import a_missing_package")
