@@ -15,7 +15,7 @@ from gnn_impls.graph.edges import Edges
 from gnn_impls.graph.graph import Graph
 from gnn_impls.graph.recent import same_values
 
-FEW_ROWS = 2048  # a piece may have this many rows, or else as many as there are nodes
+FEW_ROWS = 2048  # a piece may have this many rows, or else two for each node, as PyG holds
 SPARSE_PAIRS = 8  # with more pairs than this for each edge, a count for each takes too much room
 
 
@@ -64,7 +64,7 @@ class Relations(HasCache):
         nodes, (keys, row), size = self._size[end], self._rows(end), list(self._size)
         counts, first = (keys // nodes).bincount(minlength=self.count).tolist(), 0
         ends = (row, self._index[1]) if end == 0 else (self._index[0], row)
-        for own in _grouped(counts, max(nodes, FEW_ROWS)):
+        for own in _grouped(counts, max(2 * nodes, FEW_ROWS)):
             size[end] = rows = sum(own)
             edges = ((row >= first) & (row < first + rows)).nonzero()[:, 0]
             index = torch.stack([each.index_select(0, edges) for each in ends])

@@ -46,10 +46,11 @@ class Recorded(Summing):
 
     _insists = False  # whether a back end can serve the message shows only in a call
     _known_steps: ClassVar = ()
-    _rows_name: ClassVar[str]  # of the argument that the message gathers from the sources
-    _weight_name: ClassVar[str | None]  # None unless the message is a weighted row
+    _rows_name = ""  # of the argument that the message gathers from the sources
+    _weight_name: str | None = None  # None unless the message is a weighted row
 
     def propagate(self, edge_index: Any, *given: Any, **arguments: Any) -> Any:
+        # PyG's code needs no guard, so a small call goes there before any other check.
         is_few = self._is_faster_on_pyg(edge_index, arguments.get(self._rows_name), arguments)
         is_usual = self._decomposed_layers == 1 and not self._explain
         if is_few and is_usual and edge_index.dtype is torch.int64:
@@ -95,20 +96,24 @@ class Recorded(Summing):
             own = getattr(self._pyg_class, "_orig_propagate", own)
         return own(self, edge_index, *given, **arguments), None
 
-    def _is_faster_on_pyg(self, edge_index: Any, rows: Any, arguments: Arguments | None) -> bool:
-        """Whether the edges are few, and would have to be sorted. Every call waits for this."""
+    def _is_faster_on_pyg(self, edge_index: Any, rows: Any, arguments: Arguments) -> bool:
+        """Whether the edges are few, and a back end would have to sort them."""
         rows = rows[0] if type(rows) is tuple else rows
         if type(rows) not in _PLAIN or type(edge_index) is not Tensor or is_dynamo_compiling():
             return False
-        shape, has_backward, selects = rows.shape, torch.is_grad_enabled(), self.aggr in SELECTING
-        if arguments and self._weight_name is not None and len(shape) == 2 and not selects:
+        shape, ends = rows.shape, edge_index.numel()
+        if self._backend != "auto" or len(shape) < 2 or type(ends) is not int:  # or it is traced
+            return False
+        has_backward, selects = torch.is_grad_enabled(), self.aggr in SELECTING
+        # Rows times one fixed number for each edge are summed without sorting.
+        if self._weight_name is not None and len(shape) == 2 and not selects:
             weight = arguments.get(self._weight_name)
-            if not (has_backward and getattr(weight, "requires_grad", False)):
-                return False  # the edges are walked as they came
+            is_one_each = isinstance(weight, Tensor) and 2 * weight.numel() == ends
+            if weight is None or (is_one_each and not (has_backward and weight.requires_grad)):
+                return False
         # A backward pass doubles PyG's work on each number, and so does a max or min.
-        ends, most = edge_index.numel(), 2 * WORTH_RECORDING >> (has_backward + selects)
-        is_plain = self._backend == "auto" and type(ends) is int and len(shape) > 1  # not traced
-        return is_plain and ends * shape.numel() < most * shape[self.node_dim]
+        most = WORTH_RECORDING >> (has_backward + selects)
+        return ends // 2 * shape.numel() < most * shape[self.node_dim]
 
     def _record_and_aggregate(
         self, arguments: Arguments, edge_index: Tensor, size: Size, reducer: Reducer
@@ -117,12 +122,12 @@ class Recorded(Summing):
             raise Detour("only a weighted row is served when compiled, traced or decomposed")
         sources, targets = calls.ends_of(arguments, self.node_dim)
         links = self._links(edge_index, sources, targets, size)
-        if self._is_faster_on_pyg(links.value, sources, None):
+        if self._is_faster_on_pyg(links.value, sources, arguments):
             raise Detour(_FEW_EDGES.reason)
         message = calls.record(self, arguments, links.value.shape[1], sources.device)
         lowering = Lowering(message, links.value)
         if reducer not in SELECTING and (found := as_weighted_row(message)):
-            weight = found[1] and lowering.computed(found[1]).flatten()
+            weight = None if found[1] is None else lowering.computed(found[1]).flatten()
             x = cast(found[0].inputs[0], message.dtype).reshape(links.sources, message.width)
             out = self._sum(x, weight, links.value, (links.sources, links.targets), -2, reducer)
         else:
@@ -145,9 +150,7 @@ class Recorded(Summing):
         out = self._summed(links, cast(x_source, dtype), reducer=reducer)
         return inputs.with_leading_axes(out, x)
 
-    def _multiply(
-        self, spmm: Callable[..., Tensor], src: Any, other: Tensor, reduce: str = "sum"
-    ) -> Tensor:
+    def _multiply(self, spmm: Any, src: Any, other: Tensor, reduce: str = "sum") -> Tensor:
         """Stands in for PyG's `spmm` in the layer's `message_and_aggregate`."""
 
         def on_backend(x: Tensor, matrix: object) -> Tensor:
@@ -181,7 +184,7 @@ class Recorded(Summing):
 
 
 @functools.cache
-def recorded_class(parent: type[MessagePassing]) -> Any:
+def recorded_class(parent: Any) -> Any:
     """The subclass that a layer of the class `parent` gets. It keeps the name."""
     members = {"__module__": __name__, "__doc__": parent.__doc__, "_pyg_class": parent}
     members["_rows_name"], members["_weight_name"] = calls.names_of_rows_and_weight(parent)

@@ -20,13 +20,14 @@ from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.summing import Summing
 
 _INDICES = (torch.int64, torch.int32)
+FEW_RELATIONS = 16  # with more, preparing even a new graph takes less than a pass for each
 
 
 class RGCNConv(Summing, pyg.RGCNConv):
     """`out[i] = W x[i] + sum over relations r of W_r mean over j -r-> i of x[j]`.
 
     PyG passes messages once for each relation, into a row for every node. Here one sum serves
-    several relations, and fills a row only for each pair of a relation and a target with edges.
+    several relations. On a large graph, it fills a row only where a relation reaches a target.
     """
 
     # PyG reads this comment from the class's own source, to generate its message passing.
@@ -76,7 +77,8 @@ class RGCNConv(Summing, pyg.RGCNConv):
         """Whether a few walks over the edges cost less than preparing their rows."""
         rows = inputs.count_edges(links) + self.num_relations * links.targets
         is_walked = self._backend == "auto" and x.is_cpu and isinstance(links.value, Tensor)
-        return is_walked and rows * self._message_width(x) <= 4 * WALKED_VALUES
+        is_small = rows * self._message_width(x) <= 4 * WALKED_VALUES
+        return is_walked and is_small and self.num_relations <= FEW_RELATIONS
 
     def _add_in_twos(self, out: Tensor, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> None:
         """Give every target a row for each of two relations, which takes no more room than PyG."""

@@ -541,6 +541,20 @@ def test_auto_leaves_a_small_graph_to_pyg(more, road, monkeypatch):
     assert layer.road.name == road
 
 
+@pytest.mark.parametrize(
+    ("shape", "is_learned", "road"),
+    [((SIZE, 1), False, "fused_cpu"), ((SIZE, 1), True, "pyg"), ((SIZE, SIZE), False, "pyg")],
+)
+def test_by_default_a_small_graph_is_served_only_if_it_needs_no_sorting(
+    shape, is_learned, road, monkeypatch
+):
+    monkeypatch.undo()
+    x, index, _, w = inputs()
+    e = torch.randn(shape).double().requires_grad_(is_learned)
+    layer = layer_of(lambda self, x_j, e: e * x_j)
+    assert assert_same(layer, arguments=[x, index, e, w]).name == road
+
+
 IN_MAIN = """
 import pickle, torch, torch_geometric.nn as pyg, gnn_impls
 class Mine(pyg.MessagePassing):

@@ -134,7 +134,10 @@ def weighted_rows(
 
 
 def names_of_rows_and_weight(kind: type[MessagePassing]) -> tuple[str, str | None]:
-    """Among the arguments of `propagate`. The second is None unless rows are at most weighted."""
+    """The argument of `propagate` that the message gathers, and the one that weights it.
+
+    The second is "" for a message that is just `x_j`, and None for any but `weight * x_j`.
+    """
     origins = _parameters(kind.message, kind.update)[0]
     rows = next((origin for name, origin in origins if name.endswith("_j")), "")
     for count in (1, 2, 0):
@@ -204,8 +207,7 @@ def _read_parameters(message: Callable[..., Tensor], update: Callable[..., Tenso
     names, for_update = ([*inspect.signature(each).parameters][1:] for each in (message, update))
     # A message might only ask whether these two are None, which a stand-in cannot notice.
     refusals = [f"its message takes {name}" for name in names if name in ("ptr", "adj_t")]
-    refusals += [
-        f"its update takes {n}" for n in for_update[1:] if n in _SPECIAL or n[-2:] in _ENDS
-    ]
+    of_edges = [name for name in for_update[1:] if name in _SPECIAL or name[-2:] in _ENDS]
+    refusals += [f"its update takes {name}" for name in of_edges]
     origins = tuple((name, name[:-2] if name[-2:] in _ENDS else name) for name in names)
     return origins, tuple(for_update[1:]), next(iter(refusals), None)

@@ -34,6 +34,7 @@ class Lowering:
         self._message, self._index = message, index
         self._computed: dict[Term, Tensor] = {}
         self._mapped: set[Term] = set()  # the rows that `_moved` made
+        self._copy = functools.cache(_copy_for_backward)  # two maps may read the same rows
         self._places: dict[tuple[Any, ...], int] = {}
         self._steps: list[tuple[Any, ...]] = []
         self._constants: list[float] = []
@@ -63,7 +64,7 @@ class Lowering:
         unread = record.unread(set())
         for place, (_, term, *_) in enumerate(self._operands):
             if record.operands[place] not in unread and self._is_given(term):
-                tensors[place] = _copy_for_backward(tensors[place])
+                tensors[place] = self._copy(tensors[place])
         return record.holding(tensors)
 
     def computed(self, term: Term) -> Tensor:
@@ -170,7 +171,7 @@ class Lowering:
             is_moved = part.op in ENDS
             rows = part.inputs[0] if is_moved else self.computed(part)
             if own.requires_grad and torch.is_grad_enabled() and self._is_given(part):
-                rows = _copy_for_backward(rows)
+                rows = self._copy(rows)
             rows, addend = F.linear(rows, own, addend), None
             # Such a value would spoil the weight's gradient even from a node with no edge.
             if is_moved and not math.isfinite(rows.detach().sum()):
