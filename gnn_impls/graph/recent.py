@@ -62,7 +62,8 @@ class _Shelf:
         self.last: Callable[[], _Kept | None] = lambda: None
 
     def add(self, key: Key, value: object, own_bytes: int, kept: _Kept) -> None:
-        self.forget(key)
+        if key in self.tensors:
+            self.forget(key)
         self.excess -= own_bytes
         self._make_room()
         self.tensors[key] = _Seen(weakref.ref(value, lambda _: self.forget(key)), own_bytes)

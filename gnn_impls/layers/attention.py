@@ -38,7 +38,7 @@ class Attending(TwoRoads):
             check_dropout(self.dropout)
         if not -math.inf < self.__dict__.get("negative_slope", 0) < math.inf:
             raise inputs.Detour(f"negative_slope is {self.negative_slope}")
-        is_matrix = adj_t.is_adj_t(edge_index)
+        is_matrix = not links.is_small and adj_t.is_adj_t(edge_index)
         if is_matrix and self.lin_edge is not None:
             raise inputs.Detour("the values of adj_t are edge features")
         if is_matrix:
@@ -68,19 +68,20 @@ class Attending(TwoRoads):
         mapped = self._mapped(lin, x)
         return mapped.reshape(*mapped.shape[:-1], self.heads, self.out_channels)
 
-    def _vector(self, name: str, x: Tensor, dtype: torch.dtype) -> Tensor:
-        """An attention vector, as [H, C]."""
-        shape = 1, self.heads, self.out_channels
-        return inputs.read_parameter(self, name, shape, x, dtype).squeeze(0)
+    def _head_parameters(self, x: Tensor, dtype: torch.dtype, *names: str) -> list[Any]:
+        """Attention vectors or the bias, each as [H, C].
 
-    def _head_bias(self, x: Tensor, dtype: torch.dtype) -> Tensor | None:
-        """[H, C]. When heads are averaged each gets the bias, which comes to the same."""
-        heads, channels = self.heads, self.out_channels
-        width = heads * channels if self.concat else channels
-        bias = inputs.read_parameter(self, "bias", (width,), x, dtype)
-        if bias is None:
-            return None
-        return bias.view(heads, channels) if self.concat else bias.expand(heads, channels)
+        When heads are averaged each gets the bias, which comes to the same.
+        """
+        shape, found = (self.heads, self.out_channels), []
+        for name in names:
+            is_shared = name == "bias" and not self.concat
+            own = (1, *shape) if name != "bias" else shape[1:] if is_shared else (math.prod(shape),)
+            value = inputs.read_parameter(self, name, own, x, dtype)
+            if value is not None:
+                value = value.expand(shape) if is_shared else value.view(*shape)
+            found.append(value)
+        return found
 
     def _residual(self, x_target: Tensor | None) -> Tensor | None:
         res = member(self, "res")

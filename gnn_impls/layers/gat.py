@@ -116,9 +116,9 @@ class GATConv(Attending, pyg.GATConv):
         links = self._attention_links(edge_index, x_source, x_target, size, wants_weights)
         own_dtype = member(self, "att_src").dtype
         dtype = accumulation_dtype(own_dtype)
-        att_src = self._vector("att_src", x_source, dtype)
-        att_dst = self._vector("att_dst", x_source, dtype)
-        bias = self._head_bias(x_source, dtype)
+        att_src, att_dst, bias = self._head_parameters(
+            x_source, dtype, "att_src", "att_dst", "bias"
+        )
 
         # In PyG's order, in which lazy weights are drawn.
         residual = self._residual(x_target)
@@ -173,7 +173,7 @@ class GATConv(Attending, pyg.GATConv):
         if weight is None or self.lin_edge.bias is not None:
             raise inputs.Detour("lin_edge is more than a plain linear map")
         # att_edge · (W e) = (att_edge W) · e, so an edge costs a number per head and not a row.
-        vector = self._vector("att_edge", x, dtype)
+        (vector,) = self._head_parameters(x, dtype, "att_edge")
         folded = (vector[:, :, None] * weight.view(*vector.shape, -1)).sum(1)
         features = features.to(dtype)
         if not self.add_self_loops:

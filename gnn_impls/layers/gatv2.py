@@ -87,7 +87,7 @@ class GATv2Conv(Attending, pyg.GATv2Conv):
         links = self._attention_links(edge_index, x_source, x_target, None, wants_weights)
         own_dtype = self.att.dtype
         dtype = accumulation_dtype(own_dtype)
-        vector, bias = self._vector("att", x_source, dtype), self._head_bias(x_source, dtype)
+        vector, bias = self._head_parameters(x_source, dtype, "att", "bias")
 
         residual = self._residual(x_target)
         h = self._heads(self.lin_l, x_source)

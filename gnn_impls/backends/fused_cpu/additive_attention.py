@@ -3,6 +3,7 @@
 from collections.abc import Set
 from typing import Any, NamedTuple
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention
@@ -11,6 +12,7 @@ from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs
 from gnn_impls.backends.fused_cpu.jit.runtime import divide, empty, launch, readable, results
 from gnn_impls.backends.fused_cpu.kernels import additive_attention as kernels
 from gnn_impls.backends.fused_cpu.linear import (
+    MIN_ROWS,
     column_sums,
     multiply,
     multiply_sums,
@@ -120,6 +122,8 @@ def _rows_and_scores(inputs: Attention) -> tuple[Tensor, Tensor, Tensor]:
         att_dst, target_score = inputs.dst.contiguous(), source_score.new_empty(nodes, heads)
     else:
         target_score = _like(inputs.own_target_scores(), source_score)
+    if linear is not None and nodes < MIN_ROWS:  # too few for our own product
+        x, linear = F.linear(x, linear).view(nodes, heads, channels), None
     h = readable(x) if linear is None else empty(x, nodes, heads, channels)
     scores = kernels.node_scores, h, inputs.src.contiguous(), att_dst, source_score, target_score
     if linear is None:

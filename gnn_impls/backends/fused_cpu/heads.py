@@ -24,7 +24,7 @@ def edge_arguments(
         schedule.neighbours,
         schedule.edge_ids,
         float(getattr(attention, attention.numbers[0])),  # a slope or a scale
-        _dropout(attention),
+        None if attention.seed is None else _dropout(attention),
         int(gathered.nbytes > CPU.cache_bytes),
         *scratch(like, work, gathered.shape[1], schedule.longest, schedule.longest, 1),
     )
@@ -89,5 +89,5 @@ def kept(count: int, heads: int, attention: Aggregation) -> Tensor:
     return weights != 0
 
 
-def _dropout(attention: Aggregation) -> tuple[int, int, float] | None:
-    return None if attention.seed is None else described(int(attention.seed), attention.dropout)
+def _dropout(attention: Any) -> tuple[int, int, float]:
+    return described(int(attention.seed), attention.dropout)

@@ -15,13 +15,14 @@ from gnn_impls.aggregations.pairs import Listed
 from gnn_impls.aggregations.request import Links, Request
 from gnn_impls.backends.fused_cpu.jit.functions import sqrt
 from gnn_impls.backends.fused_cpu.jit.rows import tiles
-from gnn_impls.backends.fused_cpu.jit.runtime import Special, Work, launch
+from gnn_impls.backends.fused_cpu.jit.runtime import Special, Stage, Work, launch
 from gnn_impls.backends.fused_cpu.jit.values import cast, where
 from gnn_impls.backends.fused_cpu.linear import affine, column_sums
 from gnn_impls.compat.torch import direct_apply, has_memory, is_plain_eager
 
 _ONCE = Work(1)
-_INTEGERS, _DOUBLES = (("rows", dtype, (), None) for dtype in (torch.int64, torch.float64))
+_FLAT = {dtype: ("rows", dtype, (), None) for dtype in (torch.int32, torch.int64, torch.float64)}
+_LISTED = "tuple", (_FLAT[torch.int64], _FLAT[torch.float64])
 _PLAIN = Tensor, torch.nn.Parameter
 
 # fmt: off
@@ -31,27 +32,26 @@ class _Walk:
     """The edges of one call. Python's arrays are made several times as fast as tensors."""
 
     def __init__(self, links: Links, request: Request) -> None:
-        index, self.sizes = links.value, (links.sources, links.targets)
+        index, self.sizes = links.value.resolve_neg().contiguous(), (links.sources, links.targets)
         count, loops = index.shape[1], min(self.sizes) if request.self_loops else 0
         # The number of edges, or -1 for bad input, and then each source and its target.
         self.ends = array("q", bytes(8 + 16 * (count + loops)))
         # Each edge's coefficient, and then room for each node's degree.
         self.factors = array("d", bytes(8 * (count + loops + max(self.sizes) + 1)))
-        self.edges = (
-            Special(_INTEGERS, self.ends.buffer_info()[:1], None),
-            Special(_DOUBLES, self.factors.buffer_info()[:1], None),
-        )
+        addresses = self.ends.buffer_info()[0], self.factors.buffer_info()[0]
+        self.listed = Special(_LISTED, addresses, None)
         weight = None if links.weight is None else links.weight.contiguous()
-        self.pending: tuple[Any, ...] = ((
-            _list_edges, index.contiguous().view(-1), weight, count, *self.sizes, loops,
-            float(request.loop_weight), request.normalize, *self.edges,
+        self.pending: tuple[Stage, ...] = ((
+            _list_edges, Special(_FLAT[index.dtype], (index.data_ptr(),), index), weight, count,
+            *self.sizes, loops, weight is not None and float(request.loop_weight),
+            request.normalize, self.listed,
         ),)
 
     def sum(self, x: Tensor, bias: Tensor | None = None, backwards: int = 0) -> Tensor:
         rows = self.sizes[1 - backwards]
         out, bias = x.new_empty(rows, x.shape[1]), None if bias is None else bias.contiguous()
         stages, self.pending = self.pending, ()
-        launch(_ONCE, *stages, (_add_rows, *self.edges, backwards, rows, x.contiguous(), bias, out))
+        launch(_ONCE, *stages, (_add_rows, self.listed, backwards, rows, x.contiguous(), bias, out))
         return out
 
     def plain_transposed(self, grad: Tensor) -> Tensor:
@@ -104,9 +104,10 @@ _recorded = direct_apply(_Walked)
 
 def _list_edges(
     chunk: int, begin: int, end: int, index: Any, weight: Any, count: int, sources: int,
-    targets: int, loops: int, loop_weight: float, normalize: str | None, ends: Any, factors: Any,
+    targets: int, loops: int, loop_weight: float, normalize: str | None, edges: Any,
 ) -> None:
     """The first `loops` edges are the added self-loops, which replace the listed ones."""
+    ends, factors = edges
     for node in range(loops):
         ends[1 + 2 * node] = ends[2 + 2 * node] = node
         factors[node] = loop_weight if weight else 1.0
@@ -138,9 +139,10 @@ def _list_edges(
 
 
 def _add_rows(
-    chunk: int, begin: int, end: int, ends: Any, factors: Any, backwards: int, rows: int,
+    chunk: int, begin: int, end: int, edges: Any, backwards: int, rows: int,
     x: Any, bias: Any, out: Any,
 ) -> None:
+    ends, factors = edges
     for row in range(rows):
         for tile in tiles(x):
             out[row, tile] = x.full(0, tile)
