@@ -1,14 +1,17 @@
-"""gnn-bench check"""
+"""`gnn-bench check` compares the back ends, or a user's layers, with the reference."""
 
 import argparse
 import shlex
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.cli import common
+
+if TYPE_CHECKING:
+    from gnn_impls.suite.equivalence.survey import Finding
 
 HELP = "compare the outputs and gradients of every back end, or of your layer, with the reference"
 EXAMPLES = """\
@@ -71,7 +74,7 @@ def _check_backends(args: argparse.Namespace) -> int:
     rows, entries = [["backend", "device", *columns, "status"]], []
     notes, details = [], []
     for each in findings:
-        failure = each.smallest_failure and _failure(each, args)
+        failure = _failure(each, args)
         status = "mismatch" if failure else "unavailable" if each.reason else "ok"
         errors = [
             f"{each.largest_errors[c]:.1e}" if c in each.largest_errors else "-" for c in columns
@@ -79,17 +82,9 @@ def _check_backends(args: argparse.Namespace) -> int:
         rows.append(
             [each.backend, each.device, *errors, ": ".join(filter(None, [status, each.reason]))]
         )
-        entries.append(
-            {
-                "backend": each.backend,
-                "device": each.device,
-                "status": status,
-                "reason": each.reason,
-                "largest_errors": each.largest_errors,
-                "failure": failure,
-                "skipped": (skipped := Counter(each.skipped.values())),
-            }
-        )
+        skipped = Counter(each.skipped.values())
+        own = {key: getattr(each, key) for key in ("backend", "device", "reason", "largest_errors")}
+        entries.append(own | {"status": status, "failure": failure, "skipped": skipped})
         notes += [f"{each.backend} left out {n} cases: {why}" for why, n in skipped.items()]
         details += [_explanation(each.backend, failure)] if failure else []
     table = ["Largest error, by what it is compared with:", common.aligned(rows)]
@@ -98,8 +93,9 @@ def _check_backends(args: argparse.Namespace) -> int:
     return 1 if details else 0
 
 
-def _failure(finding: Any, args: argparse.Namespace) -> dict[str, Any]:
-    outcome = finding.smallest_failure
+def _failure(finding: "Finding", args: argparse.Namespace) -> dict[str, Any] | None:
+    if (outcome := finding.smallest_failure) is None:
+        return None
     case = outcome.trial.case
     command = ["gnn-bench", "check", *(f"--plugin={path}" for path in args.plugin or ())]
     command += [f"--backend={finding.backend}", f"--device={finding.device}", f"--case={case.name}"]

@@ -84,6 +84,10 @@ class Equation(NamedTuple):
 class Terms:
     """An equation on one trial. Each step is an attribute, computed when it is first read."""
 
+    equation: Equation
+    binding: Binding
+    listed: Tensor
+
     def __init__(self, equation: Equation, binding: Binding, values: Tensor, trial: Trial) -> None:
         self.equation, self.binding, self.x = equation, binding, trial.x
         self.tensors: Tensors = binding.tensors(values * trial.gain)

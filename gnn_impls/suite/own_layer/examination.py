@@ -11,10 +11,10 @@ from gnn_impls.suite.equivalence.errors import error
 from gnn_impls.suite.own_layer import trials
 from gnn_impls.suite.own_layer.calling import Probe
 from gnn_impls.suite.own_layer.comparison import LAYER_TOLERANCE, Comparison, compare, smallest
-from gnn_impls.suite.own_layer.equations import Terms
+from gnn_impls.suite.own_layer.equations import Mistake
 from gnn_impls.suite.own_layer.fitting import Fit
 from gnn_impls.suite.own_layer.parameters import fill
-from gnn_impls.suite.own_layer.reading import Reading, agree
+from gnn_impls.suite.own_layer.reading import Reading
 from gnn_impls.suite.own_layer.trials import Trial
 from gnn_impls.suite.own_layer.verdict import Verdict, conventions
 from gnn_impls.suite.own_layer.watching import Watcher
@@ -152,8 +152,8 @@ def _ours_in(layer: nn.Module) -> list[GATConv | GATv2Conv]:
 
 
 def _is_random(reading: Reading, training: bool) -> bool:
-    runs = [reading.run(reading.plain(), module=_in_mode(reading, training)) for _ in range(2)]
-    return error(*(each.output.nan_to_num() for each in runs)) > LAYER_TOLERANCE[reading.dtype]
+    one, two = (reading.run(reading.plain(), module=_in_mode(reading, training)) for _ in range(2))
+    return error(one.output.nan_to_num(), two.output.nan_to_num()) > LAYER_TOLERANCE[reading.dtype]
 
 
 def _in_training(verdict: Verdict, reading: Reading, hardest: Trial) -> Iterator[str]:
@@ -171,9 +171,8 @@ def _in_training(verdict: Verdict, reading: Reading, hardest: Trial) -> Iterator
         is_by_edge = reading.binding.model != "gcn" and drop.shape.count(reading.nodes) != 1
         if is_by_edge:  # with all attention dropped, nothing of the neighbours may be left
             wiped = reading.run(plain, watcher=Watcher(drop), module=_in_mode(reading, True))
-            rest = Terms(reading.equation, reading.binding, reading.values, plain)
-            rest.summed = 0 * rest.h
-            if not agree(wiped.output, reading.equation.ending(rest.output), plain):
+            silent = reading.but(mistakes=(Mistake("", summed=lambda t, summed: 0 * summed),))
+            if not silent.explains(plain, wiped.output):
                 yield (
                     "Its dropout comes before the attention is normalised, so a dropped edge is "
                     "not simply left out. Drop after the softmax."

@@ -2,11 +2,14 @@ import json
 import shlex
 import shutil
 
+import pytest
+
 from tests.suite.cli.commands import EXAMPLE, FAULTY, LAYERS
 
 CHECK = ["check", "--device", "cpu"]
 
 
+@pytest.mark.slow
 def test_the_example_plugin_passes(gnn_bench):
     status, out, _ = gnn_bench(*CHECK, "--plugin", EXAMPLE, "--backend", "segment")
     assert status == 0, out
@@ -14,6 +17,7 @@ def test_the_example_plugin_passes(gnn_bench):
     assert "cases: it has no pair attention" in out and "it takes no edge features" in out
 
 
+@pytest.mark.slow
 def test_a_wrong_plugin_gets_a_small_graph_and_a_command_that_repeats_it(gnn_bench, tmp_path):
     plugin = shutil.copy(FAULTY, tmp_path / "it's mine.py")
     status, out, _ = gnn_bench(*CHECK, "--plugin", plugin, "--backend", "transposed")

@@ -134,7 +134,7 @@ def headline(verdict):
     return " ".join(str(verdict).partition("\n\n")[0].split())
 
 
-@pytest.mark.parametrize(("build", "form", "line"), quick_every(3, RIGHT))
+@pytest.mark.parametrize(("build", "form", "line"), quick_every(4, RIGHT))
 def test_a_right_layer_passes_and_the_printed_lines_replace_it(build, form, line):
     layer = build().eval()
     verdict = check(layer)
@@ -238,9 +238,6 @@ GAT_FLAWS = [
         (DenseGCN, "counted", "Sum the weights", trials.LOOPED),
         (DenseGCN, "noise", "random in evaluation", None),
         (DenseGCN, "in place", "changes its inputs", None),
-        (DenseGAT, "late mask", "masks after the softmax", trials.PLAIN),
-        (DenseGAT, "zero mask", "masks the scores with 0", trials.PLAIN),
-        (DenseGAT, "no mask", "each node attends to all", trials.PLAIN),
         (AddedMaskGAT, "inverted", "mask is inverted", trials.PLAIN),
         (AddedMaskGAT, "unsummed", "over the channels", trials.PLAIN),
         (EdgeGAT, "clamped", "own softmax goes wrong", trials.LARGE),
@@ -255,6 +252,9 @@ def test_a_known_mistake_is_named_and_no_other(cls, flaw, mistakes, kind):
     ("cls", "flaw", "mistakes", "kind"),
     [
         *((partial(ListGAT, v2=True), *flaw) for flaw in GAT_FLAWS),
+        (DenseGAT, "late mask", "masks after the softmax", trials.PLAIN),
+        (DenseGAT, "zero mask", "masks the scores with 0", trials.PLAIN),
+        (DenseGAT, "no mask", "each node attends to all", trials.PLAIN),
         (MatrixGAT, "inverted", "mask is inverted", trials.PLAIN),
         (GuideGCN, "row", "degrees along the wrong axis", trials.DIRECTED),
         (GuideGCN, "mean", "takes the mean", trials.PLAIN),
