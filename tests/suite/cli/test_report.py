@@ -1,10 +1,13 @@
 import json
 import shutil
 
+import pytest
+
 from gnn_impls.suite.store.records import Record, record_paths
 from tests.suite.cli.commands import STORED, contents
 
 
+@pytest.mark.slow
 def test_runs_of_two_machines_are_merged(gnn_bench, stored, tmp_path):
     (path,) = record_paths(shutil.copytree(STORED, tmp_path / "other"))
     record = Record.read(path)
@@ -16,6 +19,7 @@ def test_runs_of_two_machines_are_merged(gnn_bench, stored, tmp_path):
     assert (tmp_path / document["report"]).is_file()
 
 
+@pytest.mark.slow
 def test_a_report_is_replaced_only_when_asked(gnn_bench, refusal, stored, tmp_path):
     earlier = tmp_path / "out" / "results.csv"
     earlier.parent.mkdir()
@@ -26,6 +30,7 @@ def test_a_report_is_replaced_only_when_asked(gnn_bench, refusal, stored, tmp_pa
     assert "edge_list" in earlier.read_text()
 
 
+@pytest.mark.slow
 def test_a_run_is_redrawn_in_place(gnn_bench, stored):
     (stored / "results.csv").write_text("stale")
     assert gnn_bench("report", stored, "--out", stored).status == 0

@@ -29,6 +29,7 @@ def labels(axes):
         ("memory_vs_density", "density"),
     ],
 )
+@pytest.mark.slow
 def test_labels_never_collide_or_get_struck_through(name, sweeps):
     cells = full_run().query("model == 'gat'")
     for axes in draw(name, cells[cells.sweeps.str.contains(sweeps)]).axes:

@@ -80,12 +80,14 @@ def test_a_full_run_has_every_figure_and_a_later_report_drops_the_stale_ones(tmp
     ],
     ids=["no cell", "one cell", "none timed", "no layer", "two machines", "a user's model"],
 )
+@pytest.mark.slow
 def test_any_subset_has_a_report(tmp_path, cells, figures):
     text = report(cells, [MACHINE], tmp_path).read_text("utf-8")
     assert len(figure_names(tmp_path)) == figures
     assert not re.search(r"\b(nan|inf|None)\b", re.sub(r'"data:[^"]*"', "", text))
 
 
+@pytest.mark.slow
 def test_figures_for_a_paper_come_on_request_and_never_go_stale(tmp_path):
     cells = table(cell("coo", 1.0))
     write_report(cells, [MACHINE], tmp_path, ["svg", "pdf"])
@@ -95,6 +97,7 @@ def test_figures_for_a_paper_come_on_request_and_never_go_stale(tmp_path):
     assert figure_names(tmp_path) == {"time_by_backend.png", "memory_by_backend.png"}
 
 
+@pytest.mark.slow
 def test_a_panel_may_have_no_timed_cell(tmp_path):
     cells = [
         row
@@ -123,6 +126,7 @@ def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_name_that_is_not_utf8_costs_no_report(tmp_path):
     name = os.fsdecode(b"caf\xe9")
     page = report(table(cell("coo", 1.0)), [MACHINE | {"os": name}], tmp_path)
@@ -217,15 +221,18 @@ def column(page, heading):
     return page.locator(f"#cells tbody tr:visible td:nth-child({place})").all_inner_texts()
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_the_page(page):
     assert column(page, "backend") == [*NAMES, "dense"]
     assert page.evaluate("window.ran") is None
 
 
+@pytest.mark.slow
 def test_the_page_gives_the_lines_to_paste(page):
     assert f"GCNConv(64, 64, backend={NAMES[-1]!r})" in page.locator("pre").inner_text()
 
 
+@pytest.mark.slow
 def test_sorting_is_by_value_with_missing_numbers_last(page):
     ascending = ["20 µs", "900 µs", "30 ms", "500 ms", "2 s†", "10 s"]
     for expected in (ascending, ascending[::-1]):
@@ -235,6 +242,7 @@ def test_sorting_is_by_value_with_missing_numbers_last(page):
     assert column(page, "status")[0] == "too_large"
 
 
+@pytest.mark.slow
 def test_filtering(page):
     page.get_by_role("searchbox").fill("gib NEEDS")
     assert column(page, "reason") == ["-needs <b>9 GiB</b>"]
@@ -245,6 +253,7 @@ def test_filtering(page):
 
 
 @pytest.mark.parametrize("width", [360, 1400])
+@pytest.mark.slow
 def test_the_page_fits_the_window_and_shows_its_figures_offline(page, width):
     page.set_viewport_size({"width": width, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= width

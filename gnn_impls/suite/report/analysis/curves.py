@@ -66,9 +66,11 @@ def with_positions(axis: Axis, cells: pd.DataFrame) -> pd.DataFrame:
 def along(axis: Axis, table: pd.DataFrame) -> pd.DataFrame:
     """The cells that lie on a curve along the axis, with `x` and the columns of `CURVE`."""
     # Graphs that a user named one by one may happen to form a curve.
-    cells = selection.plain_calls(table).replace({"sweeps": {"custom": "named"}})
-    cells = with_positions(axis, selection.in_sweeps(cells, *axis.sweeps)).query("x > 0")
-    if cells.x.nunique() < 2:
+    cells = selection.in_sweeps(
+        table.assign(sweeps=table.sweeps.replace("custom", "named")), *axis.sweeps
+    )
+    cells = with_positions(axis, selection.plain_calls(cells))
+    if (cells := cells[cells.x > 0]).x.nunique() < 2:
         return cells[:0].assign(layer="", place="", cores=0)
     column = min(axis.holds, key=lambda name: _merged(cells[name]).nunique())
     cells = cells.assign(
@@ -107,7 +109,7 @@ def pairs_along(axis: Axis, table: pd.DataFrame) -> pd.DataFrame:
     """
     if (cells := along(axis, table)).empty:
         return cells.assign(few=False, rival_backend="")
-    cells = selection.timed(selection.contenders(cells)).query("group != 'tutorial'")
+    cells = selection.timed(selection.contenders(cells[cells.group != "tutorial"]))
     by_method = ordered(cells, "group", "backend")
     is_first = by_method.backend == by_method.groupby(CURVE).backend.transform("first")
     first, others = by_method[is_first], by_method[~is_first]

@@ -1,5 +1,9 @@
 """The one definition of a speed-up, its outcome, and its mean over graphs."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from math import exp, hypot, isnan, log, nan
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +21,21 @@ from gnn_impls.suite.store.schema import (
 )
 
 CLEAR = ("faster", "slower")  # the outcomes that name a winner
+_workload = attrgetter(*WORKLOAD)
 _LEAST_UNPAIRED_ERROR = 1.07  # so two cells that did not take turns must differ by a tenth
-_RIVAL_COLUMNS = ["backend", "ratio", "steady_seconds", "memory", "up", "down", "idle", "few"]
+
+
+class _Time(NamedTuple):
+    """A timed cell, with how far its time may be off. The defaults stand for no cell."""
+
+    backend: str = ""
+    ratio: float = nan
+    steady_seconds: float = nan
+    memory: float = nan
+    up: float = nan  # the reach of its ratio's interval on a log scale, or else of its quartiles
+    down: float = nan
+    idle: float = nan  # the least share of its time that it would have taken on an idle machine
+    few: bool = False
 
 
 class Mean(NamedTuple):
@@ -49,38 +66,37 @@ def against(cells: pd.DataFrame, rivals: pd.DataFrame) -> pd.DataFrame:
     and the machine's load, and `outcome` is what that decides. `saving` is over the leanest rival.
     Both ratios are above 1 where the cell is the better, and NaN where no rival was timed.
     """
-    rivals = _with_errors(rivals).fillna({"memory": 0})  # an unknown size may be the smallest
-    rivals["memory"] = rivals.groupby(WORKLOAD).memory.transform("min").replace(0, np.nan)
-    rival = fastest(rivals).set_index(WORKLOAD)[_RIVAL_COLUMNS].add_prefix("rival_")
-    pairs = _with_errors(cells).merge(rival.reset_index(), on=WORKLOAD, how="left")
-    speedup = pairs.rival_ratio / pairs.ratio
-    return judged(
-        pairs.assign(
-            speedup=speedup,
-            low=speedup / np.exp(np.hypot(pairs.up, pairs.rival_down)) * pairs.rival_idle,
-            high=speedup * np.exp(np.hypot(pairs.down, pairs.rival_up)) / pairs.idle,
-            few=pairs.few | pairs.rival_few.eq(True),
-            saving=pairs.rival_memory / pairs.memory.replace(0, np.nan),
-        )
-    )
+    found = defaultdict(list)
+    for workload, rival in _times(timed(rivals)):
+        found[workload].append(rival)
+    cells = timed(cells).reset_index(drop=True)
+    pairs = [_pair(own, found[workload] or [_Time()]) for workload, own in _times(cells)]
+    columns = pd.DataFrame([_pair(_Time(), [_Time()]), *pairs])[1:]  # typed even if there is none
+    return pd.concat([cells, columns.set_axis(cells.index)], axis=1)
 
 
-def _with_errors(cells: pd.DataFrame) -> pd.DataFrame:
-    """The timed cells, with how far each time may be off.
+def _times(cells: pd.DataFrame) -> Iterator[tuple[tuple[object, ...], _Time]]:
+    for cell, size in zip(cells.itertuples(), memory(cells), strict=True):
+        up, down = cell.ratio_high / cell.ratio, cell.ratio / max(cell.ratio_low, 1e-9)
+        if isnan(up):
+            up = max(cell.seconds_q75 / cell.seconds, _LEAST_UNPAIRED_ERROR)
+            down = max(cell.seconds / cell.seconds_q25, _LEAST_UNPAIRED_ERROR)
+        figures = cell.backend, cell.ratio, cell.steady_seconds, size, log(up), log(down)
+        idle, few = least_time(cell.cpu_share, cell.threads), cell.samples < ENOUGH_ROUNDS
+        yield _workload(cell), _Time(*figures, idle, few)
 
-    `up` and `down` are the reach of its ratio's interval on a log scale, or else of its quartiles.
-    `idle` is the least share of its time that it would have taken on an idle machine.
-    """
-    cells = timed(cells)
-    up = (cells.seconds_q75 / cells.seconds).clip(lower=_LEAST_UNPAIRED_ERROR)
-    down = (cells.seconds / cells.seconds_q25).clip(lower=_LEAST_UNPAIRED_ERROR)
-    return cells.assign(
-        up=np.log((cells.ratio_high / cells.ratio).fillna(up)),
-        down=np.log((cells.ratio / cells.ratio_low).fillna(down)),
-        idle=np.fromiter(map(least_time, cells.cpu_share, cells.threads), float),
-        few=cells.samples < ENOUGH_ROUNDS,
-        memory=memory,
-    )
+
+def _pair(own: _Time, rivals: list[_Time]) -> dict[str, object]:
+    least = np.min([rival.memory for rival in rivals])  # unknown if one of them is
+    rival = min(rivals, key=attrgetter("ratio"))._replace(memory=least)
+    speedup, few = rival.ratio / own.ratio, own.few or rival.few
+    low = speedup / exp(hypot(own.up, rival.down)) * rival.idle
+    high = speedup * exp(hypot(own.down, rival.up)) / own.idle
+    return {f"rival_{name}": value for name, value in rival._asdict().items()} | {
+        **{"speedup": speedup, "low": low, "high": high, "few": few, "idle": own.idle},
+        **{"memory": own.memory, "saving": (least or nan) / (own.memory or nan)},
+        "outcome": _outcome(speedup, low, high, few),
+    }
 
 
 def judged(pairs: pd.DataFrame) -> pd.DataFrame:

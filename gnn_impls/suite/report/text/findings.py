@@ -40,22 +40,22 @@ def three_methods(shown: pd.DataFrame, main: pd.DataFrame, cells: pd.DataFrame) 
     """A paragraph each on the tutorials' code, on dense and on COO, and one for each axis."""
     first = shown.iloc[0]
     same_mode = cells[cells["mode"] == first["mode"]]
-    found = {axis: curves.pairs_along(axis, same_mode).query("~few") for axis in curves.AXES}
+    found = {
+        axis: curves.pairs_along(axis, same_mode).loc[lambda pairs: ~pairs.few]
+        for axis in curves.AXES
+    }
     with_dense = {axis: own for axis, own in found.items() if "dense" in set(own.rival_backend)}
     axes = [" ".join(_along(axis, own, cells)) for axis, own in (with_dense or found).items()]
     sparse = only(shown, *selection.PLAIN_SPARSE)
-    # These two are close, so one graph's noise could decide it.
-    larger = selection.in_sweeps(main[main.nodes >= first.nodes], "size")
-    larger = preferring(larger[larger["mode"] == first["mode"]], shown)
     # The tutorials' own alternative to their dense code is the edge list.
-    edge_list = preferring(timed(method(shown, "edge_list")), sparse)
-    return [
-        _versus(only(shown, "tutorial"), edge_list, cells),
-        "" if any(axes) else _versus(only(shown, "dense"), sparse, cells),
-        _versus(method(larger, "coo"), method(larger, "edge_list"), cells),
-        *axes,
-        _limit_of_dense(main),
-    ]
+    rivalries = [(only(shown, "tutorial"), preferring(timed(method(shown, "edge_list")), sparse))]
+    rivalries += [(only(shown, "dense"), sparse)] * (not any(axes))
+    # These two are close, so the noise of one graph or one mode could decide it.
+    larger = preferring(selection.in_sweeps(main[main.nodes >= first.nodes], "size"), shown)
+    rivalries.append((method(larger, "coo"), method(larger, "edge_list")))
+    places: list[str] = []
+    paragraphs = [" ".join(_versus(own, rivals, cells, places)) for own, rivals in rivalries]
+    return [*paragraphs, *axes, _limit_of_dense(main)]
 
 
 def _sure(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -71,42 +71,44 @@ def _where(pairs: pd.DataFrame) -> str:
     return f"{modes}, on average over {words.graphs(pairs)}"
 
 
-def _versus(own: pd.DataFrame, rivals: pd.DataFrame, cells: pd.DataFrame) -> str:
-    """For each model, one method's time and memory against those of the fastest rival."""
-    sentences, place = [], ""
+def _versus(
+    own: pd.DataFrame, rivals: pd.DataFrame, cells: pd.DataFrame, places: list[str]
+) -> Iterator[str]:
+    """For each model, one method's time and memory against those of the fastest rival.
+
+    It says where they were measured, unless that is the last of the `places` said so far.
+    """
     for name, mine in by_model(own):
         subject = f"For {name}, {prose(mine.backend.iloc[0])}"
         if len(pairs := _sure(against(mine, rivals))):
-            if place != (place := _where(pairs)):
-                sentences.append(f"These figures are for {place}.")
+            if places[-1:] != [_where(pairs)]:
+                places.append(_where(pairs))
+                yield f"These figures are for {places[-1]}."
             found = mean(pairs)
             size = f", with {words.ratio(1 / found.saving)} the memory" * pd.notna(found.saving)
-            relation = words.relation(found, prose(pairs.rival_backend.iloc[0]))
-            sentences += [f"{subject} {relation}{size}.", *_exceptions(pairs, cells, prose)]
+            yield f"{subject} {words.relation(found, prose(pairs.rival_backend.iloc[0]))}{size}."
+            yield from _exceptions(pairs, cells, prose)
         elif (status := mine.status.iloc[0]) in selection.LIMITS:
-            sentences.append(f"{subject} is {words.status(status)}, so it has no time.")
-    return " ".join(sentences)
+            yield f"{subject} is {words.status(status)}, so it has no time."
 
 
-def _elsewhere(pairs: pd.DataFrame, cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def _elsewhere(pairs: pd.DataFrame, cells: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """The two methods of these pairs on real graphs and on one thread, with the same layer."""
     first = pairs.iloc[0]
-    cells = cells.merge(pairs[_LAYER_AND_MODE].drop_duplicates())
     real = cells.family.isin(selection.REAL) & (cells.threads == first.threads)
-    found = against(method(cells, first.backend), method(cells, first.rival_backend))
-    found = found[~found.few].dropna(subset="speedup")
-    places = {
-        "real graphs": cells[real],
-        "one thread": cells[cells.threads < min(2, first.threads)],
-    }
-    return {name: found.merge(own[WORKLOAD].drop_duplicates()) for name, own in places.items()}
+    one_thread = (cells.threads == 1) & (first.threads > 1)
+    for place, is_there in (("real graphs", real), ("one thread", one_thread)):
+        if is_there.any():
+            there = cells[is_there].merge(pairs[_LAYER_AND_MODE].drop_duplicates())
+            found = against(method(there, first.backend), method(there, first.rival_backend))
+            yield place, found[found.speedup.notna() & ~found.few]
 
 
 def _exceptions(
     pairs: pd.DataFrame, cells: pd.DataFrame, name: Callable[[str], str]
 ) -> Iterator[str]:
     """Where the mean of these pairs does not hold."""
-    for place, others in _elsewhere(pairs, cells).items():
+    for place, others in _elsewhere(pairs, cells):
         if (found := mean(others)).outcome not in (mean(pairs).outcome, "undecided"):
             relation = words.relation(found, name(pairs.rival_backend.iloc[0]))
             yield f"On {place}, however, it {relation}."
@@ -147,10 +149,10 @@ def _clauses(axis: curves.Axis, found: dict[str, curves.Crossover]) -> str:
 
 
 def _off_the_curve(
-    axis: curves.Axis, point: curves.Crossover, elsewhere: dict[str, pd.DataFrame]
+    axis: curves.Axis, point: curves.Crossover, elsewhere: Iterator[tuple[str, pd.DataFrame]]
 ) -> Iterator[str]:
     """The first clear outcome in each place that the crossover would get wrong."""
-    for place, pairs in elsewhere.items():
+    for place, pairs in elsewhere:
         for pair in curves.with_positions(axis, pairs[pairs.outcome.isin(CLEAR)]).itertuples():
             if point.leads_at(pair.x) == (pair.outcome == "faster"):
                 yield (
@@ -223,7 +225,8 @@ def _choice(own: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
     else:
         yield f"the choice between {named(best)} and {second} is undecided ({_where(pairs)})."
     yield from _exceptions(pairs, cells, named)
-    if len(wins := against(fastest(own), method(own, best)).query("outcome == 'faster'")):
+    wins = against(fastest(own), method(own, best))
+    if len(wins := wins[wins.outcome == "faster"]):
         winners = words.listing(map(named, wins.backend.unique()), "or")
         yield f"On {words.graphs(wins)}, {winners} beats {named(best)}."
     # The sweep of this name has all of PyG's paths.
