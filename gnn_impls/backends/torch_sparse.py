@@ -5,19 +5,27 @@
 Shapes: T targets, S sources, E edges, and F features or H heads of C channels.
 """
 
+from __future__ import annotations
+
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention, DotAttention, PairAttention
+from gnn_impls.aggregations.attention import SoftmaxSum
 from gnn_impls.aggregations.cost import Cost, Live, Problem
 from gnn_impls.backends.csr.kernels import each_head
 from gnn_impls.backends.edge_list import edge_scores, reordered
 from gnn_impls.backends.protocol import Backend
 from gnn_impls.graph import Edges, WeightedEdges
+
+if TYPE_CHECKING:
+    from torch_sparse import SparseTensor
+
+    Sorted = tuple[SparseTensor, Tensor]  # a row per target, and which listed edge each entry is
 
 INSTALL = (
     "run `make sparse`, or `pip install --no-build-isolation --no-cache-dir --force-reinstall "
@@ -46,53 +54,46 @@ class TorchSparse(Backend):
             return f"torch-sparse was built without CUDA: {INSTALL}"
         return "torch-sparse has no kernels for mps" if device.type == "mps" else None
 
-    def prepare_gcn(self, weighted: WeightedEdges) -> Any:
+    def prepare_gcn(self, weighted: WeightedEdges) -> SparseTensor:
         matrix, order = _matrix(weighted.edges)
         return matrix.set_value(weighted.coefficients().index_select(0, order), layout="coo")
 
-    def gcn(self, layout: Any, x: Tensor) -> Tensor:
+    def gcn(self, layout: SparseTensor, x: Tensor) -> Tensor:
         return _product(layout, None, x)  # [T, S] @ [S, F]
 
-    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> tuple[Any, Tensor]:
+    def prepare_gat(self, edges: Edges, dtype: torch.dtype) -> Sorted:
         return _matrix(edges)
 
-    def gat(self, layout: tuple[Any, Tensor], h: Tensor, attention: Attention) -> Tensor:
+    prepare_pair = prepare_dot_attention = prepare_gat
+
+    def gat(self, layout: Sorted, h: Tensor, attention: Attention) -> Tensor:
         matrix, order = layout
-        target, source, _ = matrix.coo()
-        scores = edge_scores(source, target, h, reordered(attention, order))  # [E, H]
-        alpha = F.dropout(_softmax(scores, target, matrix.size(0)), attention.dropout)  # [E, H]
-        return each_head(_product, matrix, alpha, h)  # [T, H, C]
+        return each_head(_product, matrix, _alpha(matrix, h, reordered(attention, order)), h)
 
-    prepare_pair = prepare_gat
+    def pair(self, layout: Sorted, h: Tensor, attention: PairAttention) -> Tensor:
+        return each_head(_product, layout[0], _alpha(layout[0], h, attention), h)
 
-    def pair(self, layout: tuple[Any, Tensor], h: Tensor, attention: PairAttention) -> Tensor:
-        matrix, _ = layout
-        target, source, _ = matrix.coo()
-        scores = edge_scores(source, target, h, attention)  # [E, H]
-        alpha = F.dropout(_softmax(scores, target, matrix.size(0)), attention.dropout)  # [E, H]
-        return each_head(_product, matrix, alpha, h)  # [T, H, C]
-
-    prepare_dot_attention = prepare_gat
-
-    def dot_attention(self, layout: tuple[Any, Tensor], attention: DotAttention) -> Tensor:
+    def dot_attention(self, layout: Sorted, attention: DotAttention) -> Tensor:
         (matrix, order), h = layout, attention.x
-        (target, source, _), attention = matrix.coo(), reordered(attention, order)
-        scores = edge_scores(source, target, h, attention)  # [E, H]
-        alpha = F.dropout(_softmax(scores, target, matrix.size(0)), attention.dropout)  # [E, H]
-        return attention.with_edge_rows(each_head(_product, matrix, alpha, h), target, alpha)
+        alpha = _alpha(matrix, h, attention := reordered(attention, order))
+        out = each_head(_product, matrix, alpha, h)  # [T, H, C]
+        return attention.with_edge_rows(out, matrix.storage.row(), alpha)
 
     def cost(self, problem: Problem) -> Cost:
         peak = problem.peak_bytes(_LIVE)
         return Cost(38 * problem.edges, peak, 4 * peak + 2 * problem.message_bytes * problem.passes)
 
 
-def _softmax(scores: Tensor, target: Tensor, num_targets: int) -> Tensor:
+def _alpha(matrix: SparseTensor, h: Tensor, attention: SoftmaxSum) -> Tensor:
+    """[E, H] the attention of each entry."""
     from torch_scatter import scatter_softmax
 
-    return scatter_softmax(scores, target, 0, num_targets)
+    target, source, _ = matrix.coo()
+    scores = edge_scores(source, target, h, attention)  # [E, H]
+    return F.dropout(scatter_softmax(scores, target, 0, matrix.size(0)), attention.dropout)
 
 
-def _product(matrix: Any, values: Tensor | None, x: Tensor) -> Tensor:
+def _product(matrix: SparseTensor, values: Tensor | None, x: Tensor) -> Tensor:
     matrix = matrix if values is None else matrix.set_value(values, layout="coo")
     if matrix.nnz() == 0:  # torch-sparse divides by the number of entries
         return (x[:0].sum(0) * matrix.storage.value().sum()).repeat(matrix.size(0), 1)
@@ -113,10 +114,8 @@ class _FirstOrderOnly(torch.autograd.Function):
         return grad
 
 
-def _matrix(edges: Edges) -> tuple[Any, Tensor]:
-    """The matrix with a row per target, and which listed edge each of its entries is."""
-
-    def build() -> tuple[Any, Tensor]:
+def _matrix(edges: Edges) -> Sorted:
+    def build() -> Sorted:
         from torch_sparse import SparseTensor
 
         shape = edges.num_targets, edges.num_sources

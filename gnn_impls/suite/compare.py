@@ -17,15 +17,15 @@ from gnn_impls.backends import registry
 from gnn_impls.data.files import ReadOptions
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders
-from gnn_impls.suite.cells import Cell, Limits, Shape, shapes_with
+from gnn_impls.suite.cells import Cell, Limits, shapes_with
 from gnn_impls.suite.contenders.plugins import load_plugins
 from gnn_impls.suite.copies import UNSENDABLE
+from gnn_impls.suite.entrants import ComparedGraph, Counts, Layers
 from gnn_impls.suite.plan.graphs import NamedGraph, negative_degree, resolve
 from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.plan.presets import Sweep
 from gnn_impls.suite.plan.selection import Selection, select
 from gnn_impls.suite.plan.subjects import Subject
-from gnn_impls.suite.race import Layers, RacedGraph, entrants_of, shapes_of
 from gnn_impls.suite.report.analysis.ranking import against_pyg, busy_warning
 from gnn_impls.suite.report.text.own import own_entrants
 from gnn_impls.suite.report.write import write_report
@@ -65,28 +65,18 @@ def compare(
     """Check and time every back end and PyG on one graph.
 
     That is a `Graph`, a PyG `Data`, an `edge_index`, a file's path or the name of a data set.
-    `layers` are your own, by name: they race at their own widths, and how they fared is printed.
+    `layers` are your own, by name: they run at their own widths, and how they fared is printed.
     Returns a table with a row per model, mode and back end. With `out`, the stored results and
     the report stay in that folder. The other arguments are the flags of `gnn-bench compare`.
     """
     selection = selection_of(backends, models, modes, device, threads, dtype)
     counts = {"in_channels": in_channels, "out_channels": out_channels, "heads": heads}
-    shapes, limits = shapes_with(counts, selection.models), limits_of(max_seconds)
-    named = _named(graph)
-    if layers is not None and layers != {}:
-        named, shapes = with_layers(named, layers, counts, selection)
-    results = results_of(plan_for(named, shapes, selection, limits, plugins), named, out)
+    shapes_with(counts, selection.models)  # refuses bad widths before the graph is read
+    limits = limits_of(max_seconds)
+    subject = ComparedGraph.of(_named(graph), {} if layers is None else layers)
+    results = results_of(plan_for(subject, counts, selection, limits, plugins), subject, out)
     say(own_entrants(results) if layers else ())
     return results
-
-
-def with_layers(
-    named: NamedGraph, layers: Layers, counts: dict[str, int | None], selection: Selection
-) -> tuple[NamedGraph, tuple[Shape, ...]]:
-    """The graph with a user's layers, each checked, and the shapes to race at."""
-    entrants = entrants_of(layers)
-    shapes = shapes_of(entrants, counts, selection.models)
-    return RacedGraph(**vars(named), entrants=entrants), shapes
 
 
 def say(paragraphs: Iterable[str]) -> None:
@@ -111,21 +101,15 @@ def limits_of(max_seconds: float) -> Limits:
 
 
 def plan_for(
-    named: NamedGraph,
-    shapes: tuple[Shape, ...],
-    selection: Selection,
-    limits: Limits,
-    plugins: Paths,
+    subject: ComparedGraph, counts: Counts, selection: Selection, limits: Limits, plugins: Paths
 ) -> Plan:
-    if named.graph.num_nodes == 0:
+    if subject.graph.num_nodes == 0:
         raise ValueError("the graph has no nodes, so there is nothing to time")
-    if isinstance(named, RacedGraph) and selection.backends:  # a layer races without being named
-        others = [name for name in selection.backends if name not in named.entrants]
-        selection = replace(selection, backends=others)
-    plan = plan_of(Sweep("custom", (named.name,), shapes=shapes), selection, limits, plugins)
-    if isinstance(named, RacedGraph):
-        plan = replace(plan, cells=plan.cells + named.cells_beside(plan.cells))
-    return replace(plan, always_timed=_leanest_peers(plan.cells, named))
+    sweep = Sweep("custom", (subject.name,), shapes=subject.shapes(counts, selection.models))
+    others = [name for name in selection.backends or () if name not in subject.entrants]
+    plan = plan_of(sweep, replace(selection, backends=others), limits, plugins)
+    cells = plan.cells + subject.cells_beside(plan.cells)  # a layer takes part without being named
+    return replace(plan, cells=cells, always_timed=_leanest_peers(cells, subject))
 
 
 def plan_of(sweep: Sweep, selection: Selection, limits: Limits, plugins: Paths) -> Plan:
@@ -151,7 +135,7 @@ def stored_run(
     plan: Plan, subject: Subject, out: Path, overwrite: bool = False, host: Host | None = None
 ) -> Path:
     path = run_plan(plan, [subject], out, overwrite=overwrite, host=host)
-    if isinstance(subject, RacedGraph):
+    if isinstance(subject, ComparedGraph):
         subject.annotate(path)
     return path
 

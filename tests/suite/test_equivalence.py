@@ -8,11 +8,15 @@ from gnn_impls import register_backend
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.backends.edge_list import EdgeList
 from gnn_impls.backends.fused_gpu import FusedGpu
+from gnn_impls.backends.registry import BUILT_IN
 from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence import survey
 from gnn_impls.suite.equivalence.check import Attempt, attempt, trials
 from gnn_impls.suite.equivalence.errors import error, worst
 from tests.suite import wrong_backends as wrong
+
+# Triton's interpreter is slow, and tests/backends/test_plain.py has quick tests of the others.
+LEISURELY = ("fused_gpu", "article", "dense", "coo", "csr", "torch_sparse")
 
 
 def outcomes(backend, device, against=None, model=None):
@@ -34,6 +38,11 @@ def faults_of(backend, against, model):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    "device_backend",
+    [pytest.param(name, marks=pytest.mark.slow if name in LEISURELY else ()) for name in BUILT_IN],
+    indirect=True,
+)
 def test_every_back_end_agrees(device_backend, device, model):
     chosen = [trial for trial in trials(device) if trial.case.model == model]
     if (device_backend, model) == ("fused_gpu", "transformer"):

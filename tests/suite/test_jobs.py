@@ -22,8 +22,15 @@ from gnn_impls.suite.jobs import JOBS, batches, checked, epoch, layer, new_job
 from tests.suite import wrong_backends as wrong
 
 GRAPH = uniform(24, 60)
+ON_EVERY_CHANGE = [("layer", "", "gat"), ("layer", "bipartite", "sage"), ("kernel", "", "gcn")]
+ON_EVERY_CHANGE += [("batches", "molecules1", "gcn"), ("epoch", "textbook", "gcn")]
 BENCHMARKS = [
-    (task, variant, model)
+    pytest.param(
+        task,
+        variant,
+        model,
+        marks=() if (task, variant, model) in ON_EVERY_CHANGE else pytest.mark.slow,
+    )
     for task, variants in JOBS.items()
     for variant, job in variants.items()
     for model in MODELS
@@ -70,6 +77,7 @@ def test_every_contender_is_right_in_every_job(task, variant, model):
     assert {"dense", "coo", "edge_list", "auto"} <= set(ran)
 
 
+@pytest.mark.slow
 def test_the_compiled_peer_is_compiled_and_right():
     cell = cell_of("layer", "gcn", "inference", "pyg_compiled")
     if reason := contenders.find(cell.backend).refusal(cell):

@@ -45,7 +45,7 @@ def _check_layers(args: argparse.Namespace) -> int:
         if getattr(args, flag):
             raise ValueError(f"--{flag} does not apply to --layer: check back ends in a run apart")
 
-    from gnn_impls.suite.contenders.own import load_layers
+    from gnn_impls.suite.contenders.plugins import load_layers
     from gnn_impls.suite.own_layer import check
 
     model = ",".join(args.model) if args.model else None

@@ -39,24 +39,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     counts = {name: getattr(args, name) for name in SHAPE}
-    shapes = shapes_with(counts, args.model)
+    shapes_with(counts, args.model)  # refuses bad widths at once
     with Host() as host:  # which imports torch while we do
         selection = benchmarking.selection(args)
 
         from gnn_impls.suite import compare
-        from gnn_impls.suite.contenders.own import load_layers
+        from gnn_impls.suite.contenders.plugins import load_layers
         from gnn_impls.suite.own_layer import check
 
         widths = args.in_channels or WIDTH, args.out_channels or WIDTH
         layers = load_layers(args.layer or [], widths)
         named = compare.announced(args.graph, reading.read_options(args))
-        if layers:
-            checked = {name: check(each, graph_as=args.graph_as) for name, each in layers.items()}
-            named, shapes = compare.with_layers(named, checked, counts, selection)
+        checked = {name: check(each, graph_as=args.graph_as) for name, each in layers.items()}
+        subject = compare.ComparedGraph.of(named, checked)
         limits = benchmarking.limits(args, MAX_SECONDS)
-        plan = compare.plan_for(named, shapes, selection, limits, args.plugin or ())
+        plan = compare.plan_for(subject, counts, selection, limits, args.plugin or ())
         out = common.output_folder(args)
-        path = compare.stored_run(plan, named, out, args.overwrite, host)
+        path = compare.stored_run(plan, subject, out, args.overwrite, host)
     results, document = output.publish([path], out)
     common.emit(args, document, output.comparison(results, document))
     return 1 if output.failures(results) else 0

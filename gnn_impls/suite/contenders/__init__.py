@@ -3,11 +3,10 @@
 from gnn_impls.backends import registry
 from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.contenders.base import Contender, problem_of
-from gnn_impls.suite.contenders.ours import Auto, Floor, NamedBackend
-from gnn_impls.suite.contenders.own import GROUP, OwnLayer
+from gnn_impls.suite.contenders.ours import Auto, Floor, NamedBackend, OwnLayer
 from gnn_impls.suite.contenders.peers import Pyg, PygCompiled, PygSparse
 
-__all__ = ["Contender", "find", "names", "of", "problem_of"]
+__all__ = ["Contender", "OwnLayer", "find", "names", "of", "problem_of"]
 
 _OTHERS = {each.name: each for each in (Auto(), Pyg(), PygSparse(), PygCompiled(), Floor())}
 
@@ -24,4 +23,4 @@ def find(name: str) -> Contender:
 
 def of(cell: Cell) -> Contender:
     """A user's layer is known only to the run that it was given to."""
-    return OwnLayer(cell.backend) if cell.group == GROUP else find(cell.backend)
+    return OwnLayer(cell.backend) if cell.group == OwnLayer.group else find(cell.backend)

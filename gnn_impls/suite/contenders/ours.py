@@ -1,4 +1,4 @@
-"""The contenders that run our own layers or kernels."""
+"""The contenders that run our layers, our kernels or a user's layer."""
 
 from typing import Any
 
@@ -73,6 +73,15 @@ class NamedBackend(_OurLayers):
     def cost(self, cell: Cell, graph: Graph) -> Cost | None:
         backend, problem = get_backend(self.name), problem_of(cell, graph)
         return backend.cost(problem) if backend.has(problem.model) else None
+
+
+class OwnLayer(Contender):
+    """A user's layer, under the name that they gave it."""
+
+    group = "layer"
+
+    def __init__(self, name: str) -> None:
+        self.name = name
 
 
 class Floor(Contender):

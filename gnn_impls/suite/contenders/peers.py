@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch_geometric import EdgeIndex
 from torch_geometric.utils import sort_edge_index
 
-from gnn_impls.backends import Cost
+from gnn_impls.aggregations.cost import Cost, Live
 from gnn_impls.backends.registry import why_unavailable
 from gnn_impls.compat.torch import lacks_cpp_compiler
 from gnn_impls.graph import Graph
@@ -20,10 +20,24 @@ from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import Operator
 from gnn_impls.suite.operators.reference import Inputs
 
+_ON_EDGES = {
+    "gcn": (Live(2, messages=2), Live(2, messages=2)),
+    "gat": (Live(3, scores=3, messages=2), Live(3, scores=3, messages=4)),
+    "pair": (Live(4, scores=3, messages=4), Live(4, scores=3, messages=6)),
+    "dot_attention": (Live(5, scores=3, messages=4), Live(5, scores=3, messages=6)),
+}
+_UNWEIGHTED = {"gcn": (Live(3, messages=1), Live(3, messages=1))}
+_ON_A_MATRIX = _ON_EDGES | {"gcn": (Live(3), Live(3, scores=14))}
+_COMPILED = _UNWEIGHTED | {
+    "gat": (Live(3, scores=3, messages=1), Live(3, scores=6, messages=2)),
+    "pair": (Live(4, scores=3, messages=1), Live(4, scores=3, messages=3)),
+    "dot_attention": (Live(5, scores=3, messages=1), Live(5, scores=3, messages=3)),
+}
+
 
 class Pyg(Contender):
     name, group = "pyg", "peer"
-    path, bytes_per_edge = "edge list", 20
+    live, bytes_per_edge = _ON_EDGES, 20
 
     def applies(self, task: str, device: str) -> bool:
         return task != "kernel"
@@ -37,7 +51,8 @@ class Pyg(Contender):
 
     def cost(self, cell: Cell, graph: Graph) -> Cost:
         problem = problem_of(cell, graph)
-        peak = find_operator(cell.model).pyg_peaks(problem)[self.path]
+        is_unweighted = self.live is _ON_EDGES and find_operator(cell.model).sums_input
+        peak = problem.peak_bytes(_UNWEIGHTED if is_unweighted else self.live)
         # A product with a matrix stores no message, but it still reads each.
         moved = 4 * peak if peak > problem.message_bytes else 2 * problem.message_bytes
         return Cost(self.bytes_per_edge * problem.edges, peak, moved)
@@ -54,7 +69,7 @@ class Pyg(Contender):
 
 class PygSparse(Pyg):
     name = "pyg_sparse"
-    path, bytes_per_edge = "matrix", 36
+    live, bytes_per_edge = _ON_A_MATRIX, 36
 
     def applies(self, task: str, device: str) -> bool:
         return task not in ("kernel", "accelerated")
@@ -92,7 +107,7 @@ class PygSparse(Pyg):
 
 
 class PygCompiled(Pyg):
-    name, path, compiles = "pyg_compiled", "compiled", True
+    name, live, compiles = "pyg_compiled", _COMPILED, True
 
     def refusal(self, cell: Cell) -> str | None:
         if cell.device == "cpu" and lacks_cpp_compiler():

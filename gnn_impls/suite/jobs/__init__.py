@@ -16,15 +16,12 @@ JOBS: dict[str, dict[str, type[Job]]] = {
     "kernel": {"": kernel.KernelJob},
     "floor": {"": kernel.FloorJob},
     "batches": {
-        "": batches.MoleculesJob,
-        "molecules1": batches.OneMoleculeJob,
-        "molecules128": batches.ManyMoleculesJob,
+        **dict.fromkeys(["", "molecules1", "molecules128"], batches.MoleculesJob),
         "sampled": batches.NeighbourhoodsJob,
     },
     "epoch": {
         "": epoch.EpochJob,
-        "textbook": epoch.TextbookJob,
-        "textbook_torch_dropout": epoch.TorchDropoutJob,
+        **dict.fromkeys(["textbook", "textbook_torch_dropout"], epoch.TextbookJob),
         "residual256": epoch.ResidualEpochJob,
         "sampled": epoch.SampledEpochJob,
     },

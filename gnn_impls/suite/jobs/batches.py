@@ -52,13 +52,12 @@ class NewGraphsJob(CheckedJob):
 class MoleculesJob(NewGraphsJob):
     """Dense back ends get padded [B, N, N] matrices, the rest an `edge_index`."""
 
-    molecules = 32
-
     def _calls(self) -> Iterator[LayerCall]:
+        count = int(self.cell.variant.removeprefix("molecules") or 32)
         dataset, order = load_dataset(self.cell.graph), torch.Generator().manual_seed(0)
-        loader = DataLoader(dataset, self.molecules, True, drop_last=True, generator=order)
+        loader = DataLoader(dataset, count, True, drop_last=True, generator=order)
         if not len(loader):
-            raise ValueError(f"{self.cell.graph} has fewer than {self.molecules} graphs")
+            raise ValueError(f"{self.cell.graph} has fewer than {count} graphs")
         for batch in itertools.chain.from_iterable(itertools.repeat(loader)):
             if self.contender.pads:
                 adj = to_dense_adj(batch.edge_index, batch.batch).bool().to(self.device)
@@ -69,14 +68,6 @@ class MoleculesJob(NewGraphsJob):
 
     def _padded(self, adj: Tensor, inputs: Inputs) -> Tensor:
         return self.module(inputs.x, Graph.from_dense(adj))
-
-
-class OneMoleculeJob(MoleculesJob):
-    molecules = 1
-
-
-class ManyMoleculesJob(MoleculesJob):
-    molecules = 128
 
 
 class NeighbourhoodsJob(NewGraphsJob):

@@ -133,9 +133,8 @@ class TextbookJob(EpochJob):
     """PyG's layers and `F.dropout` as tutorials write them: a training step, then an evaluation.
 
     We get the program as it is, and one call of `accelerate`. PyG's paths get their prepared graph.
+    The variant "textbook_torch_dropout" keeps torch's dropout, to show what ours adds to the gain.
     """
-
-    our_dropout = True
 
     def call(self) -> Tensor:
         x, graph, nodes = self.x, self.form.arguments[0], self.train_nodes
@@ -155,7 +154,7 @@ class TextbookJob(EpochJob):
         if self.contender.group == "peer":
             return super()._build(features, classes)
         model = self._network(features, classes).to(self.device, self.dtype)
-        self.model = accelerate(model, self.cell.backend, dropout=self.our_dropout)
+        self.model = accelerate(model, self.cell.backend, dropout=self.cell.variant == "textbook")
         inputs = Inputs(self.x, self.graph.edge_index)
         self.calls = [self._call_of(conv, conv, inputs, self._apply) for conv in self.model.convs]
         return self._use(Form((inputs.edge_index,), None))
@@ -163,12 +162,6 @@ class TextbookJob(EpochJob):
     def _use(self, form: Form) -> None:
         self.form = form
         self.optimiser = torch.optim.Adam(self.model.parameters(), 0.01, weight_decay=5e-4)
-
-
-class TorchDropoutJob(TextbookJob):
-    """The same with torch's dropout, which shows how much of the gain is ours."""
-
-    our_dropout = False
 
 
 class SampledEpochJob(_ModelJob):

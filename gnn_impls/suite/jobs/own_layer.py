@@ -16,7 +16,7 @@ from gnn_impls.suite.own_layer.reading import Reading
 
 
 class OwnLayerJob(Job):
-    """It stays in evaluation mode, since the layers that it races have no dropout either."""
+    """It stays in evaluation mode, since its rivals have no dropout either."""
 
     def __init__(self, cell: Cell, graph: Graph, reading: Reading) -> None:
         super().__init__(cell, graph)

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
-from gnn_impls.backends import Problem
 from gnn_impls.suite.operators.base import BIPARTITE, EXACT, Operator, Setting, at_width
 from gnn_impls.suite.operators.reference import (
     Expected,
@@ -61,15 +60,6 @@ class AttentionOperator(Operator):
         if not layer.add_self_loops:
             return edges
         return add_self_loops(*remove_self_loops(*edges), layer.fill_value, min(inputs.size))
-
-
-def peaks_with_scored_rows(problem: Problem, node_rows: int) -> dict[str, float]:
-    """`pyg_peaks` of a layer that gathers the rows of both ends to score an edge."""
-    messages = problem.message_bytes
-    rest = 3 * problem.score_bytes + node_rows * problem.node_bytes
-    plain = (6 if problem.training else 4) * messages + rest
-    compiled = (3 if problem.training else 1) * messages + rest
-    return {"edge list": plain, "matrix": plain, "compiled": compiled}
 
 
 def edges_of(layer: Any, inputs: Inputs) -> Tensor:

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 import gnn_impls
 from gnn_impls.aggregations import AGGREGATIONS, Aggregation, WeightedSum
-from gnn_impls.backends import Problem
 from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.operators.reference import Expected, Inputs
 
@@ -97,13 +96,3 @@ class Operator:
     def pyg_edges(self, layer: Any, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
         """The edges, and their weights or features, after the work that a graph needs only once."""
         return inputs.edge_index, None
-
-    def pyg_peaks(self, problem: Problem) -> dict[str, float]:
-        """The predicted peak bytes of a call on each of PyG's paths. These are a plain sum's."""
-        messages, rows = problem.message_bytes, problem.node_bytes
-        sorting = 56 * problem.edges if problem.training else 0
-        return {
-            "edge list": messages + 3 * rows,
-            "matrix": 3 * rows + sorting,
-            "compiled": messages + 3 * rows,
-        }

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from gnn_impls.aggregations import Attention
-from gnn_impls.backends import Problem
 from gnn_impls.suite.operators import attention
 from gnn_impls.suite.operators.attention import DROPOUT, NO_LOOPS, ODD, USUAL, AttentionOperator
 from gnn_impls.suite.operators.base import BIPARTITE, EXACT, Known, Setting, at_width
@@ -80,13 +79,6 @@ class Gat(AttentionOperator):
         src, dst = layer.att_src[0].to(dtype), layer.att_dst[0].to(dtype)
         h = h.unflatten(1, src.shape)
         return Attention(x=h, src=src, dst=dst, negative_slope=layer.negative_slope)
-
-    def pyg_peaks(self, problem: Problem) -> dict[str, float]:
-        messages, scores, rows = problem.message_bytes, problem.score_bytes, problem.node_bytes
-        passes = 2 if problem.training else 1
-        plain = 2 * passes * messages + 3 * scores + 3 * rows
-        compiled = passes * (messages + 3 * scores) + 3 * rows
-        return {"edge list": plain, "matrix": plain, "compiled": compiled}
 
 
 def _dot(rows: Tensor, vectors: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from gnn_impls.aggregations import PairAttention
-from gnn_impls.backends import Problem
 from gnn_impls.suite.operators import attention
 from gnn_impls.suite.operators.attention import NO_LOOPS, ODD, USUAL, AttentionOperator
 from gnn_impls.suite.operators.base import HALVES, Known, Setting
@@ -62,9 +61,6 @@ class Gatv2(AttentionOperator):
     def aggregation(self, layer: Any, h: Tensor, dtype: torch.dtype) -> PairAttention:
         h, vector = h.unflatten(1, layer.att.shape[1:]), layer.att[0].to(dtype)
         return PairAttention(x=h, vector=vector, targets=h, negative_slope=layer.negative_slope)
-
-    def pyg_peaks(self, problem: Problem) -> dict[str, float]:
-        return attention.peaks_with_scored_rows(problem, node_rows=4)
 
 
 OPERATOR = Gatv2()

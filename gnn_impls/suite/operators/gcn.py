@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-from gnn_impls.backends import Problem
 from gnn_impls.suite.operators.base import HALVES, Known, Operator, Setting, at_width
 from gnn_impls.suite.operators.reference import (
     Expected,
@@ -88,10 +87,6 @@ class Gcn(Operator):
         weight = None if inputs.edge_weight is None else inputs.edge_weight.to(exact)
         edge_index, weight = gcn_norm(inputs.edge_index, weight, len(inputs.x), dtype=exact)
         return edge_index, weight.to(inputs.x.dtype)
-
-    def pyg_peaks(self, problem: Problem) -> dict[str, float]:
-        weighted = 2 * problem.message_bytes + 2 * problem.node_bytes
-        return super().pyg_peaks(problem) | {"edge list": weighted}
 
 
 def _with_loop_weights(

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from gnn_impls.aggregations import DotAttention
-from gnn_impls.backends import Problem
-from gnn_impls.suite.operators.attention import DROPOUT, ODD, USUAL, by_head, peaks_with_scored_rows
+from gnn_impls.suite.operators.attention import DROPOUT, ODD, USUAL, by_head
 from gnn_impls.suite.operators.base import (
     BIPARTITE,
     EXACT,
@@ -109,9 +108,6 @@ class Transformer(Operator):
 
     def pyg_edges(self, layer: Any, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
         return inputs.edge_index, inputs.edge_attr
-
-    def pyg_peaks(self, problem: Problem) -> dict[str, float]:
-        return peaks_with_scored_rows(problem, node_rows=5)
 
 
 OPERATOR = Transformer()

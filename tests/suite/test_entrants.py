@@ -9,9 +9,10 @@ from torch_geometric.nn import GCNConv
 from gnn_impls import Graph, check, compare
 from gnn_impls.data.generators import uniform
 from gnn_impls.suite.cells import Cell
-from gnn_impls.suite.contenders.own import load_layers
+from gnn_impls.suite.contenders.plugins import load_layers
+from gnn_impls.suite.entrants import ComparedGraph
 from gnn_impls.suite.jobs.own_layer import OwnLayerJob
-from gnn_impls.suite.race import RacedGraph, entrants_of
+from gnn_impls.suite.plan.graphs import NamedGraph
 from tests.suite.cli.commands import EXAMPLE
 from tests.suite.own_layer.course_layers import (
     BatchedGAT,
@@ -72,10 +73,10 @@ def test_a_layer_that_goes_wrong_later_fails_the_second_check():
 
 
 def test_a_dense_layers_cost_is_known_before_it_meets_a_large_graph():
-    nodes, entrants = 100_000, entrants_of({"mine": DenseGAT(), "list": EdgeGAT()})
-    raced = RacedGraph("g", "file", uniform(nodes, 10), "", entrants=entrants)
-    assert raced.predict(CELL).bytes >= 4 * nodes**2
-    assert raced.predict(replace(CELL, backend="list")) is None
+    nodes, layers = 100_000, {"mine": DenseGAT(), "list": EdgeGAT()}
+    subject = ComparedGraph.of(NamedGraph("g", "file", uniform(nodes, 10), ""), layers)
+    assert subject.predict(CELL).bytes >= 4 * nodes**2
+    assert subject.predict(replace(CELL, backend="list")) is None
 
 
 @pytest.mark.parametrize(
@@ -110,6 +111,7 @@ def test_a_layer_is_loaded_as_a_module_a_class_or_a_call(tmp_path):
             load_layers([f"{path}{name}"], (3, 4))
 
 
+@pytest.mark.slow
 def test_the_example_checks_races_and_replaces(capsys):
     runpy.run_path(EXAMPLE.with_name("own_layer.py"))["main"](nodes=200)
     said = " ".join(capsys.readouterr().out.split())

@@ -7,11 +7,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from gnn_impls import memory
 from gnn_impls.graph import Graph
 from gnn_impls.suite import contenders, jobs
 from gnn_impls.suite.cells import Cell, Shape, shapes_with
-from gnn_impls.suite.contenders.own import GROUP
 from gnn_impls.suite.copies import Parcel
 from gnn_impls.suite.equivalence.errors import TOLERANCE
 from gnn_impls.suite.jobs.own_layer import OwnLayerJob
@@ -23,6 +21,8 @@ from gnn_impls.suite.plan.graphs import NamedGraph
 from gnn_impls.suite.plan.predict import Prediction
 from gnn_impls.suite.store.records import Record
 
+GROUP = contenders.OwnLayer.group
+Counts = dict[str, int | None]  # in_channels, out_channels and heads, where they are given
 Layers = Mapping[str, nn.Module | Build | Verdict]
 
 # A dense layer's cost is measured on so many nodes, and scaled, before it meets a large graph.
@@ -57,32 +57,36 @@ class Entrant:
         )
 
 
-def entrants_of(layers: Layers) -> dict[str, Entrant]:
-    if not isinstance(layers, Mapping):
-        raise ValueError('layers must be a dictionary, such as {"mine": layer}')
-    return {name: Entrant.of(name, layer) for name, layer in layers.items()}
-
-
-def shapes_of(
-    entrants: dict[str, Entrant], counts: dict[str, int | None], models: Sequence[str] | None
-) -> tuple[Shape, ...]:
-    """Each layer's own widths, and the usual layer for any other model that is asked for."""
-    own = [each.shape for each in entrants.values()]
-    others = [model for model in models or () if all(model != shape.model for shape in own)]
-    for name, shape in zip(entrants, own, strict=True):
-        if models and shape.model not in models:
-            raise ValueError(
-                f"the layer {name!r} is a {shape.model}, which is not among the models"
-            )
-        for key, count in counts.items():
-            if count not in (None, has := getattr(shape, key)) and not others:
-                raise ValueError(f"the layer {name!r} races at its own {key}, {has}, not {count}")
-    return (*dict.fromkeys(own), *(shapes_with(counts, others) if others else ()))
-
-
 @dataclass(frozen=True)
-class RacedGraph(NamedGraph):
+class ComparedGraph(NamedGraph):
+    """The graph of `compare`, with any layers of the user's that are timed on it."""
+
     entrants: dict[str, Entrant] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, named: NamedGraph, layers: Layers) -> "ComparedGraph":
+        if not isinstance(layers, Mapping):
+            raise ValueError('layers must be a dictionary, such as {"mine": layer}')
+        return cls(
+            **vars(named), entrants={name: Entrant.of(name, layers[name]) for name in layers}
+        )
+
+    def shapes(self, counts: Counts, models: Sequence[str] | None) -> tuple[Shape, ...]:
+        """Each layer's own widths, and the usual layer for any other model that is asked for."""
+        own = {name: each.shape for name, each in self.entrants.items()}
+        others = [model for model in models or () if model not in {s.model for s in own.values()}]
+        for name, shape in own.items():
+            if models and shape.model not in models:
+                raise ValueError(
+                    f"the layer {name!r} is a {shape.model}, which is not among the models"
+                )
+            for key, count in counts.items():
+                if count not in (None, has := getattr(shape, key)) and not others:
+                    raise ValueError(
+                        f"the layer {name!r} runs at its own {key}, {has}, not {count}"
+                    )
+        usual = shapes_with(counts, others) if others or not own else ()
+        return *dict.fromkeys(own.values()), *usual
 
     def cells_beside(self, cells: list[Cell]) -> list[Cell]:
         """A cell for each layer, in each workload that has its shape."""
@@ -106,6 +110,8 @@ class RacedGraph(NamedGraph):
         return " ".join([super().fingerprint(), *layers])
 
     def refusal(self, cell: Cell) -> str | None:
+        if cell.group == GROUP and cell.dtype not in ("float32", "float64"):
+            return "your own layer is checked only in float32 and float64"
         is_wide = cell.group == GROUP and cell.dtype == "float64"
         if is_wide and not self.entrants[cell.backend].is_float64:
             return "a part of it runs in float32"
@@ -121,7 +127,7 @@ class RacedGraph(NamedGraph):
         job = OwnLayerJob(cell, empty, self.entrants[cell.backend].reading.opened())
         job.prepare()
         seconds = min(job.seconds(job.call) for _ in range(3))
-        needed = job.facts["layout_bytes"] + memory.peak_bytes(job.call, job.device)
+        needed = job.facts["layout_bytes"] + job.peak_bytes()
         # A card is nearly idle on so few nodes, so its time says nothing.
         slowed = growth * seconds if cell.device == "cpu" else None
         return Prediction(growth * needed, jobs.check_bytes(cell, self.graph), slowed)
