@@ -102,12 +102,6 @@ class GATConv(Attending, pyg.GATConv):
             own_targets=own_targets,
         )
 
-    @staticmethod
-    def _tried_with() -> list[dict[str, Any]]:
-        shape = {"in_channels": 4, "out_channels": 3, "heads": 2}
-        options = {"concat": False, "add_self_loops": False, "residual": True}
-        return [shape, shape | options | {"in_channels": (4, 4)}, shape | {"edge_dim": 2}]
-
     def _on_backend(
         self, x: Any, edge_index: Any, edge_attr: Any, size: Any, wants_weights: Any
     ) -> Any:

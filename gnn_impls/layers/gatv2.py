@@ -68,12 +68,6 @@ class GATv2Conv(Attending, pyg.GATv2Conv):
         loops = bool(self.add_self_loops)
         return Request(kind=PairAttention, backend=self._backend, dtype=dtype, self_loops=loops)
 
-    @staticmethod
-    def _tried_with() -> list[dict[str, Any]]:
-        shape = {"in_channels": 4, "out_channels": 3, "heads": 2}
-        options = {"concat": False, "add_self_loops": False, "residual": True}
-        return [shape, shape | options | {"share_weights": True}]
-
     def foreseen_detour(self) -> str | None:
         return None if self.lin_edge is None else _EDGE_FEATURES
 

@@ -11,11 +11,11 @@ from gnn_impls.aggregations.request import Links, Request, cast
 from gnn_impls.compat.torch import member
 from gnn_impls.graph import Normalize
 from gnn_impls.layers import inputs, legacy
+from gnn_impls.layers.gcn_rules import GcnRules
 from gnn_impls.layers.linear import fusable_weight, project
-from gnn_impls.layers.normalising import Normalising
 
 
-class GCNConv(Normalising, pyg.GCNConv):
+class GCNConv(GcnRules, pyg.GCNConv):
     """`out = D^-1/2 (A + I) D^-1/2 x W + bias`: PyG's `GCNConv`, on a faster back end.
 
     Args:
@@ -71,11 +71,6 @@ class GCNConv(Normalising, pyg.GCNConv):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(legacy.completed(self, state))
-
-    @staticmethod
-    def _tried_with() -> list[dict[str, Any]]:
-        options = [{}, {"improved": True}, {"add_self_loops": False}, {"normalize": False}]
-        return [{"in_channels": 4, "out_channels": 3, **each} for each in options]
 
     def _message_width(self, x: Tensor) -> int:
         return self.out_channels

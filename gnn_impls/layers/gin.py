@@ -53,11 +53,6 @@ class GINConv(Summing, pyg.GINConv):
 
     _request = Summing._sum_request
 
-    @staticmethod
-    def _tried_with() -> list[dict[str, Any]]:
-        options = [{}, {"eps": 0.5, "aggr": "mean"}, {"aggr": "max"}, {"aggr": "min"}]
-        return [{"nn": torch.nn.Linear(4, 3), **each} for each in options]
-
     def _is_cheap_for_pyg(self, *rest: Any) -> bool:
         return self.aggr in SELECTING and not torch.is_grad_enabled()
 

@@ -44,6 +44,23 @@ _HELPERS: dict[str, Places] = {
     **{name: {} for name in ("spmm", "add_self_loops", "remove_self_loops", "masked_edge_index")},
 }
 _NODES = 7
+_GAT_OPTIONS = {"heads": 2, "concat": False, "add_self_loops": False, "residual": True}
+# The options with which each hand-written layer is compared, beside its defaults.
+_TRIED_WITH: dict[str, list[dict[str, object]]] = {
+    "GCNConv": [{"improved": True}, {"add_self_loops": False}, {"normalize": False}],
+    "GATConv": [_GAT_OPTIONS | {"in_channels": (4, 4)}, {"heads": 2, "edge_dim": 2}],
+    "GATv2Conv": [{"heads": 2}, _GAT_OPTIONS | {"share_weights": True}],
+    "TransformerConv": [
+        {"heads": 2, "concat": False, "beta": True, "edge_dim": 2},
+        {"heads": 2, "root_weight": False},
+    ],
+    "SAGEConv": [
+        {"aggr": "sum", "normalize": True, "project": True, "root_weight": False},
+        *({"aggr": name} for name in ("max", "min")),
+    ],
+    "GINConv": [{"eps": 0.5, "aggr": name} for name in ("mean", "max", "min")],
+    "RGCNConv": [{"num_bases": 3, "aggr": "sum"}, {"num_blocks": 2}],
+}
 
 
 class Watch:
@@ -75,8 +92,18 @@ class Watch:
         """
         functions = [*map(getattr, self._owners, self._names)]
         if functions != self._decided[0]:
-            self._decided = functions, self._patch() or _other_numbers(self._kind)
+            self._decided = functions, self._patch() or self._other_numbers()
         return self._decided[1]
+
+    def _other_numbers(self) -> str | None:
+        # Of a hand-written layer, our own class is compared, and not a user's subclass.
+        heirs = [each for each in self._kind.__mro__ if issubclass(each, self._parent)]
+        if _agrees(heirs[-2] if "aggregate" in self._steps else None):
+            return None
+        _warn_once()
+        return (
+            f"PyG {torch_geometric.__version__} computes it in a way that gnn-impls does not know"
+        )
 
     def _patch(self) -> str | None:
         for owner, name in self._pygs:
@@ -140,14 +167,6 @@ def _is_ours(method: object) -> bool:
     return getattr(method, "takes_a_road", False) is True
 
 
-def _other_numbers(kind: type) -> str | None:
-    by_hand = next((each for each in kind.__mro__ if "_tried_with" in vars(each)), None)
-    if _agrees(by_hand):
-        return None
-    _warn_once()
-    return f"PyG {torch_geometric.__version__} computes this in a way that gnn-impls does not know"
-
-
 @functools.cache
 def _warn_once() -> None:
     warnings.warn(
@@ -199,8 +218,10 @@ def _layer_roads(kind: Any, given: dict[str, Tensor]) -> Roads:
         if not theirs.parameters.keys() <= ours.parameters.keys():
             raise TypeError(f"PyG's {name} has a new parameter")
     names = [*ours.parameters][3:]
-    for options in kind._tried_with():
-        layer = _without_generated_code(parent)(**options).double().eval()
+    sizes = {"in_channels": 4, "out_channels": 6, "num_relations": 2, "nn": nn.Linear(4, 6)}
+    sizes = {name: sizes[name] for name in inspect.signature(parent).parameters if name in sizes}
+    for options in [{}, *_TRIED_WITH[parent.__name__]]:
+        layer = _without_generated_code(parent)(**sizes | options).double().eval()
         for parameter in layer.parameters():
             nn.init.normal_(parameter)
         twin = object.__new__(kind)

@@ -38,11 +38,6 @@ class RGCNConv(Summing, pyg.RGCNConv):
     def forward(self, x: Any, edge_index: Any, edge_type: Tensor | None = None) -> Tensor:
         return self._route(self._on_backend, self._on_pyg, x, edge_index, edge_type)
 
-    @staticmethod
-    def _tried_with() -> list[dict[str, Any]]:
-        shape = {"in_channels": 4, "out_channels": 2, "num_relations": 2}
-        return [shape, shape | {"num_bases": 3, "aggr": "sum"}, shape | {"num_blocks": 2}]
-
     def _on_pyg(self, x: Any, edge_index: Any, edge_type: Any) -> Tensor:
         return self._pyg_forward(x, inputs.unwrapped(edge_index, None)[0], edge_type)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeGuard, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.aggr import SumAggregation
 
@@ -46,11 +47,7 @@ class Road(NamedTuple):
 
 
 class TwoRoads(Base):  # type: ignore[misc, valid-type]
-    """Stands before a PyG layer in a subclass, whose `forward` calls `_route`.
-
-    A hand-written subclass has `_tried_with`, which lists the arguments of some of PyG's layers.
-    Both roads must agree on those before any call is served.
-    """
+    """Stands before a PyG layer in a subclass, whose `forward` calls `_route`."""
 
     road: Road | None = None
     _backend = "auto"
@@ -202,13 +199,14 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             # A Graph is a constant of the trace, so plain torch on its layout is traced rightly.
             if is_auto or not (is_graph and get_backend(self._backend).takes_transforms):
                 raise Detour("torch.jit.trace is recording")
-        # A checkpoint may run only one of its passes under a mode, and both need the same mask.
-        elif is_auto and (
-            (compat.is_intercepted() and not self._dropout_rate()) or not compat.SEES_TRANSFORMS
-        ):
+        elif is_auto and (not compat.SEES_TRANSFORMS or self._yields_to_a_mode()):
             raise Detour("a torch dispatch mode is recording, or this torch does not say")
         elif is_auto and not is_graph and compat.is_transformed():
             raise Detour("torch.func or a forward-mode derivative is active")
+
+    def _yields_to_a_mode(self) -> bool:
+        """Not with dropout, since a checkpoint needs one mask even if a mode sees only one pass."""
+        return compat.is_intercepted() and (not self._dropout_rate() or bool(get_proxy_mode()))
 
     def _is_cheap_for_pyg(self, *rest: Any) -> bool:
         """Whether a call with these further arguments needs a layout, which PyG does without."""

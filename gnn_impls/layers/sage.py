@@ -64,12 +64,6 @@ class SAGEConv(Summing, pyg.SAGEConv):
 
     _request = Summing._sum_request
 
-    @staticmethod
-    def _tried_with() -> list[dict[str, Any]]:
-        shape = {"in_channels": 4, "out_channels": 3}
-        options = {"aggr": "sum", "normalize": True, "project": True, "root_weight": False}
-        return [shape, shape | options, shape | {"aggr": "max"}, shape | {"aggr": "min"}]
-
     def _is_cheap_for_pyg(self, *rest: Any) -> bool:
         return self.aggr in SELECTING and not torch.is_grad_enabled()
 

@@ -68,12 +68,6 @@ class TransformerConv(Attending, pyg.TransformerConv):
     def _request(self, dtype: torch.dtype = torch.float32) -> Request:
         return Request(kind=DotAttention, backend=self._backend, dtype=dtype)
 
-    @staticmethod
-    def _tried_with() -> list[dict[str, Any]]:
-        shape = {"in_channels": 4, "out_channels": 3, "heads": 2}
-        options = {"concat": False, "beta": True, "edge_dim": 2}
-        return [shape, shape | options, shape | {"root_weight": False}]
-
     def _on_backend(self, x: Any, edge_index: Any, edge_attr: Any, wants_weights: Any) -> Any:
         if not _has_dot_attention(self._backend):
             raise inputs.Detour(f"the back end has no {DotAttention.title}")

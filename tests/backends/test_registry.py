@@ -70,6 +70,7 @@ def test_the_coo_backward_builds_no_dense_matrix():
     assert peak_bytes(lambda: layer(x, EDGES).sum().backward()) < 30_000**2 / 4
 
 
+@pytest.mark.slow
 def test_the_layers_load_nothing_heavy_beyond_pyg():
     code = (
         "import sys, torch_geometric.nn; before = set(sys.modules); "

@@ -99,6 +99,7 @@ def assert_agrees(model, path, scale=1):
         ({"form": "dense"}, {"adj": ["nodes", "nodes"]}),
     ],
 )
+@pytest.mark.slow
 def test_every_layer_option_agrees_on_other_graphs(options, inputs, tmp_path):
     model, path = EveryOption(), tmp_path / "model.onnx"
     export_onnx(model, path, **options)
@@ -109,6 +110,7 @@ def test_every_layer_option_agrees_on_other_graphs(options, inputs, tmp_path):
     assert_agrees(model, path)
 
 
+@pytest.mark.slow
 def test_a_network_is_exported_in_eval_mode_and_left_as_it_was(tmp_path):
     model = DeepGAT(WIDTH, 2, 3, num_blocks=1, heads=2, backend="fused_cpu").double()
     export_onnx(model, tmp_path / "model.onnx")
@@ -117,6 +119,7 @@ def test_a_network_is_exported_in_eval_mode_and_left_as_it_was(tmp_path):
     assert_agrees(model, tmp_path / "model.onnx")
 
 
+@pytest.mark.slow
 def test_a_single_layer_survives_large_scores(tmp_path):
     layer = GATConv(WIDTH, 3, heads=2)
     export_onnx(layer, tmp_path / "layer.onnx")
@@ -124,6 +127,7 @@ def test_a_single_layer_survives_large_scores(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [TransformerConv, partial(GATConv, add_self_loops=False)])
+@pytest.mark.slow
 def test_edge_features_that_the_model_makes_itself(kind, tmp_path):
     def forward(conv, x, edges):
         source, target = edges if torch.is_tensor(edges) else edges.edge_index
@@ -135,6 +139,7 @@ def test_edge_features_that_the_model_makes_itself(kind, tmp_path):
     assert_agrees(model, tmp_path / "model.onnx")
 
 
+@pytest.mark.slow
 def test_pygs_cache_is_not_exported(tmp_path):
     layer = accelerate(torch_geometric.nn.GCNConv(WIDTH, 3, cached=True))
     export_onnx(layer, tmp_path / "layer.onnx")
@@ -142,6 +147,7 @@ def test_pygs_cache_is_not_exported(tmp_path):
     assert_agrees(layer, tmp_path / "layer.onnx")
 
 
+@pytest.mark.slow
 def test_a_model_without_a_linear_map_needs_its_width(tmp_path):
     layer, path = GINConv(nn.Identity()), tmp_path / "layer.onnx"
     with pytest.raises(ValueError, match=r"no linear map.*pass in_channels"):
@@ -165,6 +171,7 @@ def own_graph(conv, x, graph):
         (lambda conv, x, graph: conv(x, graph) + torch.compiler.is_exporting(), "output differs"),
     ],
 )
+@pytest.mark.slow
 def test_a_module_that_would_export_wrongly_is_refused(forward, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         export_onnx(Custom(forward), tmp_path / "model.onnx")

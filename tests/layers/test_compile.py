@@ -53,6 +53,7 @@ def batch(nodes):
 
 
 @pytest.mark.parametrize(("name", "weights"), [("edge_list", "fixed"), ("auto", "learned")])
+@pytest.mark.slow
 def test_fullgraph_on_prepared_graphs(name, weights):
     model = Mixed(name)
     compiled = compiled_whole(model)
@@ -63,6 +64,7 @@ def test_fullgraph_on_prepared_graphs(name, weights):
 
 
 @pytest.mark.parametrize(("wrap", "compiler"), [(False, "inductor"), (True, "aot_eager")])
+@pytest.mark.slow
 def test_batches_of_any_size_compile_once_and_run_the_fused_kernels(wrap, compiler, monkeypatch):
     def arguments(nodes):
         x, edges = batch(nodes)
@@ -81,6 +83,7 @@ def test_batches_of_any_size_compile_once_and_run_the_fused_kernels(wrap, compil
     assert len(runs) == len(model.convs)
 
 
+@pytest.mark.slow
 def test_edge_weights_and_the_complete_graph():
     layer, (x, edges) = GCNConv(6, 7), batch(20)
     compiled = compiled_whole(layer)
@@ -90,6 +93,7 @@ def test_edge_weights_and_the_complete_graph():
         assert_close(compiled(x[None], Graph.complete(20)), layer(x[None], Graph.complete(20)))
 
 
+@pytest.mark.slow
 def test_bipartite_input_with_edge_features():
     layer = GATConv((6, 4), 5, 3, edge_dim=2)
     compiled = compiled_whole(layer, dynamic=True)
@@ -103,6 +107,7 @@ def test_bipartite_input_with_edge_features():
         assert_same(compiled, layer, *arguments)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_and_attention_weights():
     layer, (x, edges) = GATConv(6, 5, 3, backend="edge_list"), batch(20)
     graph = Graph.from_edge_index(edges, 20)
@@ -119,6 +124,7 @@ def test_each_compiled_call_draws_its_own_dropout_mask():
     assert not torch.equal(first, twice(x)[0])
 
 
+@pytest.mark.slow
 def test_an_accelerated_model():
     model = accelerate(
         pyg.Sequential(
@@ -136,6 +142,7 @@ def test_an_accelerated_model():
         (lambda: pyg.SAGEConv(6, 7, "max"), 0),
     ],
 )
+@pytest.mark.slow
 def test_only_a_weighted_row_stays_on_a_back_end_when_compiled(make, ops):
     layer, graphs = accelerate(make()), []
     compiled = torch.compile(layer, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
@@ -144,6 +151,7 @@ def test_only_a_weighted_row_stays_on_a_back_end_when_compiled(make, ops):
 
 
 @pytest.mark.filterwarnings("ignore:.*beta state")
+@pytest.mark.slow
 def test_sparse_input_runs_outside_the_compiled_graph():
     layer, x = GCNConv(6, 7), torch.randn(20, 6)
     adj_t = (torch.rand(20, 20) < 0.2).float().to_sparse_csr()

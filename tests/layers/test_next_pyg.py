@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch_geometric
 import torch_geometric.nn as pyg
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch_geometric.nn.conv import appnp, gat_conv, gcn_conv
 
@@ -16,7 +17,7 @@ import gnn_impls
 from gnn_impls import accelerate
 from gnn_impls.layers import known_code, normalised
 from gnn_impls.layers.accelerated import CLASSES
-from tests.layers.both_imports import inputs
+from tests.layers.both_imports import Model, inputs
 
 
 @pytest.fixture
@@ -125,3 +126,19 @@ def test_comparing_both_roads_leaves_no_trace(release):
     assert layer.road.name != "pyg"
     assert torch.equal(state, torch.get_rng_state())
     assert len(saved[0]) == len(saved[1])
+
+
+FIRST_CALLS = {
+    "compiled": lambda model, call: torch.compile(model, backend="eager", fullgraph=True)(*call),
+    "make_fx": lambda model, call: make_fx(model)(*call)(*call),
+    "export": lambda model, call: torch.export.export(model, call).module()(*call),
+}
+
+
+@pytest.mark.parametrize("first_call", FIRST_CALLS)
+@pytest.mark.parametrize("kind", ["GCNConv", pytest.param("SAGEConv", marks=pytest.mark.slow)])
+def test_both_roads_can_be_compared_while_a_model_is_traced(release, kind, first_call):
+    release(getattr(pyg, kind), "message", "return", "return ")
+    torch.compiler.reset()
+    layer, call = getattr(gnn_impls, kind)(6, 7, backend="csr"), inputs()
+    assert_close(FIRST_CALLS[first_call](Model(layer), call), layer(*call))

@@ -55,6 +55,7 @@ def test_autocast_gives_pygs_dtype():
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.slow
 def test_it_compiles_as_one_graph(dynamic):
     def program(lib):
         layer, (x, edges) = lib.TransformerConv(6, 5, 3, beta=True, edge_dim=2), inputs()

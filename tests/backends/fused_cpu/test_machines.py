@@ -25,6 +25,7 @@ print(layer.road.name, [str(w.message) for w in caught if "gnn-impls" in str(w.m
         ("import torch, gnn_impls.layers; torch.__file__ = 'elsewhere/x'", "torch's library"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_install_goes_on_with_csr_and_warns_once(fault, reason):
     command = [sys.executable, "-c", fault + PROGRAM]
     said = subprocess.check_output(command, text=True, cwd=Path(__file__).parents[3])

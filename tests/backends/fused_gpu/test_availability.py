@@ -41,6 +41,7 @@ for backend in ("auto", "fused_gpu"):
 """
 
 
+@pytest.mark.slow
 def test_the_layers_need_only_torch_pyg_and_triton(device):
     subprocess.run([sys.executable, "-c", ON_A_BARE_NODE], check=True)
 

@@ -40,6 +40,7 @@ def compiled(request):
     return kernels
 
 
+@pytest.mark.slow
 def test_every_kernel_compiles_for_every_dtype(compiled):
     for dtype in ("float16", "bfloat16", "float32", "float64"):
         names = {kernel["name"] for kernel in compiled if kernel["dtype"] == f"torch.{dtype}"}
@@ -47,15 +48,18 @@ def test_every_kernel_compiles_for_every_dtype(compiled):
     assert {kernel["name"] for kernel in compiled} == LAUNCHED
 
 
+@pytest.mark.slow
 def test_no_index_is_multiplied_in_32_bits(compiled):
     assert [kernel for kernel in compiled if kernel["narrow_products"]] == []
 
 
+@pytest.mark.slow
 def test_tiles_fit_in_registers_and_shared_memory(compiled):
     assert [kernel for kernel in compiled if kernel["spilled_bytes"]] == []
     assert [kernel for kernel in compiled if kernel["shared_bytes"] > 48 * 1024] == []
 
 
+@pytest.mark.slow
 def test_float32_rows_of_any_width_are_gathered_16_bytes_at_a_time(compiled):
     gathers = [k for k in compiled if k["name"] in GATHER and k["dtype"] == "torch.float32"]
     assert {7, 47, 121} <= {kernel["channels"] for kernel in gathers}

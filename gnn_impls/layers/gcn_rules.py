@@ -37,7 +37,7 @@ class _Origin(NamedTuple):
         return type(None), ()  # a copy of the layer fills its cache again
 
 
-class Normalising(TwoRoads):
+class GcnRules(TwoRoads):
     """Stands before PyG's `GCNConv`."""
 
     _is_accelerated: ClassVar[bool] = False  # it was built as PyG's, and its cache is PyG's too
