@@ -154,6 +154,7 @@ def _all_cells(table: pd.DataFrame) -> dict[str, Any]:
     cells = table.assign(
         layer=[*map(words.layer, rows)], reason=["; ".join(filter(None, parts)) for parts in notes]
     )
+    fields: dict[str, list[tuple[str, float | str | None]]]
     fields = {name: [(text, None) for text in cells[name]] for name in _NAMES}
     for heading, (column, text) in _NUMBERS.items():
         fields[heading] = [

@@ -41,6 +41,11 @@ def test_an_unknown_peak_claims_no_saving(unknown):
     assert "saves no memory that is known" in text and "unknown" in text
 
 
+def test_a_plug_ins_unknown_layout_claims_no_saving():
+    cells = cell("mine", 1.0, layout_bytes=NAN), cell("pyg", 4.0, peak_bytes=2**30)
+    assert "saves no memory that is known (unknown against" in text_of(advice(table(*cells)))
+
+
 def test_a_tie_never_skips_a_faster_method():
     first, third = cell("dense", 1.0), cell("mine", 3.0, interval=5)
     assert advice(table(first, cell("coo", 1.2), third))[0]["tied_with"] == []

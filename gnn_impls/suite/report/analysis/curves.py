@@ -30,11 +30,9 @@ class Axis(NamedTuple):
         return self.column in ("nodes", "density", "degree")
 
     def text(self, x: float) -> str:
-        return (
-            words.percent(x)
-            if self.column == "density"
-            else words.number(x, 7 if x % 1 == 0 else 2)
-        )
+        if self.column == "density":
+            return words.percent(x)
+        return words.count(x) if x >= 10 else words.number(x, 2)
 
 
 _MAP = ("map", "crossover")
@@ -66,16 +64,12 @@ def with_positions(axis: Axis, cells: pd.DataFrame) -> pd.DataFrame:
 def along(axis: Axis, table: pd.DataFrame) -> pd.DataFrame:
     """The cells that lie on a curve along the axis, with `x` and the columns of `CURVE`."""
     # Graphs that a user named one by one may happen to form a curve.
-    cells = selection.in_sweeps(
-        table.assign(sweeps=table.sweeps.replace("custom", "named")), *axis.sweeps
-    )
-    cells = with_positions(axis, selection.plain_calls(cells))
-    if (cells := cells[cells.x > 0]).x.nunique() < 2:
+    cells = selection.plain_calls(table.assign(sweeps=table.sweeps.replace("custom", "named")))
+    cells = with_positions(axis, selection.in_sweeps(cells, *axis.sweeps))
+    if (cells := cells[cells.x > 0].copy()).x.nunique() < 2:
         return cells[:0].assign(layer="", place="", cores=0)
     column = min(axis.holds, key=lambda name: _merged(cells[name]).nunique())
-    cells = cells.assign(
-        held=_merged(cells[column]), cores=cells.threads * (axis.name != "threads")
-    )
+    cells["held"], cells["cores"] = _merged(cells[column]), cells.threads * (axis.name != "threads")
     held = cells.held.map(_HELD[column])
     if axis.of_graphs:
         family = ", " + cells.family if cells.family.nunique() > 1 else ""
@@ -140,12 +134,10 @@ class Crossover(NamedTuple):
 
     def leads_at(self, x: float) -> bool | None:
         """Whether the method is ahead there, if this tells."""
-        if self.crosses:
-            return (
-                None if self.low < x < self.high else (x > self.low) == (self.kind == "overtakes")
-            )
-        known = self.kind in ("leads", "trails") and self.low <= x <= self.high
-        return self.kind == "leads" if known else None
+        if self.crosses and not self.low < x < self.high:
+            return (x > self.low) == (self.kind == "overtakes")
+        is_measured = self.low <= x <= self.high
+        return {"leads": True, "trails": False}.get(self.kind) if is_measured else None
 
 
 def crossover(pairs: pd.DataFrame) -> Crossover:

@@ -51,7 +51,9 @@ class Mean(NamedTuple):
 
 def memory(table: pd.DataFrame) -> pd.Series:
     """Bytes that a call needs: its peak and its prepared layout. NaN means unknown."""
-    return table.peak_bytes + table.layout_bytes.fillna(0)
+    # Other cells without a size have no layout, but a plug-in's may be of a kind that hides it.
+    may_hide = (table.group == "plugin") & (table.task == "layer")
+    return table.peak_bytes + table.layout_bytes.where(may_hide, table.layout_bytes.fillna(0))
 
 
 def fastest(table: pd.DataFrame) -> pd.DataFrame:
