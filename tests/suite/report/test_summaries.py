@@ -35,7 +35,7 @@ def test_each_sparse_method_has_its_crossovers_at_each_size():
     # The sparse methods need half as many bytes as seconds, so dense passes COO later in memory.
     for title, coo in (("is faster", "1% and 10%"), ("needs less memory", "10% and 100%")):
         found = rows(f"Who {title} as the density grows", *cells)
-        assert [row["on"] for row in found] == ["101 nodes", "1,001 nodes"]
+        assert [row["nodes"] for row in found] == ["101", "1,001"]
         assert {
             (r["dense vs COO"], r["dense vs CSR"], r["dense vs fused kernels"]) for r in found
         } == {

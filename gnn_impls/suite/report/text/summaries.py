@@ -58,10 +58,11 @@ def _crossovers(axis: curves.Axis, of_memory: bool, table: pd.DataFrame) -> Line
         sizes = dict.fromkeys(["speedup", "low", "high"], pairs.saving)
         pairs = ranking.judged(pairs.assign(few=False, **sizes))
     for curve in _groups(pairs, *curves.CURVE):
-        row = _keys(first := curve.iloc[0], "layer", "mode") | {
-            "layer": first.layer,
-            "on": first.place,
-        }
+        row = _keys(first := curve.iloc[0], "layer", "mode") | {"layer": first.layer}
+        if axis.holds == ("nodes",):
+            row["nodes"] = first.place.replace(" nodes", "")
+        else:
+            row["on"] = first.place
         rivals = selection.ordered(curve, "group", "backend")
         for (subject, rival), own in rivals.groupby(["rival_backend", "backend"], sort=False):
             point = curves.crossover(own)
