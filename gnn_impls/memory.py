@@ -63,7 +63,9 @@ def foreign_peak(call: Callable[[], object]) -> int:
         finally:
             tracemalloc.stop()
 
-    return max(allocated_by(traced).peak + arrays, peak_bytes(call))
+    counted, grown = allocated_by(traced).peak + arrays, peak_bytes(call)
+    # Gaps in the heap can make a process grow by a few times its tensors, but not by more.
+    return grown if grown > 3 * counted + 2**22 else counted
 
 
 def peak_bytes(call: Callable[[], object], device: torch.device | str = "cpu") -> int:

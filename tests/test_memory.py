@@ -1,3 +1,6 @@
+import mmap
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -38,3 +41,12 @@ def test_allocations_are_exact_whatever_the_process_holds_or_frees(size):
 
 def test_a_foreign_peak_counts_numpys_arrays_beside_torchs():
     assert memory.foreign_peak(lambda: (np.empty(8000), torch.empty(8000))) >= 12 * 8000
+
+
+def test_a_foreign_peak_sees_memory_that_neither_counts():
+    def call():
+        with mmap.mmap(-1, 32 * MIB) as pages:
+            pages[:: mmap.PAGESIZE] = b"1" * (32 * MIB // mmap.PAGESIZE)
+            time.sleep(0.01)
+
+    assert memory.foreign_peak(call) == pytest.approx(32 * MIB, abs=4 * MIB)

@@ -78,9 +78,9 @@ class PygSparse(Pyg):
         return "torch has no CSR tensors on mps" if cell.device == "mps" else super().refusal(cell)
 
     def adopt(self, operator: Operator, layer: Any, prepared: bool) -> nn.Module:
-        twin = operator.twin(layer, prepared=True)
+        twin: Any = operator.twin(layer, prepared=True)
         if operator.kind.is_product:
-            twin.propagate = partial(_propagate, twin.propagate, twin.aggr)  # type: ignore[assignment]
+            twin.propagate = partial(_propagate, twin.propagate, twin.aggr)
         return twin
 
     def forms(

@@ -53,7 +53,7 @@ class Job:
 
     def peak_bytes(self) -> int:
         """What a call allocates at most. Ask after the first, which may build what it keeps."""
-        if self.contender.group in ("plugin", "layer") and self.device.type == "cpu":
+        if self.contender.group == "plugin" and self.device.type == "cpu":
             return memory.foreign_peak(self.call)
         return memory.allocated_by(self.call, self.device).peak
 

@@ -97,7 +97,8 @@ class ModelJob(Job):
         self.upstream: dict[tuple[torch.Size, ...], list[Tensor]] = {}
         # Two calls, since a layer may prepare a graph only when it meets it again.
         kept = memory.allocated_by(lambda: (self.call(), self.call()), self.device).kept
-        self.facts["layout_bytes"] = max(kept - tensor_bytes(self.upstream), 0)
+        if self.contender.group != "plugin":  # which may keep more than tensors
+            self.facts["layout_bytes"] = max(kept - tensor_bytes(self.upstream), 0)
 
     def call(self) -> object:
         call = self._as_timed(self.timed[self.calls_made % len(self.timed)])
