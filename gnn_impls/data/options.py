@@ -2,21 +2,9 @@
 
 from dataclasses import dataclass
 
-FORMATS = (
-    "edge_list",
-    "edge_index",
-    "matrix",
-    "adjacency_list",
-    "sif",
-    "metis",
-    "dimacs",
-    "pajek",
-    "mtx",
-    "graphml",
-    "gml",
-    "gexf",
-    "node_link",
-)
+TABLES = ("edge_list", "edge_index", "matrix")
+WITHOUT_COLUMNS = ("adjacency_list", "sif", "metis", "dimacs", "pajek", "mtx")
+FORMATS = (*TABLES, *WITHOUT_COLUMNS, "graphml", "gml", "gexf", "node_link")
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,22 @@
-"""Find the graph among named arrays: one rule for .npy, .npz, .pt, .mat and JSON."""
+"""Make edges of arrays, and find the graph among those of a .npy, .npz, .pt, .mat or JSON file."""
 
 import io
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Container, Iterable
 from dataclasses import replace
 from itertools import permutations
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse
 
 from ..options import ReadOptions
 from .columns import are_ends
 from .content import check_counts
 from .edge_list import read_edge_list
-from .edges import (
-    AnyMatrix,
-    FileEdges,
-    check_real,
-    check_shape,
-    index_edges,
-    matrix_edges,
-    weight_notes,
-)
+from .edges import FileEdges, Sides, node_positions, weight_notes
 
+AnyMatrix: TypeAlias = scipy.sparse.sparray | np.ndarray
 ALONE = "the array"  # the name of an array that was saved by itself
 _USUAL_NAMES = (ALONE, "edge_index", "edges", "adj", "Problem.A")  # The last is SuiteSparse's.
 _EDGES = ("edge_index", "edge_list")
@@ -52,18 +46,12 @@ class Arrays(NamedTuple):
         size = math.prod(self.shapes[name])
         return size if size in (1, *self.shapes[name]) else None
 
-    def holds_ids(self, name: str) -> bool:
+    def holds_ids(self, name: str, columns: int | None = None) -> bool:
         try:
-            return np.array_equal(ids := self.real(name), np.floor(abs(ids)))
+            ids = np.atleast_1d(self.real(name))[..., :columns]
+            return np.array_equal(ids, np.floor(abs(ids)))
         except ValueError:
             return False
-
-    def flagged(self, flag: str, name: str) -> str:
-        """The array that a flag names, in any letter case if that is clear."""
-        like = [each for each in self.shapes if each.casefold() == name.casefold()]
-        if name not in like and len(like) != 1:
-            raise ValueError(f"--{flag} {name!r} is none of the arrays {list(self.shapes)[:20]}")
-        return name if name in like else like[0]
 
     def beside(self, names: list[str], wanted: str) -> list[str]:
         """Those of the wanted names that stand in the struct of `names`, or outside any."""
@@ -71,6 +59,20 @@ class Arrays(NamedTuple):
         struct = names[0][: names[0].rfind(".") + 1].casefold()
         keys = (start + each for start in (struct, "") for each in wanted.split())
         return [others[key] for key in keys if key in others]
+
+
+def _flagged(flag: str, name: str, names: Collection[str]) -> str:
+    """The array or attribute that a flag names, in any letter case if that is clear."""
+    like = [each for each in names if each.casefold() == name.casefold()]
+    if name not in like and len(like) != 1:
+        raise ValueError(f"--{flag} {name!r} is none of {list(names)[:20]}")
+    return name if name in like else like[0]
+
+
+def choose_weight(names: Collection[str], usual: list[str], options: ReadOptions) -> str | None:
+    if options.ignore_weights:
+        return None
+    return _flagged("weight", options.weight, names) if options.weight else next(iter(usual), None)
 
 
 def array_edges(arrays: Arrays, options: ReadOptions) -> FileEdges:
@@ -82,25 +84,23 @@ def array_edges(arrays: Arrays, options: ReadOptions) -> FileEdges:
     if layout == "matrix":
         return matrix_edges(arrays.load(name), kind, options, arrays.first)
     check_counts(edges=max(arrays.shapes[name]))
-    ids = (
-        np.stack([arrays.real(each).ravel() for each in names]) if names[1:] else arrays.real(name)
-    )
+    loaded, weight = [arrays.real(each) for each in names], None
     if layout == "table":  # Its columns may be many things, so the rules for text tell them.
-        np.savetxt(text := io.BytesIO(), ids, "%.17g")
+        np.savetxt(text := io.BytesIO(), loaded[0], "%.17g")
         table = read_edge_list(text.getvalue(), replace(options, header=False, bipartite=False))
-        ids, weight, notes = (
-            np.array(table.labels, float)[table.index],
-            table.weight,
-            table.notes[2:-1],
-        )
+        ids, weight = np.array(table.labels, float)[table.index], table.weight
+        notes = table.notes[2:-1]
     else:
+        ids = np.stack([each.ravel() for each in loaded]) if names[1:] else loaded[0]
         ids = ids.T if layout == "edge_list" else ids
+    if weight is None:
         weight, notes = _read_weights(arrays, names, ids.shape[1], options)
     first = arrays.first if ids.all() else 0  # Python also writes .mat files, and counts from 0.
     nodes, nodes_from = _count_nodes(arrays, names, ids.max(initial=first) - first, options)
     if ids.size and not options.undirected and (ids[0] < ids[1]).all():
         notes.append("every edge runs to a higher node, as if each were stored once")
-    return index_edges(ids, weight, [kind, f"nodes: {nodes_from}", *notes], options, nodes, first)
+    index, labels = node_positions(ids, nodes, first, options.bipartite)
+    return FileEdges(index, weight, labels, [kind, f"nodes: {nodes_from}, from {first}", *notes])
 
 
 def _choose(arrays: Arrays, options: ReadOptions) -> list[str]:
@@ -108,13 +108,13 @@ def _choose(arrays: Arrays, options: ReadOptions) -> list[str]:
     struct = f"{options.part}." if options.part else ""
     flags = {"source": options.source or "", "target": options.target or ""}
     if any(name and not name.isdecimal() for name in flags.values()):
-        source, target = (arrays.flagged(flag, struct + name) for flag, name in flags.items())
+        source, target = (_flagged(flag, struct + flags[flag], arrays.shapes) for flag in flags)
         if source == target or not arrays.length(source) == arrays.length(target) is not None:
             raise ValueError("--source and --target must name two vectors of the same length")
         return [source, target]
     names = [name for name in arrays.shapes if name.startswith(struct)]
     if options.part and (not names or options.part in arrays.shapes):
-        return [arrays.flagged("part", options.part)]
+        return [_flagged("part", options.part, arrays.shapes)]
     for name in (struct + usual for usual in _USUAL_NAMES):
         if name in names and (len(arrays.shapes[name]) == 2 or name in arrays.sparse):
             return [name]
@@ -142,6 +142,9 @@ def _possible_graphs(arrays: Arrays, names: list[str]) -> list[list[str]]:
     node_counts = {shapes[name][0] for name in squares}  # Arrays of these lengths describe nodes.
     lists = [name for name, shape in tables.items() if 2 in shape and max(shape) not in node_counts]
     graphs = [[name] for name in [*squares, *filter(arrays.holds_ids, lists)]]
+    if arrays.first and not squares:  # MATLAB's [s t w]. Beside a matrix, these are a mesh's faces.
+        triples = (name for name, (rows, columns) in tables.items() if rows > columns == 3)
+        graphs += [[name] for name in triples if arrays.holds_ids(name, columns=2)]
     vectors = [name for name in shapes if (arrays.length(name) or 0) > 1 and arrays.holds_ids(name)]
     vectors = [name for name in vectors if arrays.real(name).max() > 1]  # and so no mask
     pairs = [[a, b] for a, b in permutations(vectors, 2) if arrays.length(a) == arrays.length(b)]
@@ -162,15 +165,17 @@ def _layout(arrays: Arrays, name: str, options: ReadOptions) -> str:
     rows, columns = shape if len(shape := arrays.shapes[name]) == 2 else (-1, -2)
     is_weighted_list = arrays.first and columns == 3 and rows > 3  # as MATLAB keeps them
     is_list = options.format == "edge_list" if options.format else is_weighted_list
-    if (columns > 2 and is_list) or (columns > 1 and (options.source or options.target)):
+    has_columns = columns > 1 and (rows != 2 or is_list) and (options.source or options.target)
+    if has_columns or (columns > 2 and is_list):
         return "table"
+    options.refuse_columns(f"{name}, which is {list(shape)},", has_attributes=True)
     fits = {"edge_index": rows == 2, "edge_list": columns == 2, "matrix": rows == columns}
     if options.bipartite and len(shape) == 2 and (options.format or 2 not in shape):
         fits["matrix"] = True
     usual = ["matrix"] if arrays.first and rows == columns else list(fits)
-    allowed = [options.format] if options.format else _FORMATS_BY_NAME.get(name, usual)
-    layouts = [layout for layout in allowed if fits.get(layout)]
-    if len(layouts) == 1 or (layouts and name == "edge_index"):
+    allowed = _FORMATS_BY_NAME.get(name.rpartition(".")[2], usual)
+    layouts = list(filter(fits.get, [options.format] if options.format else allowed))
+    if len(layouts) == 1 or (layouts and name.endswith("edge_index")):
         return layouts[0]
     raise ValueError(
         f"{name} is {list(shape)}; pass --format edge_index for [2, E], edge_list if each row is "
@@ -207,8 +212,7 @@ def _read_weights(
     fitting = [name for name in arrays.shapes if arrays.length(name) == count]
     usual = arrays.beside(names, WEIGHTS)
     usual += [each for each in arrays.beside(names, "w data") if names[1:] and each in fitting]
-    name = arrays.flagged("weight", options.weight) if options.weight else next(iter(usual), None)
-    name = None if options.ignore_weights else name
+    name = choose_weight(arrays.shapes, usual, options)
     if name and name not in fitting:
         raise ValueError(
             f"{name} is {list(arrays.shapes[name])}, not one number for each of the {count:,} "
@@ -216,3 +220,54 @@ def _read_weights(
         )
     ignored = [repr(each) for each in fitting if each not in (*names, name)]
     return arrays.real(name).ravel() if name else None, weight_notes(name, ignored)
+
+
+def matrix_edges(matrix: AnyMatrix, kind: str, options: ReadOptions, first: int = 0) -> FileEdges:
+    """An edge for each entry, between nodes that are numbered from `first`."""
+    options.refuse_columns("a matrix")
+    check_shape(matrix.shape, options)
+    check_real(matrix.dtype, "the matrix")
+    stored = nonzero_entries(matrix, matrix.shape[1]) if isinstance(matrix, np.ndarray) else matrix
+    if hasattr(stored, "indptr"):
+        # SciPy's conversions trust these arrays, and write out of bounds if they are wrong.
+        stored.check_format(full_check=True)
+        if (np.diff(stored.indptr) < 0).any():
+            raise ValueError("indptr must be a non-decreasing sequence")
+    entries = stored.tocoo()
+    weight = entries.data if entries.dtype != bool and not options.ignore_weights else None
+    left, right = (range(first, first + size) for size in matrix.shape)
+    notes = [kind, "source: row, target: column", *weight_notes(weight is not None and "value")]
+    nodes = Sides(left, right) if options.bipartite else left
+    return FileEdges(np.stack(entries.coords), weight, nodes, notes)
+
+
+def nonzero_entries(rows: Iterable[np.ndarray], columns: int) -> scipy.sparse.csr_array:
+    """Of a dense matrix. One of zeros and ones becomes boolean, since it has no weights."""
+    targets, values, ends = [np.empty(0, np.int64)], [np.empty(0)], [0]
+    for row in rows:
+        if not np.isfinite(row).all():  # It could mean no edge, so --ignore-weights is no cure.
+            raise ValueError(
+                f"row {len(ends)}, column {np.isfinite(row).argmin() + 1} of the matrix is not a "
+                "finite number; write 0 where there is no edge"
+            )
+        targets.append(np.flatnonzero(row))
+        values.append(row[targets[-1]])
+        ends.append(ends[-1] + len(targets[-1]))
+        check_counts(edges=ends[-1])
+    weight = np.concatenate(values)
+    weight = weight.astype(bool) if (weight == 1).all() else weight
+    return scipy.sparse.csr_array((weight, np.concatenate(targets), ends), (len(ends) - 1, columns))
+
+
+def check_real(dtype: np.dtype, what: str) -> None:
+    if dtype.kind not in "biuf":
+        raise ValueError(f"{what} holds {dtype}, and must hold real numbers")
+
+
+def check_shape(shape: tuple[int, ...], options: ReadOptions) -> None:
+    if len(shape) != 2 or (shape[0] != shape[1] and not options.bipartite):
+        raise ValueError(
+            f"the matrix is {' × '.join(map(str, shape))}, not square, so it is not a graph's "
+            "adjacency; if it links two kinds of thing, like users and items, pass --bipartite"
+        )
+    check_counts(nodes=max(shape))

@@ -1,25 +1,28 @@
 """Judge from an edge list's first rows its separator and header, and what each column holds."""
 
 import re
-from collections import Counter
 from collections.abc import Container, Iterable
 from itertools import islice, permutations, takewhile, zip_longest
+from statistics import multimode
 from typing import NamedTuple
 
-from ..options import ReadOptions
-from .rows import (
-    FRACTION,
-    HEADER_OR_EDGE,
-    MAX_TITLE_ROWS,
-    SAMPLE_ROWS,
-    SAY_THE_LAYOUT,
-    Comments,
-    Row,
-    decimal_mark,
-    is_number,
-    read_rows,
-)
+import numpy as np
 
+from ..options import ReadOptions
+from .edges import weight_notes
+from .rows import SEPARATORS, Comments, Row, is_number, read_comments, read_rows
+
+SAMPLE_ROWS = 1000
+MAX_TITLE_ROWS = 20
+HEADER_OR_EDGE = "may be a header or an edge; pass --header or --no-header"
+# One advice for every doubt, since a part of it can lead to a wrong graph.
+SAY_THE_LAYOUT = (
+    "If each row is one edge, name its columns with --source and --target, and --weight or "
+    "--ignore-weights. If not, pass --format with adjacency_list, sif, metis, matrix or edge_index."
+    " Add --bipartite if sources and targets are different kinds of thing, like users and items"
+)
+FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _NAMES = {
     "source": "source src from origin sender node1 id1 startid",
     "target": "target dst to dest destination tgt trg receiver recipient node2 id2 endid",
@@ -28,7 +31,7 @@ _NAMES = {
 _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
 # These tell the ends only as a pair, since `user,post` is something else.
 _PAIRS = {("pre", "post"), ("presynaptic", "postsynaptic"), ("ego", "alter"), ("fbus", "tbus")}
-_TIMES = {"date", "time", "year", "month", "day", "ts", "timestamp"}
+_TIMES = {"date", "time", "year", "month", "day", "ts", "timestamp", "valid"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 # Words that say which end a column is, and not what its nodes are.
 _ENDS = re.compile(
@@ -75,12 +78,19 @@ def kind_of(name: str) -> tuple[str, ...]:
     return tuple(re.sub("(ing|ed|ee|er|or)$", "~", word) for word in kept)
 
 
-def hinted_names(text: str) -> list[str]:
-    """Names such as `# user item` in the last line of a comment or a title, which is no header."""
-    return list(hint.groups()) if (hint := _HINT.match(text.rstrip().rpartition("\n")[2])) else []
+def doubt_one_kind(names: list[str], index: np.ndarray, labels: np.ndarray) -> None:
+    """Under a header such as `user,item`, the same number in both columns may be two nodes."""
+    if len(names) < 2 or not all(names) or not _name_two_kinds(*names):
+        return
+    is_source, is_target = (np.bincount(end, minlength=len(labels)) > 0 for end in index)
+    if label := next(filter(is_number, map(str, labels[is_source & is_target])), None):
+        raise ValueError(
+            f"{label} is both a {names[0][:40]!r} and a {names[1][:40]!r}; pass --bipartite "
+            "if those are two nodes, or --no-bipartite if they are one"
+        )
 
 
-def name_two_kinds(source: str, target: str) -> bool:
+def _name_two_kinds(source: str, target: str) -> bool:
     """Whether the names leave it open that the columns number different things."""
     if initials := _INITIALS.fullmatch(f"{source} {target}"):
         first, second = map(str.casefold, initials.groups())
@@ -98,6 +108,7 @@ class Layout(NamedTuple):
     header: Row | None  # only one that has names
     width: int
     sample: list[Row]  # the first edges
+    comments: Comments
 
     def values(self, column: int) -> list[str]:
         return [cell for row in self.sample if (cell := row.cell(column))]
@@ -105,13 +116,22 @@ class Layout(NamedTuple):
     def name(self, column: int) -> str:
         return self.header.cell(column) if self.header else ""
 
-    def describe(self, column: int) -> str:
-        return repr(self.name(column)[:40]) if self.name(column) else f"column {column + 1}"
+    def end_names(self, source: int, target: int) -> list[str]:
+        """Without a header, the last comment or title may still say something like `user item`."""
+        above = " ".join(self.titles[-1].cells) if self.titles else self.comments.leading.decode()
+        if not self.header and (hint := _HINT.match(above.rstrip().rpartition("\n")[2])):
+            return list(hint.groups())
+        return [self.name(source), self.name(target)]
+
+    def has_numbers(self, column: int) -> bool:
+        return any(map(is_number, self.values(column)))
+
+    def describe(self, *columns: int) -> str:
+        names = (repr(self.name(i)[:40]) if self.name(i) else f"column {i + 1}" for i in columns)
+        return ", ".join(islice(names, 12))
 
 
-def find_layout(
-    text: bytes, marks: Iterable[str], comments: Comments, options: ReadOptions
-) -> Layout:
+def find_layout(text: bytes, marks: Iterable[str], options: ReadOptions) -> Layout:
     samples = {mark: list(islice(read_rows(text, mark), SAMPLE_ROWS)) for mark in marks}
     if not all(samples.values()):
         raise ValueError("the file has no edges, only comments or empty rows")
@@ -122,14 +142,14 @@ def find_layout(
     if not sample:
         raise ValueError(f"the file has no edges below its header, {rows[-1]}")
 
-    width = max(2, _usual_width(sample))
+    width, comments = max(2, _usual_width(sample)), read_comments(text)
     if header is None and options.header is not False:
-        header = commented_header(comments, separator, width, options)
+        header = commented_header(text, separator, width, options)
     if header:
         width = max(2, len(header.cells))
     elif comments.konect_kind:
         width = max(width, *(len(row.cells) for row in sample))
-    return Layout(separator, titles, header, width, sample)
+    return Layout(separator, titles, header, width, sample, comments)
 
 
 def _fitness(rows: list[Row], separator: str, options: ReadOptions) -> tuple[bool, int, bool]:
@@ -167,8 +187,7 @@ def _above_numbers(rows: list[Row]) -> list[Row]:
 
 
 def _usual_width(rows: list[Row]) -> int:
-    counts = Counter(len(row.cells) for row in rows)
-    return max(counts, key=lambda width: (counts[width], width))
+    return max(multimode(len(row.cells) for row in rows))
 
 
 def _find_start(rows: list[Row], separator: str, options: ReadOptions) -> tuple[int, Row | None]:
@@ -238,11 +257,9 @@ def _mentions(row: Row, others: list[Row]) -> bool:
     return any(not names.isdisjoint(other.cells[:2]) for other in others)
 
 
-def commented_header(
-    comments: Comments, separator: str, width: int, options: ReadOptions
-) -> Row | None:
+def commented_header(text: bytes, separator: str, width: int, options: ReadOptions) -> Row | None:
     """The last comment above the edges, if it names the columns as in SNAP and numpy.savetxt."""
-    lines = comments.leading.decode().rstrip().split("\n")
+    lines = read_comments(text).leading.decode().rstrip().split("\n")
     for mark in (separator, " "):
         for row in read_rows(lines[-1].lstrip("#% \t").encode(), mark):
             if len(row.cells) == width and names_the_ends(row, options):
@@ -259,7 +276,7 @@ class Columns(NamedTuple):
     ignored: list[int]
 
 
-def choose_columns(layout: Layout, comments: Comments, options: ReadOptions) -> Columns:
+def choose_columns(layout: Layout, options: ReadOptions) -> Columns:
     flags = {"source": options.source, "target": options.target, "weight": options.weight}
     chosen = {role: _flagged(layout, role, flag) for role, flag in flags.items() if flag}
     if len(set(chosen.values())) < len(chosen):
@@ -267,7 +284,7 @@ def choose_columns(layout: Layout, comments: Comments, options: ReadOptions) -> 
     for role in [role for role in flags if role not in chosen]:
         named = [i for i in _free(layout, chosen) if role_of(layout.name(i)) == role]
         if len(named) > 1 and not (role == "weight" and options.ignore_weights):
-            raise ValueError(f"{_listed(layout, named)} could each be the {role}; pass --{role}")
+            raise ValueError(f"{layout.describe(*named)} could each be the {role}; pass --{role}")
         if named:
             chosen[role] = named[0]
 
@@ -275,7 +292,7 @@ def choose_columns(layout: Layout, comments: Comments, options: ReadOptions) -> 
         spare = _free(layout, chosen)
         if layout.header:
             spare = _ends_under_a_header(layout, spare, len(missing))
-        elif not comments.konect_kind:
+        elif not layout.comments.konect_kind:
             _check_first_columns(layout, chosen)
         if len(spare) < len(missing):
             raise ValueError(f"no column is left for the {missing[-1]}. {SAY_THE_LAYOUT}")
@@ -283,7 +300,7 @@ def choose_columns(layout: Layout, comments: Comments, options: ReadOptions) -> 
     if options.ignore_weights:
         chosen.pop("weight", None)
     elif "weight" not in chosen and not layout.header:
-        chosen |= _weight_by_position(layout, _free(layout, chosen), comments)
+        chosen |= _weight_by_position(layout, _free(layout, chosen), layout.comments)
     elif "weight" in chosen and not options.weight and not layout.values(chosen["weight"]):
         raise ValueError(f"{layout.sample[0]} has no weight; pass --ignore-weights to go without")
 
@@ -298,18 +315,45 @@ def choose_columns(layout: Layout, comments: Comments, options: ReadOptions) -> 
     return Columns(chosen["source"], chosen["target"], weight, decimal, direction, ignored)
 
 
+def describe_table(layout: Layout, columns: Columns) -> list[str]:
+    kind = f"KONECT {konect} edge list" if (konect := layout.comments.konect_kind) else "edge list"
+    weight = None if columns.weight is None else layout.describe(columns.weight)
+    (source, target), header = map(layout.describe, columns[:2]), layout.header
+    notes = [
+        f"{kind} separated by {SEPARATORS[layout.separator]} (--format)",
+        f"header on line {header.line} (--no-header)" if header else "no header (--header)",
+        f"source: {source}, target: {target} (--source, --target)",
+        *weight_notes(weight, [layout.describe(column) for column in columns.ignored]),
+    ]
+    if columns.decimal == ",":
+        notes.append("decimal commas (--decimal)")
+    if columns.direction is not None:
+        notes.append(f"direction: {layout.describe(columns.direction)}")
+    if layout.titles:
+        notes.append("skipped: " + ", ".join(map(str, layout.titles)))
+    if b"undirected" in layout.comments.leading.lower():
+        notes.append("a comment says 'undirected', which only the flag makes so")
+    return notes
+
+
+def decimal_mark(cells: list[tuple[Row, str]], separator: str) -> str:
+    """Of a sample of weights, each with its row."""
+    usual, other = ",." if separator == ";" else ".,"
+    marked = [(row, cell) for row, cell in cells if other in cell]
+    if not marked or any(usual in cell for _, cell in cells):
+        return usual
+    if all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
+        raise ValueError(
+            f"{marked[0][0]}: {other!r} may mark decimals or thousands; "
+            f"pass --decimal {other} or remove the thousands marks"
+        )
+    return other
+
+
 def _free(layout: Layout, chosen: dict[str, int]) -> list[int]:
     """The columns that have no role yet. Empty ones after the first two do not count."""
     free = (i for i in range(layout.width) if i not in chosen.values())
     return [i for i in free if i < 2 or layout.name(i) or layout.values(i)]
-
-
-def _listed(layout: Layout, columns: list[int]) -> str:
-    return ", ".join(map(layout.describe, columns[:12]))
-
-
-def _has_numbers(layout: Layout, column: int) -> bool:
-    return any(map(is_number, layout.values(column)))
 
 
 def _flagged(layout: Layout, role: str, flag: str) -> int:
@@ -320,7 +364,7 @@ def _flagged(layout: Layout, role: str, flag: str) -> int:
     if len(named) != 1:
         raise ValueError(
             f"--{role} {flag!r} must be a number from 1 to {layout.width} "
-            f"or the name of exactly one of {_listed(layout, columns)}"
+            f"or the name of exactly one of {layout.describe(*columns)}"
         )
     return named[0]
 
@@ -335,14 +379,14 @@ def _ends_under_a_header(layout: Layout, spare: list[int], missing: int) -> list
     is_pair = missing == 2 and len(set(kinds[:2])) == 1 and len(set(kinds)) == len(kinds) - 1
     if is_pair or len(spare) <= missing:
         return spare
-    raise ValueError(f"cannot tell which of {_listed(layout, spare)} are nodes. {SAY_THE_LAYOUT}")
+    raise ValueError(f"cannot tell which of {layout.describe(*spare)} are nodes. {SAY_THE_LAYOUT}")
 
 
 def _check_first_columns(layout: Layout, chosen: dict[str, int]) -> None:
     """With no header, the ends are the first two columns only if little else could be."""
     if len(spare := _free(layout, chosen)) + len(chosen.keys() - {"weight"}) <= 2:
         return
-    if chosen.get("weight") != 2 and any(_has_numbers(layout, i) for i in spare if i > 2):
+    if chosen.get("weight") != 2 and any(layout.has_numbers(i) for i in spare if i > 2):
         doubt = f"cannot tell which of {layout.width:,} columns are nodes"
     elif _counts_rows(layout) and 0 in spare:
         doubt = "column 1 may be row numbers or nodes"
@@ -367,7 +411,7 @@ def _counts_rows(layout: Layout) -> bool:
 
 
 def _weight_by_position(layout: Layout, spare: list[int], comments: Comments) -> dict[str, int]:
-    numeric = [i for i in spare if _has_numbers(layout, i)]
+    numeric = [i for i in spare if layout.has_numbers(i)]
     if not numeric or comments.konect_weights == "unweighted":
         return {}
     if comments.konect_weights == "dynamic":
@@ -375,7 +419,7 @@ def _weight_by_position(layout: Layout, spare: list[int], comments: Comments) ->
     elif comments.konect_kind and numeric[0] == 2:
         return {"weight": 2}  # Column 4 is a time.
     elif numeric != [2]:
-        doubt = f"cannot tell whether the weights are in {_listed(layout, numeric)}"
+        doubt = f"cannot tell whether the weights are in {layout.describe(*numeric)}"
     elif all(_TIMESTAMP.fullmatch(value) for value in layout.values(2)):
         doubt = "column 3 may be times or weights"
     else:

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import os
 import re
 import tempfile
 import warnings
@@ -42,11 +41,10 @@ def check_size(unpacked: int, packed: int) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    if path.exists() and not path.is_file():
+    check_size(size := path.stat().st_size, size)
+    if not path.is_file():
         raise ValueError("this is not a regular file")
     with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        check_size(size, size)
         if not file.peek(2).startswith(b"\x1f\x8b"):
             return file.read()
         # The size that gzip records can lie. Unpacking to disk keeps a bomb out of memory.
@@ -88,10 +86,11 @@ def check_stretches(text: bytes, breaks: bytes, limit: int, what: str) -> None:
         start = last + 1
 
 
-def check_spaces(text: bytes, first_row: int) -> None:
+def check_spaces(text: bytes, separator: str, start: int = 0) -> None:
     """Between spaces, one that only looks like them may be a separator or part of a name."""
-    if not text.isascii() and (odd := _ODD_SPACE.search(text[first_row:].decode())):
-        line = line_at(text, first_row) + odd.string.count("\n", 0, odd.start())
+    may_be_odd = separator == " " and not text.isascii()
+    if may_be_odd and (odd := _ODD_SPACE.search(text[start:].decode())):
+        line = line_at(text, start) + odd.string.count("\n", 0, odd.start())
         raise ValueError(
             f"line {line} has a no-break space or the like ({odd[1]!r}); "
             "replace it with a plain space, or separate the names by tabs"

@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -12,33 +11,30 @@ import pandas as pd
 
 from ..options import ReadOptions
 from . import content
-from .columns import Columns, Layout, choose_columns, find_layout, hinted_names, name_two_kinds
-from .content import MAX_LINE_BYTES, check_spaces, check_stretches, line_at
-from .edges import (
-    ONE_SET,
-    FileEdges,
-    Sides,
-    find_list_of_nodes,
-    number_nodes,
-    own_nodes,
-    weight_notes,
-)
-from .rows import (
-    COMMENT_OR_EDGE,
+from .columns import (
     HEADER_OR_EDGE,
     SAY_THE_LAYOUT,
+    Columns,
+    Layout,
+    choose_columns,
+    describe_table,
+    doubt_one_kind,
+    find_layout,
+)
+from .content import MAX_LINE_BYTES, check_spaces, check_stretches, line_at
+from .edges import ONE_SET, FileEdges, Sides, find_list_of_nodes, number_nodes, own_nodes
+from .rows import (
     SEPARATORS,
     SPREADSHEET_ERRORS,
-    Comments,
     Row,
     is_number,
     is_tagged_row,
     read_comments,
     read_rows,
-    split_line,
     strip_comments,
 )
 
+COMMENT_OR_EDGE = "may be a comment or an edge; put its first cell in quotes, or delete the line"
 _PLAIN_INTEGER = re.compile(r"-?(0|[1-9]\d{0,19})")
 _PADDED_NUMBER = re.compile(rb"0(?<![-.:\d]0)\d")  # pandas would take 007 for 7.
 _MAYBE_EMPTY_ROW = re.compile(rb'\n[ \t,;|"]')
@@ -66,8 +62,7 @@ class Table(NamedTuple):
         start, text = 0, self.text
         for _ in range(self.layout.sample[0].line - 1):
             start = text.index(b"\n", start) + 1
-        if self.layout.separator == " ":
-            check_spaces(text, start)
+        check_spaces(text, self.layout.separator, start)
         if _MAYBE_EMPTY_ROW.search(text, start):  # Spreadsheets write rows of empty cells.
             empty_row = rb'\n(?:[ \t%s]|" *")++(?=\n|\Z)' % self.layout.separator.encode()
             text, start = re.sub(empty_row, b"\n", text[start:]), 0
@@ -87,7 +82,7 @@ class Table(NamedTuple):
     ) -> None:
         """Raise for the first of the parsed rows that the mask marks. `advice` is for text only."""
         if bad.any():
-            row = deque(islice(self._rows(), int(bad.argmax()) + 1), maxlen=1)[0]
+            row = max(islice(self._rows(), int(bad.argmax()) + 1))  # by their lines, so the last
             if column is None:
                 raise ValueError(f"{row} {fault}")
             raise BadCell(row, column, fault, advice)
@@ -135,13 +130,13 @@ def read_edge_list(text: bytes, options: ReadOptions) -> FileEdges:
     if networkx := _NETWORKX_ROW.match(text, len(comments.leading)):
         body = _flatten_attributes(text, networkx.start(), networkx[1])
         separators = [networkx[1][:1].decode()]
-    layout = find_layout(body, separators, comments, options)
-    columns = choose_columns(layout, comments, options)
+    layout = find_layout(body, separators, options)
+    columns = choose_columns(layout, options)
     body, marked = strip_comments(body, layout.separator)
     table = Table(body, layout, columns)
     ids, frame = table.parse()
     index, labels = number_nodes(ids)
-    notes = _describe(layout, columns, comments)
+    notes = describe_table(layout, columns)
     notes += [_doubt_comments(table, marked, labels)] if marked else []
     if isinstance(labels[0], str):
         _check_names(table, index, labels)
@@ -152,17 +147,18 @@ def read_edge_list(text: bytes, options: ReadOptions) -> FileEdges:
     if not comments.konect_kind:
         if layout.header is None and options.header is None:
             _doubt_first_row(table, index, labels)
-        _doubt_columns(table, frame, index, labels, options)
+        if not (options.source and options.target):
+            _doubt_columns(table, frame, index, labels, options)
     if options.bipartite is None:
-        ends = [layout.name(columns.source), layout.name(columns.target)]
-        above = " ".join(layout.titles[-1].cells) if layout.titles else comments.leading.decode()
-        doubt_one_kind(ends if layout.header else hinted_names(above), index, labels)
+        doubt_one_kind(layout.end_names(*columns[:2]), index, labels)
     weight = None if columns.weight is None else _weights(table, frame[columns.weight])
-    _check_complete(table, frame, comments)
+    _check_complete(table, frame)
 
     undirected: bool | np.ndarray = comments.konect_kind == "sym"
     if columns.direction is not None:
-        undirected = _undirected_rows(table, frame[columns.direction])
+        kinds = frame[columns.direction].astype(str).str.strip().str.lower().to_numpy()
+        undirected, known = kinds == "undirected", np.isin(kinds, ["directed", "undirected", ""])
+        table.refuse_first(~known, "has a Type that is neither Directed nor Undirected")
     is_bip = comments.konect_kind == "bip"
     if is_bip if options.bipartite is None else options.bipartite:
         # KONECT counts the sides in the order of its columns.
@@ -221,9 +217,9 @@ def _weights(table: Table, column: pd.Series) -> np.ndarray:
     return weight
 
 
-def _check_complete(table: Table, frame: pd.DataFrame, comments: Comments) -> None:
+def _check_complete(table: Table, frame: pd.DataFrame) -> None:
     """Refuse a cut that left a source and a target behind."""
-    layout, cut = table.layout, np.zeros(len(frame), dtype=bool)
+    layout, comments, cut = table.layout, table.layout.comments, np.zeros(len(frame), dtype=bool)
     if layout.separator == " " and not comments.konect_kind:
         # With no empty cells to hold their places, a short row's columns may have shifted.
         last_column = frame.get(layout.width - 1)
@@ -241,34 +237,6 @@ def _check_complete(table: Table, frame: pd.DataFrame, comments: Comments) -> No
         )
 
 
-def _undirected_rows(table: Table, column: pd.Series) -> np.ndarray:
-    kinds = column.astype(str).str.strip().str.lower()
-    known = kinds.isin(["directed", "undirected", ""]).to_numpy()
-    table.refuse_first(~known, "has a Type that is neither Directed nor Undirected")
-    return (kinds == "undirected").to_numpy()
-
-
-def _describe(layout: Layout, columns: Columns, comments: Comments) -> list[str]:
-    kind = f"KONECT {comments.konect_kind} edge list" if comments.konect_kind else "edge list"
-    weight = None if columns.weight is None else layout.describe(columns.weight)
-    (source, target), header = map(layout.describe, columns[:2]), layout.header
-    notes = [
-        f"{kind} separated by {SEPARATORS[layout.separator]} (--format)",
-        f"header on line {header.line} (--no-header)" if header else "no header (--header)",
-        f"source: {source}, target: {target} (--source, --target)",
-        *weight_notes(weight, [layout.describe(column) for column in columns.ignored]),
-    ]
-    if columns.decimal == ",":
-        notes.append("decimal commas (--decimal)")
-    if columns.direction is not None:
-        notes.append(f"direction: {layout.describe(columns.direction)}")
-    if layout.titles:
-        notes.append("skipped: " + ", ".join(map(str, layout.titles)))
-    if b"undirected" in comments.leading.lower():
-        notes.append("a comment says 'undirected', which only the flag makes so")
-    return notes
-
-
 def _is_filled(cells: pd.Series) -> np.ndarray:
     return (cells.astype(str).str.strip() != "").to_numpy()
 
@@ -276,7 +244,10 @@ def _is_filled(cells: pd.Series) -> np.ndarray:
 def _doubt_comments(table: Table, marked: dict[int, bytes], labels: np.ndarray) -> str:
     """Refuse a line that starts with # or % and may be a comment or a row. Returns a note."""
     layout, ends = table.layout, table.columns[:2]
-    top = (layout.header or layout.sample[0]).line
+    tagged = {number for number, line in marked.items() if is_tagged_row(line, layout.separator)}
+    # One such line at the top may name the columns. Several are how a sorted list of tags starts.
+    has_tags_first = len(tagged) > 1 and not layout.header and isinstance(labels[0], str)
+    top = 0 if has_tags_first else (layout.header or layout.sample[0]).line
     below = {number: line for number, line in marked.items() if number > top}
     if not layout.header:
         doubt_tags({number: marked[number] for number in marked.keys() - below}, top, labels)
@@ -284,17 +255,19 @@ def _doubt_comments(table: Table, marked: dict[int, bytes], labels: np.ndarray) 
     # A CSV library writes a header and no comments, and leaves `#python` without quotes.
     has_tags = layout.header and below == marked
     has_tags = has_tags and not any(is_number(row.cell(0)) for row in layout.sample)
-    widths, read = range(min(len(row.cells) for row in layout.sample), layout.width + 1), 0
+    widths = range(min(len(row.cells) for row in layout.sample), layout.width + 1)
     for number, line in below.items():
-        row = Row(number, split_line(line, layout.separator))
+        first, *others = next(read_rows(b"_" + line.lstrip(), layout.separator)).cells
+        row = Row(number, [first[1:], *others])  # The underscore hid that it may be a comment.
         unmarked, nodes = row.cell(0)[1:], [row.cell(end) for end in ends]
-        if is_tagged_row(line, layout.separator):
-            in_doubt, read = not has_tags or (0 in ends and unmarked in names), read + 1
+        if number in tagged:
+            in_doubt = not has_tags or (0 in ends and unmarked in names)
         else:
             fits = len(row.cells) in widths and all(nodes)
             in_doubt = fits and bool(names or (unmarked and any(map(is_number, nodes))))
         if in_doubt:
             raise ValueError(f"{row} {COMMENT_OR_EDGE}")
+    read = len(tagged & below.keys())
     return f"lines with # or % first: {read:,} read, {len(marked) - read:,} skipped"
 
 
@@ -330,25 +303,10 @@ def _doubt_first_row(table: Table, index: np.ndarray, labels: np.ndarray) -> Non
         raise ValueError(f"{row} is how pandas numbers columns, so {HEADER_OR_EDGE}")
 
 
-def doubt_one_kind(names: list[str], index: np.ndarray, labels: np.ndarray) -> None:
-    """Under a header such as `user,item`, the same number in both columns may be two nodes."""
-    if len(names) < 2 or not all(names) or not name_two_kinds(*names):
-        return
-    is_source, is_target = (np.bincount(end, minlength=len(labels)) > 0 for end in index)
-    for label in labels[is_source & is_target]:
-        if is_number(str(label)):
-            raise ValueError(
-                f"{label} is both a {names[0][:40]!r} and a {names[1][:40]!r}; pass --bipartite "
-                "if those are two nodes, or --no-bipartite if they are one"
-            )
-
-
 def _doubt_columns(
     table: Table, frame: pd.DataFrame, index: np.ndarray, labels: np.ndarray, options: ReadOptions
 ) -> None:
     """Cells that could be nodes are passed over only where a header or the flags say so."""
-    if options.source and options.target:
-        return
     if isinstance(labels[0], str) and (name := find_list_of_nodes(labels, ",;|[")):
         raise ValueError(f"{name[:40]!r} looks like a list of other nodes. {SAY_THE_LAYOUT}")
     for column in [] if table.layout.header else frame.columns:

@@ -1,21 +1,17 @@
-"""The edges that every reader returns: how they are made from ids, positions or a matrix."""
+"""The edges that every reader returns: how they are made from ids or positions."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
-from ..options import ReadOptions
 from .content import MAX_NODES, check_counts
 
 # 7, 7.0 and 7e+00 are one node. 007 is a name.
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,39})(\.0*)?|-?\d(\.\d{1,40}[eE][-+]?|[eE][-+])\d\d?", re.A)
-AnyMatrix: TypeAlias = scipy.sparse.sparray | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,7 @@ class Sides:
         return f"left {self.left[node]}" if node < 0 else f"right {self.right[node]}"
 
 
+Numbered = tuple[np.ndarray, np.ndarray]  # the nodes' indices, and each node's label
 Labels = range | np.ndarray | Sides
 ONE_SET = "one set of nodes (--bipartite)"
 
@@ -45,6 +42,7 @@ class FileEdges:
     notes: list[str]  # each choice that was made, with the flag that would change it
     # Whether the file declares all edges undirected, or a mask [E] of those that it does.
     undirected: bool | np.ndarray = False
+    needs_reverses: bool = False  # of the edges that lack them, as with --undirected
 
 
 def weight_notes(weight: str | bool | None, ignored: Sequence[str] = ()) -> list[str]:
@@ -52,24 +50,21 @@ def weight_notes(weight: str | bool | None, ignored: Sequence[str] = ()) -> list
     return notes + [f"ignored: {', '.join(ignored[:12])} (--weight)"] * bool(ignored)
 
 
-def run_both_ways(edges: FileEdges) -> FileEdges:
-    """Reverse each edge that the file declares undirected, unless it is a loop."""
-    return _with_reverses(edges, np.flatnonzero(edges.undirected & np.not_equal(*edges.index)))
-
-
-def add_missing_reverses(edges: FileEdges) -> FileEdges:
-    """Reverse each edge, unless it is a loop or a listed reverse pairs with it."""
+def lacks_reverse(edges: FileEdges) -> np.ndarray:
+    """A mask of the edges that no listed reverse pairs with."""
     source, target = edges.index.astype(np.int64, copy=False)
     pair = np.minimum(source, target) * len(edges.labels) + np.maximum(source, target)
     key = 2 * pair + (source > target)
     order = np.argsort(key)
-    key = key[order]
+    key, lacks = key[order], np.empty(len(key), bool)
     repeat = np.arange(len(key)) - key.searchsorted(key)  # 0 for an edge's first listing
-    reverses = key.searchsorted(key ^ 1, "right") - key.searchsorted(key ^ 1)
-    return _with_reverses(edges, np.sort(order[(repeat >= reverses) & (source != target)[order]]))
+    lacks[order] = repeat >= key.searchsorted(key ^ 1, "right") - key.searchsorted(key ^ 1)
+    return lacks
 
 
-def _with_reverses(edges: FileEdges, added: np.ndarray) -> FileEdges:
+def with_reverses(edges: FileEdges, mask: bool | np.ndarray) -> FileEdges:
+    """Add the reverse of each edge in the mask, unless it is a loop."""
+    added = np.flatnonzero(mask & np.not_equal(*edges.index))
     check_counts(edges=edges.index.shape[1] + len(added))
     return replace(
         edges,
@@ -79,19 +74,17 @@ def _with_reverses(edges: FileEdges, added: np.ndarray) -> FileEdges:
     )
 
 
-def number_nodes(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def number_nodes(ids: np.ndarray) -> Numbered:
     """From ids [2, E], int64 or strings, to node indices [2, E] and each node's label."""
     if ids.dtype == object:
         return _number_names(ids)
     if ids.min() < 0 or ids.max() >= 4 * ids.size:
         index, labels = pd.factorize(ids.ravel(), sort=True)
         return index.reshape(ids.shape), labels
-    present = np.zeros(ids.max() + 1, dtype=bool)
-    present[ids] = True
-    return ids if present.all() else (np.cumsum(present) - 1)[ids], np.flatnonzero(present)
+    return own_nodes(ids, np.arange(ids.max() + 1))
 
 
-def _number_names(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _number_names(ids: np.ndarray) -> Numbered:
     index, spellings = pd.factorize(ids.ravel())
     names = [spelling.strip() for spelling in spellings]
     exact = [Decimal(name) for name in names] if all(map(_WHOLE.fullmatch, names)) else []
@@ -100,15 +93,14 @@ def _number_names(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return merged[index].reshape(ids.shape), labels
 
 
-def own_nodes(
-    index: np.ndarray, labels: np.ndarray, declared: int = 0
-) -> tuple[np.ndarray, np.ndarray]:
+def own_nodes(index: np.ndarray, labels: np.ndarray, declared: int = 0) -> Numbered:
     """Number only the nodes in `index`, and isolated ones up to the count that a file declares.
 
     Those take the lowest numbers that no edge uses.
     """
     check_counts(nodes=declared)
-    used = np.bincount(index.ravel(), minlength=len(labels)) > 0
+    used = np.zeros(len(labels), dtype=bool)
+    used[index] = True
     if not used.all():
         index, labels = (np.cumsum(used) - 1)[index], labels[used]
     if declared <= len(labels):
@@ -121,18 +113,25 @@ def own_nodes(
     return np.searchsorted(ordered, labels)[index], ordered
 
 
-def node_positions(ids: np.ndarray, nodes: range) -> np.ndarray:
-    """For a format that numbers its nodes itself: each id's place in `nodes`."""
-    known = (ids >= nodes.start) & (ids < nodes.stop)
-    if ids.dtype.kind == "f":
-        known &= ids == np.floor(ids)
+def node_positions(
+    ids: np.ndarray, nodes: int | None, first: int = 0, bipartite: bool | None = False
+) -> tuple[np.ndarray, Labels]:
+    """As in PyG, ids [2, E] are positions: a number that no edge uses is an isolated node."""
+    ends = [int(np.nan_to_num(end.max(), posinf=0)) + 1 if end.size else first for end in ids]
+    labels = range(first, max(ends) if nodes is None else first + nodes)
+    if nodes is None and max(ends) - first > MAX_NODES:
+        raise ValueError(
+            f"the index {max(ends) - 1:.15g} puts the nodes over the limit of {MAX_NODES:,}; "
+            "ids with large gaps are read from an edge list as text"
+        )
+    known = (ids >= first) & (ids < labels.stop) & (ids.dtype.kind != "f" or ids == np.floor(ids))
     if not known.all():
         raise ValueError(
             f"{ids.flat[known.argmin()]:.15g} is not a node: those are the whole numbers "
-            f"from {nodes.start} to {nodes.stop - 1}"
+            f"from {first} to {labels.stop - 1}"
         )
-    positions = ids.astype(np.int64, copy=False)
-    return positions - nodes.start if nodes.start else positions
+    index, sides = ids.astype(np.int64, copy=False), Sides(*(range(first, end) for end in ends))
+    return index - first if first else index, sides if bipartite and nodes is None else labels
 
 
 def find_list_of_nodes(names: np.ndarray, marks: str) -> str | None:
@@ -145,85 +144,3 @@ def find_list_of_nodes(names: np.ndarray, marks: str) -> str | None:
         if parts != [name] and known.issuperset(parts):
             return name
     return None
-
-
-def index_edges(
-    ids: np.ndarray,
-    weight: np.ndarray | None,
-    notes: list[str],
-    options: ReadOptions,
-    nodes: int | None = None,
-    first: int = 0,
-) -> FileEdges:
-    """As in PyG, ids [2, E] are positions: a number that no edge uses is an isolated node."""
-    ends = [int(np.nan_to_num(end.max(), posinf=0)) + 1 if end.size else first for end in ids]
-    if nodes is None and max(ends) - first > MAX_NODES:
-        raise ValueError(
-            f"the index {max(ends) - 1:.15g} puts the nodes over the limit of {MAX_NODES:,}; "
-            "ids with large gaps are read from an edge list as text"
-        )
-    if nodes is None and options.bipartite:
-        left, right = (range(first, end) for end in ends)
-        index = np.stack([node_positions(ids[0], left), node_positions(ids[1], right)])
-        return FileEdges(index, weight, Sides(left, right), notes)
-    labels = range(first, max(*ends, first) if nodes is None else first + nodes)
-    return FileEdges(node_positions(ids, labels), weight, labels, notes)
-
-
-def matrix_edges(
-    matrix: AnyMatrix,
-    kind: str,
-    options: ReadOptions,
-    first: int = 0,  # the number of the first node
-    names: Sequence[str] = (),
-) -> FileEdges:
-    """A sparse matrix's arrays were read from a file, and so may be anything."""
-    options.refuse_columns("a matrix")
-    check_shape(matrix.shape, options)
-    check_real(matrix.dtype, "the matrix")
-    stored = nonzero_entries(matrix, matrix.shape[1]) if isinstance(matrix, np.ndarray) else matrix
-    check_counts(edges=stored.data.size)
-    if hasattr(stored, "indptr"):
-        # SciPy's conversions trust these arrays, and write out of bounds if they are wrong.
-        stored.check_format(full_check=True)
-        if (np.diff(stored.indptr) < 0).any():
-            raise ValueError("indptr must be a non-decreasing sequence")
-    entries = stored.tocoo()
-    weight = entries.data if entries.dtype != bool and not options.ignore_weights else None
-    left, right = (range(first, first + size) for size in matrix.shape)
-    labels = (np.array(names, object),) * 2 if names else (left, right)
-    notes = [kind, "source: row, target: column", *weight_notes(weight is not None and "value")]
-    nodes = Sides(*labels) if options.bipartite else labels[0]
-    return FileEdges(np.stack(entries.coords), weight, nodes, notes)
-
-
-def nonzero_entries(rows: Iterable[np.ndarray], columns: int) -> scipy.sparse.csr_array:
-    """Of a dense matrix. One of zeros and ones becomes boolean, since it has no weights."""
-    targets, values, ends = [np.empty(0, np.int64)], [np.empty(0)], [0]
-    for row in rows:
-        if not np.isfinite(row).all():  # It could mean no edge, so --ignore-weights is no cure.
-            raise ValueError(
-                f"row {len(ends)}, column {np.isfinite(row).argmin() + 1} of the matrix is not a "
-                "finite number; write 0 where there is no edge"
-            )
-        targets.append(np.flatnonzero(row))
-        values.append(row[targets[-1]])
-        ends.append(ends[-1] + len(targets[-1]))
-        check_counts(edges=ends[-1])
-    weight = np.concatenate(values)
-    weight = weight.astype(bool) if (weight == 1).all() else weight
-    return scipy.sparse.csr_array((weight, np.concatenate(targets), ends), (len(ends) - 1, columns))
-
-
-def check_real(dtype: np.dtype, what: str) -> None:
-    if dtype.kind not in "biuf":
-        raise ValueError(f"{what} holds {dtype}, and must hold real numbers")
-
-
-def check_shape(shape: tuple[int, ...], options: ReadOptions) -> None:
-    if len(shape) != 2 or (shape[0] != shape[1] and not options.bipartite):
-        raise ValueError(
-            f"the matrix is {' × '.join(map(str, shape))}, not square, so it is not a graph's "
-            "adjacency; if it links two kinds of thing, like users and items, pass --bipartite"
-        )
-    check_counts(nodes=max(shape))

@@ -2,27 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..options import ReadOptions
-from .arrays import index_edges
-from .columns import commented_header, count_titles, role_of
+from .arrays import matrix_edges, nonzero_entries
+from .columns import commented_header, count_titles, decimal_mark, role_of
 from .content import MAX_LINE_BYTES, OverLimit, check_counts, check_stretches
 from .edge_list import read_edge_list
-from .edges import FileEdges, matrix_edges, nonzero_entries
-from .rows import (
-    SEPARATORS,
-    Row,
-    decimal_mark,
-    filled_lines,
-    is_number,
-    read_comments,
-    read_rows,
-    separator_in,
-)
+from .edges import FileEdges, Sides, node_positions
+from .rows import SEPARATORS, Row, filled_lines, is_number, read_comments, read_rows, separator_in
 
 _SAMPLE_ROWS = 25
 # An edge list with more columns than this does not have two rows, or a square of them, by chance.
@@ -113,7 +105,7 @@ def _is_header(rows: list[Row], width: int, height: int, separator: str) -> bool
 def _is_plainly_a_grid(grid: _Grid, options: ReadOptions) -> bool:
     """Whether its names, its width or its values tell the table from a short edge list."""
     comments, (start, width) = read_comments(grid.text), (grid.columns.start, grid.columns.stop)
-    header = commented_header(comments, grid.separator, width, options)
+    header = commented_header(grid.text, grid.separator, width, options)
     if comments.konect_kind or comments.promised_edges or header:
         return False
     row_names = {row.cell(0) for row in grid.sample if not is_number(row.cell(0))}
@@ -139,17 +131,15 @@ def _is_plainly_a_grid(grid: _Grid, options: ReadOptions) -> bool:
 def _read_edge_index(grid: _Grid, kind: str, options: ReadOptions) -> FileEdges:
     options.refuse_columns("an edge_index")
     counts_rows = [row.cell(0) for row in grid.sample] in _ROW_NUMBERS and not grid.column_names
-    if (
-        counts_rows
-        and options.header is None
-        and _NUMBERED_ROW.match([*filled_lines(grid.text)][-2])
-    ):
+    is_open = counts_rows and options.header is None
+    if is_open and _NUMBERED_ROW.match([*filled_lines(grid.text)][-2]):
         raise ValueError(
             "column 1 may be the row numbers that pandas or R writes; "
             "pass --header to skip it, or --no-header to read it as an edge"
         )
     ids = np.array(list(_numbers(grid, options, [])))
-    return index_edges(ids, None, [kind], options)
+    index, labels = node_positions(ids, None, bipartite=options.bipartite)
+    return FileEdges(index, None, labels, [kind])
 
 
 def _read_matrix(grid: _Grid, kind: str, options: ReadOptions) -> FileEdges:
@@ -173,7 +163,9 @@ def _read_matrix(grid: _Grid, kind: str, options: ReadOptions) -> FileEdges:
     if above:
         column_of = {name: i for i, name in enumerate(above)}
         matrix = matrix[:, [column_of[name] for name in names]].sorted_indices()
-    return matrix_edges(matrix, kind, options, names=names)
+    edges, labels = matrix_edges(matrix, kind, options), np.array(names, object)
+    named = replace(edges, labels=Sides(labels, labels) if options.bipartite else labels)
+    return named if names else edges
 
 
 def _numbers(grid: _Grid, options: ReadOptions, first_column: list[str]) -> Iterator[np.ndarray]:

@@ -6,50 +6,41 @@ directions, invent nodes in JSON, and read GML's 1e-3 as 1.
 
 import json
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
-from xml.etree import ElementTree
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, fromstring
 
 import numpy as np
 import pandas as pd
 from networkx.readwrite.gml import unescape
 
 from ..options import ReadOptions
-from .arrays import WEIGHTS, array_edges
-from .content import check_counts, check_xml, parsing
+from .arrays import WEIGHTS, array_edges, choose_weight
+from .content import check_xml, parsing
 from .edges import FileEdges, weight_notes
 from .rows import is_number
 from .saved import open_values
 
-# GraphML's `directed` is an XML boolean.
-_RUNS_BOTH_WAYS = {
-    **dict.fromkeys(["directed", "true", "1"], False),
-    **dict.fromkeys(["undirected", "mutual", "false", "0"], True),
-}
+_ONE_WAY = ("directed", "true", "1")  # GraphML's `directed` is an XML boolean.
+_DIRECTIONS = (*_ONE_WAY, "undirected", "mutual", "false", "0")
 _GAP = r"(?:\s|#.*+)*+"
 # The end of a list, or a key with the start of a list, a text or a bare value.
 _ENTRY = re.compile(rf'{_GAP}(?:(\])|(\w++){_GAP}(?:(\[)|"([^"]*+)"|([^\s\[\]"]++))|(\Z))?')
-
-_Record = dict[str, "list[str | _Record]"]
 
 
 class Link(NamedTuple):
     source: Hashable
     target: Hashable
     undirected: bool
-    attributes: dict[str, object]
+    attributes: dict[str, Any]
 
 
 def _declared_edges(
-    kind: str,
-    nodes: Sequence[tuple[Hashable, object]],  # each one's id and label
-    links: list[Link],
-    defaults: Mapping[str, object],
-    options: ReadOptions,
+    kind: str, nodes: Sequence[tuple[Hashable, object]], links: list[Link], options: ReadOptions
 ) -> FileEdges:
+    """The edges between nodes that are each declared with an id and a label."""
     options.refuse_columns(kind, has_attributes=True)
-    check_counts(len(nodes), len(links))
     position = {node: i for i, (node, _) in enumerate(nodes)}
     if None in position or len(position) < len(nodes):
         raise ValueError("a node lacks its id, or has that of another")
@@ -60,17 +51,12 @@ def _declared_edges(
             f"the source or target of the edge {source!r:.40} -> {target!r:.40} is undeclared"
         )
 
-    names = sorted({name for link in links for name in link.attributes}.union(defaults))
-    wanted = (options.weight or "weight").casefold()
-    name = next((name for name in names if name.casefold() == wanted), None)
-    if options.ignore_weights:
-        name = None
-    elif options.weight and name is None:
-        raise ValueError(f"--weight {options.weight!r} is none of the edge attributes {names[:12]}")
+    names = sorted({name for link in links for name in link.attributes})
+    usual = [name for name in names if name.casefold() == "weight"]
+    name = choose_weight(names, usual, options)
     weight = None
-    if name is not None:
-        default = defaults.get(name, 1)  # Gephi leaves out weights of 1.
-        values = [str(link.attributes.get(name, default)) for link in links]
+    if name is not None:  # Gephi leaves out weights of 1.
+        values = [str(link.attributes.get(name, 1)) for link in links]
         weight = pd.to_numeric(np.array(values, object), errors="coerce").astype(np.float64)
 
     notes = [kind, *weight_notes(name and repr(name), [repr(n) for n in names if n != name])]
@@ -79,114 +65,87 @@ def _declared_edges(
     return FileEdges(index.reshape(-1, 2).T, weight, labels, notes, undirected)
 
 
-def read_graphml(data: bytes, options: ReadOptions) -> FileEdges:
-    root, graph = _parse_xml(data, "GraphML")
+def read_xml(data: bytes, options: ReadOptions) -> FileEdges:
+    """GraphML or GEXF, which differ in little but the names of their elements."""
+    check_xml(data)
+    with parsing("GEXF or GraphML"):
+        root = fromstring(data)
+    kind = "GEXF" if root.tag.endswith("gexf") else "GraphML"
+    if options.format not in (None, kind.lower()):
+        raise ValueError(f"this is XML, so --format {options.format} does not apply")
+    graph = _only_graph(root, kind)
     groups = graph.findall(".//{*}node[@yfiles.foldertype]/{*}graph")  # yEd's are only drawn so.
     if len(graph.findall(".//{*}graph")) > len(groups) or graph.findall(".//{*}hyperedge"):
         raise ValueError("the file holds nested graphs or hyperedges; save one flat graph")
+
     keys = [key for key in root.iterfind("{*}key") if key.get("for", "all") in ("edge", "all")]
-    titles, defaults = _declarations(keys, "attr.name")
+    keys += graph.findall("{*}attributes[@class='edge']/{*}attribute")
+    titles = {key.get("id", ""): key.get("attr.name") or key.get("title") for key in keys}
+    texts = {key.get("id", ""): key.findtext("{*}default") for key in keys}
+    defaults = {titles[key] or key: text for key, text in texts.items() if text}
+    usual = graph.get("edgedefault") or graph.get("defaultedgetype") or "undirected"
     links = []
     for edge in graph.iterfind(".//{*}edge"):
-        cells = ((cell.get("key", ""), cell.text) for cell in edge.iterfind("{*}data"))
-        attributes = {titles.get(key, key): value for key, value in cells}
-        direction = edge.get("directed") or graph.get("edgedefault")
-        links.append(_link(edge, direction, attributes))
-    ids = [node.get("id") for node in graph.iterfind(".//{*}node")]
-    nodes = dict.fromkeys([*ids, *(end for link in links for end in link[:2] if end)])
-    return _declared_edges("GraphML", [(node, node) for node in nodes], links, defaults, options)
+        direction = (edge.get("type" if kind == "GEXF" else "directed") or usual).strip().casefold()
+        if direction not in _DIRECTIONS:
+            raise ValueError(f"{direction!r:.40} is not a direction: {', '.join(_DIRECTIONS)}")
+        both_ways, values = direction not in _ONE_WAY, defaults | _attributes(edge, titles)
+        links.append(Link(edge.get("source"), edge.get("target"), both_ways, values))
+
+    declared = graph.findall(".//{*}node")
+    nodes = [(node.get("id"), node.get("label") or node.get("id")) for node in declared]
+    if kind == "GraphML":  # Its edges may name nodes that it does not declare.
+        ends = [str(end) for link in links for end in link[:2] if end]
+        nodes = [(id_, id_) for id_ in dict.fromkeys([*dict(nodes), *ends])]
+    return _declared_edges(kind, nodes, links, options)
 
 
-def read_gexf(data: bytes, options: ReadOptions) -> FileEdges:
-    _, graph = _parse_xml(data, "GEXF")
-    keys = graph.findall("{*}attributes[@class='edge']/{*}attribute")
-    titles, defaults = _declarations(keys, "title")
-    links = []
-    for edge in graph.iterfind(".//{*}edge"):
-        attributes: dict[str, str | None] = {}
-        for value in edge.iterfind("{*}attvalues/{*}attvalue"):
-            key = value.get("for") or value.get("id", "")
-            name = titles.get(key, key)
+def _attributes(edge: Element, titles: dict[str, str | None]) -> dict[str, str | None]:
+    values: dict[str, str | None] = {}
+    for cell in edge.iter():
+        if cell.tag.endswith(("data", "attvalue")):
+            key = cell.get("key") or cell.get("for") or cell.get("id", "")
+            name = titles.get(key) or key
             # A value that changes over time is not one number, so it is refused as a weight.
-            attributes[name] = None if name in attributes else value.get("value")
-        if "weight" in edge.attrib:
-            attributes.setdefault("weight", edge.get("weight"))
-        links.append(_link(edge, edge.get("type") or graph.get("defaultedgetype"), attributes))
-    nodes = [
-        (node.get("id"), node.get("label") or node.get("id"))
-        for node in graph.iterfind(".//{*}node")
-    ]
-    return _declared_edges("GEXF", nodes, links, defaults, options)
+            values[name] = None if name in values else cell.get("value", cell.text)
+    if "weight" in edge.attrib:
+        values.setdefault("weight", edge.get("weight"))
+    return values
 
 
-def _parse_xml(data: bytes, kind: str) -> tuple[ElementTree.Element, ElementTree.Element]:
-    check_xml(data)
-    with parsing(kind):
-        root = ElementTree.fromstring(data)
+def _only_graph(root: Element, kind: str) -> Element:
     if len(graphs := root.findall("{*}graph")) != 1:
         raise ValueError(f"a {kind} file must hold one graph, but this one holds {len(graphs)}")
-    return root, graphs[0]
-
-
-def _declarations(
-    keys: list[ElementTree.Element], title: str
-) -> tuple[dict[str, str], dict[str, str]]:
-    """The edge attributes' names by their ids, and their defaults by their names."""
-    titles = {key.get("id", ""): key.get(title) or key.get("id", "") for key in keys}
-    defaults = {titles[key.get("id", "")]: key.findtext("{*}default") for key in keys}
-    return titles, {name: value for name, value in defaults.items() if value}
-
-
-def _link(edge: ElementTree.Element, direction: str | None, values: dict[str, str | None]) -> Link:
-    both_ways = _RUNS_BOTH_WAYS.get((direction or "undirected").strip().casefold())
-    if both_ways is None:
-        raise ValueError(f"{direction!r:.40} is not a direction: {', '.join(_RUNS_BOTH_WAYS)}")
-    return Link(edge.get("source"), edge.get("target"), both_ways, dict(values))
+    return graphs[0]
 
 
 def read_gml(data: bytes, options: ReadOptions) -> FileEdges:
-    graphs = _records(_parse_gml(data.decode()), "graph")
-    if len(graphs) != 1:
-        raise ValueError(f"a GML file must hold one graph, but this one holds {len(graphs)}")
-    if (directed := _values(graphs[0]).get("directed", "0")) not in ("0", "1"):
+    graph = _only_graph(_parse_gml(data.decode()), "GML")
+    if (directed := graph.get("directed", "0")) not in ("0", "1"):
         raise ValueError(f"'directed' is {directed!r:.40}, and must be 0 or 1")
-    nodes = [
-        (node.get("id"), node.get("label", node.get("id")))
-        for node in map(_values, _records(graphs[0], "node"))
-    ]
+    nodes = [(n.get("id") or None, n.get("label", n.get("id"))) for n in graph.findall("node")]
     links = [
-        Link(edge.pop("source", None), edge.pop("target", None), directed == "0", dict(edge))
-        for edge in map(_values, _records(graphs[0], "edge"))
+        Link(values.pop("source", None), values.pop("target", None), directed == "0", values)
+        for values in (edge.attrib for edge in graph.findall("edge"))
     ]
-    return _declared_edges("GML", nodes, links, {}, options)
+    return _declared_edges("GML", nodes, links, options)
 
 
-def _parse_gml(text: str) -> _Record:
-    stack: list[_Record] = [{}]
+def _parse_gml(text: str) -> Element:
+    """A list becomes an element, whose attribute is empty if its key is repeated or is a list's."""
+    stack = [Element("")]
     for entry in _ENTRY.finditer(text):
         closes, key, opens, quoted, bare, end = entry.groups()
         if key:
-            record: _Record = {}
-            stack[-1].setdefault(key, []).append(record if opens else bare or unescape(quoted))
-            stack += [record] if opens else []
+            values = stack[-1].attrib
+            values[key] = "" if opens or key in values else bare or unescape(quoted)
+            stack += [SubElement(stack[-1], key)] if opens else []
         elif closes and len(stack) > 1:
             stack.pop()
         elif end is None or len(stack) > 1:
             line = text.count("\n", 0, entry.end()) + 1
             raise ValueError(f"this is not valid GML: line {line} is cut, or lacks a key or value")
     return stack[0]
-
-
-def _records(record: _Record, key: str) -> list[_Record]:
-    return [value for value in record.get(key, []) if isinstance(value, dict)]
-
-
-def _values(record: _Record) -> dict[str, str | None]:
-    """None for a key that is repeated or holds a list."""
-    return {
-        key: first if isinstance(first, str) and not others else None
-        for key, (first, *others) in record.items()
-    }
 
 
 def read_json(text: bytes, options: ReadOptions) -> FileEdges:
@@ -197,12 +156,14 @@ def read_json(text: bytes, options: ReadOptions) -> FileEdges:
         raise ValueError("JSON must be an object, with the edges under either 'links' or 'edges'")
     if (directed := document.get("directed", True)) not in (True, False):
         raise ValueError(f"'directed' is {directed!r:.40}, and must be true or false")
+    # Only in a multigraph is an undirected link that is listed both ways two edges.
+    mark: Any = {"undirected" if document.get("multigraph") else "needs_reverses": not directed}
     nodes, edges = document.get("nodes"), document.get("links", document.get("edges"))
     has_nodes = isinstance(nodes, list | dict)
     if options.part or not isinstance(edges, list) or (not has_nodes and all(map(_is_ids, edges))):
-        return replace(array_edges(open_values("JSON", document), options), undirected=not directed)
+        return replace(array_edges(open_values("JSON", document), options), **mark)
 
-    links = [_json_link(edge, not directed, options) for edge in edges]
+    links = [_json_link(edge, options) for edge in edges]
     for values in map(document.get, WEIGHTS.split()):
         if isinstance(values, list) and len(values) == len(links):
             for link, value in zip(links, values, strict=True):
@@ -217,21 +178,21 @@ def read_json(text: bytes, options: ReadOptions) -> FileEdges:
     by_position = not (name == "id" and could_be_ids) and all(type(end) is int for end in ends)
     declared = [(i if by_position else each, each) for i, each in enumerate(ids)]
     options = replace(options, source=None, target=None)
-    return _declared_edges("node-link JSON", declared, links, {}, options)
+    return replace(_declared_edges("node-link JSON", declared, links, options), **mark)
 
 
 def _is_ids(edge: object) -> bool:
     return isinstance(edge, list) and len(edge) > 1 and {*map(type, edge)} <= {int, float}
 
 
-def _json_link(edge: object, undirected: bool, options: ReadOptions) -> Link:
-    if isinstance(edge, list) and len(edge) == 2:
-        return Link(_key(edge[0]), _key(edge[1]), undirected, {})
+def _json_link(edge: object, options: ReadOptions) -> Link:
+    if isinstance(edge, list) and len(edge) == 2 and not (options.source or options.target):
+        return Link(_key(edge[0]), _key(edge[1]), False, {})
     for source, target in ("source", "target"), ("from", "to"):
         source, target = options.source or source, options.target or target
         if isinstance(edge, dict) and source in edge and target in edge and source != target:
-            return Link(_key(edge.pop(source)), _key(edge.pop(target)), undirected, edge)
-    raise ValueError(f"the edge {edge!r:.80} is no pair; name its ends with --source and --target")
+            return Link(_key(edge.pop(source)), _key(edge.pop(target)), False, edge)
+    raise ValueError(f"the edge {edge!r:.80} is no pair, or lacks its --source and --target")
 
 
 def _key(value: object) -> Hashable:

@@ -6,21 +6,11 @@ from itertools import islice, takewhile
 import numpy as np
 
 from ..options import ReadOptions
-from .content import check_counts, check_spaces, line_at
-from .edge_list import doubt_one_kind, doubt_tags
+from .columns import FRACTION, HEADER_OR_EDGE, SAMPLE_ROWS, doubt_one_kind
+from .content import check_spaces, line_at
+from .edge_list import doubt_tags
 from .edges import ONE_SET, FileEdges, Sides, find_list_of_nodes, number_nodes, own_nodes
-from .rows import (
-    FRACTION,
-    HEADER_OR_EDGE,
-    SAMPLE_ROWS,
-    SEPARATORS,
-    Row,
-    filled_lines,
-    is_number,
-    read_rows,
-    separator_in,
-    strip_comments,
-)
+from .rows import SEPARATORS, Row, filled_lines, is_number, read_rows, separator_in, strip_comments
 
 _AFTER_SOURCE = re.compile(rb'^( *(?:"[^"\n]*"|[^\n\t,;|:"]+?)) *(?::|->)(?=\s|\Z)', re.M)
 _SPACED_ROW = re.compile(rb"^ *+\S++(?: ++\S++){2,}+ *$", re.M)
@@ -70,17 +60,14 @@ def read_sif(text: bytes, options: ReadOptions) -> FileEdges:
 
 def _listed(text: bytes, separator: str, options: ReadOptions) -> tuple[list[str], list[Row]]:
     """Any header's names, and the rows without blank cells and the comments at their ends."""
-    if separator == " ":
-        check_spaces(text, 0)
+    check_spaces(text, separator)
     rows: list[Row] = []
-    count = 0
     for row in read_rows(text, separator):
         row.check_quotes()
         if not row.cells[0] and not (options.header and not rows):
             raise ValueError(f"{row} has no source")
         cells = [row.cells[0], *filter(None, takewhile("#".__ne__, row.cells[1:]))]
         rows.append(Row(row.line, cells))
-        check_counts(edges=(count := count + len(cells) - 1))
     if options.header is None and len(rows) > 1 and not is_number(rows[0].cells[0]):
         # Text that no other row mentions. A lone name among names is a node.
         names = set(rows[0].cells)
@@ -98,7 +85,6 @@ def _edges(
     separator: str,
     options: ReadOptions,
 ) -> FileEdges:
-    options.refuse_columns(kind)
     sources, counts = [row.cells[0] for row in rows], [len(row.cells) - 1 for row in rows]
     targets = [cell for row in rows for cell in row.cells[1:]]
     if not targets:

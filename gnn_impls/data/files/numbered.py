@@ -10,8 +10,9 @@ import scipy.io
 import scipy.sparse
 
 from ..options import ReadOptions
-from .content import check_counts, line_at
-from .edges import FileEdges, check_shape, matrix_edges, node_positions, weight_notes
+from .arrays import check_shape, matrix_edges
+from .content import check_counts, line_at, parsing
+from .edges import FileEdges, node_positions, weight_notes
 from .rows import COMMENT_LINE, REAL, Row, is_number, read_rows
 
 _BANNER = re.compile(rb"(\s*)%+ ?MatrixMarket(.*)", re.I)
@@ -34,14 +35,11 @@ _NOT_FINITE = ("nan", "inf")
 def read_matrix_market(text: bytes, options: ReadOptions) -> FileEdges:
     # Blank lines move below the banner, where SciPy allows them.
     text = _BANNER.sub(lambda m: b"%%MatrixMarket" + m[2].lower() + m[1], text, count=1)
-    text += b"" if text.endswith(b"\n") else b"\n"
-    text = _uncomment_size(text)
     if b"+" in text:  # C and Fortran write it, and SciPy refuses it.
         text = re.sub(rb"\+(?<=\s\+)(?=[\d.])", b"", text)
-    try:
+    text, header_end = _find_size_line(text if text.endswith(b"\n") else text + b"\n")
+    with parsing("Matrix Market in its banner or size line"):
         rows, columns, entries, storage, field, symmetry = scipy.io.mminfo(io.BytesIO(text))
-    except (ValueError, OverflowError) as error:
-        raise ValueError(f"the Matrix Market banner or size line is wrong: {error}") from error
     check_shape((rows, columns), options)
     check_counts(edges=entries)
     if field == "complex":
@@ -50,28 +48,23 @@ def read_matrix_market(text: bytes, options: ReadOptions) -> FileEdges:
         entries = rows * (rows + (-1 if symmetry == "skew-symmetric" else 1)) // 2
     # SciPy allocates what the header promises, and would read the value `0,5` as 0.
     cells = ([rb"\d++"] * 2 if storage == "coordinate" else []) + _VALUE.get(field, [REAL])
-    _check_lines(text, _header_end(text), cells, entries, "entries")
-    try:
+    _check_lines(text, header_end, cells, entries, "entries")
+    with parsing("Matrix Market"):
         matrix = scipy.sparse.coo_array(scipy.io.mmread(io.BytesIO(text), spmatrix=False))
-    except (ValueError, OverflowError) as error:
-        raise ValueError(str(error).replace("Line", "line")) from error
     if field == "pattern":
         matrix.data = matrix.data.astype(bool)
     return matrix_edges(matrix, f"Matrix Market, {field} {symmetry}", options, first=1)
 
 
-def _header_end(text: bytes) -> int:
-    return _MTX_HEADER.match(text).end()  # type: ignore[union-attr]
-
-
-def _uncomment_size(text: bytes) -> bytes:
-    """Some collections have `% 4 4 3` in place of the size line, and others as well as it."""
-    if not (comment := _COMMENTED_SIZE.search(text, 0, _header_end(text))):
-        return text
-    below = re.match(rb"(\d{1,18})\s+\1\s+\d+\s*$", comment[3])
-    if below and int(below[1]) >= int(comment[2]):
-        return text
-    return text[: comment.start()] + text[comment.end(1) :]
+def _find_size_line(text: bytes) -> tuple[bytes, int]:
+    """Where it ends. Some collections have `% 4 4 3` in its place, and others as well as it."""
+    end = _MTX_HEADER.match(text).end()  # type: ignore[union-attr]
+    if comment := _COMMENTED_SIZE.search(text, 0, end):
+        below = re.match(rb"(\d{1,18})\s+\1\s+\d+\s*$", comment[3])
+        if not below or int(below[1]) < int(comment[2]):
+            text = text[: comment.start()] + text[comment.end(1) :]
+            end = text.index(b"\n", comment.start())
+    return text, end
 
 
 def _check_lines(text: bytes, start: int, cells: list[bytes], promised: int, what: str) -> None:
@@ -94,7 +87,6 @@ def _check_lines(text: bytes, start: int, cells: list[bytes], promised: int, wha
 
 def read_dimacs(text: bytes, options: ReadOptions) -> FileEdges:
     """A line `p NAME NODES EDGES`, then a line for each edge `e 1 2` or arc `a 1 2 5`."""
-    options.refuse_columns("DIMACS")
     if not (problem := PROBLEM_LINE.match(text)):
         raise ValueError("DIMACS starts, after any comments, with a line such as 'p edge 4 3'")
     nodes, promised = int(problem[1]), int(problem[2])
@@ -110,13 +102,12 @@ def read_dimacs(text: bytes, options: ReadOptions) -> FileEdges:
     rows = np.loadtxt(io.BytesIO(body), usecols=columns, ndmin=2) if first else np.empty((0, 2))
     weight = rows[:, 2] if weighted and not options.ignore_weights else None
     notes = ["DIMACS", *weight_notes(None if weight is None else "the last number")]
-    labels = range(1, nodes + 1)
-    return FileEdges(node_positions(rows[:, :2].T, labels), weight, labels, notes, letter != b"a")
+    index, labels = node_positions(rows[:, :2].T, nodes, first=1)
+    return FileEdges(index, weight, labels, notes, letter != b"a")
 
 
 def read_metis(text: bytes, options: ReadOptions) -> FileEdges:
     """A line of counts, then a line for each node that lists its neighbours."""
-    options.refuse_columns("METIS")
     lines = (each for each in enumerate(io.BytesIO(text), 1) if not COMMENT_LINE.match(each[1]))
     start, first = next((each for each in lines if each[1].strip()), (1, b""))
     if not (header := _METIS_HEADER.fullmatch(first)):
@@ -127,41 +118,35 @@ def read_metis(text: bytes, options: ReadOptions) -> FileEdges:
     skipped = sizes + node_weights * max(int(header[4] or 1), 1)
     step = 1 + edge_weights
 
-    rows, found = [np.empty(0)], 0  # A blank line is a node without neighbours.
-    for node, (number, line) in enumerate(lines):
-        cells = line.split()[skipped:]
-        found += len(cells) // step
-        if cells and (node >= nodes or found > 2 * promised):
-            raise ValueError(
-                f"line {number} is beyond the {nodes:,} nodes and {promised:,} edges "
-                f"that line {start} promises; {_OR_ELSE}"
-            )
+    rows = [np.empty(0)]  # so that a node's row has its number. A blank line lists no neighbours.
+    for number, line in lines:
+        if (cells := line.split()[skipped:]) and len(rows) > nodes:
+            raise ValueError(f"line {number} is beyond the promised {nodes:,} nodes; {_OR_ELSE}")
         try:
             rows.append(np.array(cells, dtype=np.float64).reshape(-1, step).ravel())
         except ValueError as error:
             what = "pairs of a neighbour and a weight" if edge_weights else "neighbours"
             raise ValueError(f"line {number} is not a list of {what}; {_OR_ELSE}") from error
 
-    labels = range(1, nodes + 1)
     values = np.concatenate(rows)
-    source = np.repeat(np.arange(len(rows) - 1), [len(row) // step for row in rows[1:]])
-    if 2 * promised not in (found, found + np.count_nonzero(source + 1 == values[::step])):
+    source = np.repeat(np.arange(len(rows)), [len(row) // step for row in rows])
+    found, loops = len(source), np.count_nonzero(source == values[::step])
+    if 2 * promised not in (found, found + loops):
         raise ValueError(
             f"line {start}: the header promises {promised:,} edges, each listed at both ends, "
             f"but the file lists {found:,} neighbours; {_OR_ELSE}"
         )
-    target = node_positions(values[::step], labels)
-    if not np.array_equal(np.sort(source * nodes + target), np.sort(target * nodes + source)):
+    index, labels = node_positions(np.stack([source, values[::step]]), nodes, first=1)
+    if not np.array_equal(*np.sort(index * nodes + index[::-1])):
         raise ValueError(f"not every edge is listed at both of its ends; {_OR_ELSE}")
     weight = values[1::2] if edge_weights and not options.ignore_weights else None
     notes = ["METIS (--format)", *weight_notes(None if weight is None else "after each neighbour")]
     if skipped:
         notes.append("ignored: the nodes' own sizes and weights")
-    return FileEdges(np.stack([source, target]), weight, labels, notes)
+    return FileEdges(index, weight, labels, notes)
 
 
 def read_pajek(text: bytes, options: ReadOptions) -> FileEdges:
-    options.refuse_columns("Pajek")
     rows = dropwhile(lambda row: row.cells[0].lower() != "*vertices", read_rows(text, " "))
     header = next(rows, None)
     if header is None or not header.cell(1).isdecimal():
@@ -173,7 +158,7 @@ def read_pajek(text: bytes, options: ReadOptions) -> FileEdges:
     matrix_rows, matrix_columns = nodes[: first_mode or None], nodes[first_mode:]
 
     names: dict[int, str] = {}
-    ends, weights, undirected = array("q"), array("d"), array("b")
+    edges = array("d")  # each one's source, target, weight and whether it is undirected
     section, weighted, unread = "*vertices", False, nodes[:0]
     for row in rows:
         row.check_quotes()
@@ -199,18 +184,16 @@ def read_pajek(text: bytes, options: ReadOptions) -> FileEdges:
             weight = _weight(row, 2) if has_weight and not options.ignore_weights else None
             listed = [(_node(row, 0, nodes), _node(row, 1, nodes), weight)]
         for source, target, weight in listed:
-            ends.extend((source - 1, target - 1))
-            weights.append(1 if weight is None else weight)
-            undirected.append(section.startswith("*edges"))
+            edges.extend((source, target, 1 if weight is None else weight, "edges" in section))
             weighted |= weight is not None and not options.ignore_weights
-        check_counts(edges=len(weights))
     if section == "*vertices" or unread:
         raise ValueError(f"the file is cut in its section {section}")
 
     labels = np.fromiter((names.get(n, n) for n in nodes), object) if names else nodes
-    index, values = np.array(ends).reshape(-1, 2).T, np.array(weights) if weighted else None
+    table = np.array(edges).reshape(-1, 4).T
+    index, values = table[:2].astype(np.int64) - 1, table[2] if weighted else None
     notes = ["Pajek", *weight_notes(weighted and "value")]
-    return FileEdges(index, values, labels, notes, np.array(undirected, dtype=bool))
+    return FileEdges(index, values, labels, notes, undirected=table[3] > 0)
 
 
 def _node(row: Row, column: int, nodes: range) -> int:

@@ -13,19 +13,19 @@ import torch
 
 from gnn_impls.graph import Graph
 
-from ..options import FORMATS, ReadOptions
+from ..options import FORMATS, TABLES, WITHOUT_COLUMNS, ReadOptions
 from . import content
 from .arrays import array_edges
 from .columns import names_the_ends
 from .edge_list import BadCell, read_edge_list
-from .edges import FileEdges, Labels, Sides, add_missing_reverses, run_both_ways
+from .edges import FileEdges, Labels, Sides, lacks_reverse, with_reverses
 from .grid import read_table
-from .markup import read_gexf, read_gml, read_graphml, read_json
+from .markup import read_gml, read_json, read_xml
 from .neighbours import read_adjacency_list, read_sif
 from .numbered import PROBLEM_LINE, read_dimacs, read_matrix_market, read_metis, read_pajek
 from .rows import REAL, filled_lines, read_rows, separator_in
 from .saved import open_matlab, open_npy, open_npz, open_pt
-from .sheets import Sheet, open_parquet, open_workbook
+from .sheets import open_parquet, open_workbook
 
 _READERS: dict[str | None, Callable[[bytes, ReadOptions], FileEdges]] = {
     **dict.fromkeys([None, "edge_index", "matrix"], read_table),
@@ -36,9 +36,8 @@ _READERS: dict[str | None, Callable[[bytes, ReadOptions], FileEdges]] = {
     "dimacs": read_dimacs,
     "pajek": read_pajek,
     "mtx": read_matrix_market,
-    "graphml": read_graphml,
+    **dict.fromkeys(["graphml", "gexf"], read_xml),
     "gml": read_gml,
-    "gexf": read_gexf,
     "node_link": read_json,
 }
 _ARRAY_FILES = {"npy": open_npy, "npz": open_npz, "pt": open_pt, "mat": open_matlab}
@@ -56,9 +55,8 @@ _NEVER_READ = {
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|(?s:.{257})ustar[\0 ][0 ]": "an archive; unpack it first",
 }
 _BINARY = {rb"\x93NUMPY": "npy", rb"PAR1\x15": "parquet", rb"MATLAB 5\.0 MAT-file": "mat"}
-_ZIP_MEMBERS = {"/data.pkl": "pt", "xl/workbook.xml": "xlsx", ".npy": "npz"}
+_ZIP_MEMBERS = {"/data.pkl": "pt", "xl/workbook.xml": "excel", ".npy": "npz"}
 _XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|graphml|gexf)")
-_XML_ROOT = re.compile(rb"(?s:<!--.*?(?:-->|\Z))|<(?:\w+:)?(graphml|gexf)[\s>]")
 _MATRIX_MARKET = re.compile(rb"\s*%+ ?MatrixMarket\s+(matrix|vector)", re.I)
 _GML = re.compile(rb"^[ \t]*graph\s*\[", re.M)
 _PAJEK = re.compile(rb"^[ \t]*\*vertices\s", re.I | re.M)
@@ -66,7 +64,7 @@ _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])')
 # A line `# source`, a line for each of its targets with any weight, and then the next source.
 _LGL = re.compile(rb"\s*# (\S+)\n(?=(\S+))(?:[^#\s]+(?: +%s)? *\n+)++# \S+$" % REAL, re.M)
 _DOT = re.compile(rb"^(strict )?(di)?graph\b.*\{", re.I | re.M)
-_HAVE_SIGNATURES = ".mtx .npz .npy .pt .pth .graphml .gexf .parquet .xlsx"
+_HAVE_SIGNATURES = ".mtx .npz .npy .pt .pth .graphml .gexf .parquet .xlsx .json"
 _BY_NAME = {".sif": "sif", ".adjlist": "adjacency_list", ".metis": "metis", ".graph": "metis"}
 
 
@@ -88,18 +86,16 @@ def read_graph(path: str | Path, options: ReadOptions = ReadOptions()) -> GraphF
         elif options.bipartite:
             raise ValueError("the file declares one set of nodes, so --bipartite does not apply")
         if np.any(edges.undirected):
-            edges = run_both_ways(edges)
-        if options.undirected and not np.all(edges.undirected):
-            edges = add_missing_reverses(edges)
+            edges = with_reverses(edges, edges.undirected)
+        if (options.undirected or edges.needs_reverses) and not np.all(edges.undirected):
+            edges = with_reverses(edges, lacks_reverse(edges))
         elif not np.all(edges.undirected):
             edges.notes.append("directions as in the file (--undirected)")
         return GraphFile(_build_graph(edges), edges.labels, "; ".join(edges.notes))
     except (EOFError, NotImplementedError, zlib.error, zipfile.BadZipFile) as error:
         raise ValueError(f"{path}: the packed file is cut or damaged ({error})") from error
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror or error}") from error
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _read_edges(path: Path, options: ReadOptions) -> FileEdges:
@@ -110,20 +106,25 @@ def _read_edges(path: Path, options: ReadOptions) -> FileEdges:
     data = content.read_bytes(path)
     if (binary := _binary_format(data)) in _ARRAY_FILES:
         return array_edges(_ARRAY_FILES[binary](data), options)
-    if binary == "xlsx":
-        return _read_sheet(open_workbook(data, options), options)
-    if options.part and not _JSON.match(data):
+    if options.part and binary != "excel" and not _JSON.match(data):
         raise ValueError("--part names a sheet or a saved array, and this file has neither")
-    if binary == "parquet":
-        return _read_sheet(open_parquet(data, options), replace(options, header=True))
-    if name := _xml_format(data, options):  # XML declares its own encoding.
-        return _READERS[name](data, options)
+    if binary:
+        return _read_sheet(binary, data, options)
+    if _XML.match(data):  # XML declares its own encoding.
+        return read_xml(data, options)
     return _read_text(data, Path(path.name.lower().removesuffix(".gz")).suffix, options)
 
 
-def _read_sheet(sheet: Sheet, options: ReadOptions) -> FileEdges:
+def _read_sheet(kind: str, data: bytes, options: ReadOptions) -> FileEdges:
+    options = replace(options, header=True) if kind == "parquet" else options
     try:
+        sheet = (open_parquet if kind == "parquet" else open_workbook)(data, options)
         edges = _read_text(sheet.text, "", options)
+    except ImportError as error:
+        raise ValueError(
+            f"reading {kind.title()} needs {error.name}. Save the table as CSV, or install the "
+            f'{kind} extra: pip install ".[{kind}]" in a checkout of gnn-impls'
+        ) from error
     except BadCell as bad:
         raise ValueError(f"{sheet.name_cell(bad.line, bad.column)} {bad.fault}") from bad
     edges.notes[0] = f"{sheet.kind}, {edges.notes[0].replace(' separated by tabs', '')}"
@@ -135,9 +136,11 @@ def _read_text(data: bytes, suffix: str, options: ReadOptions) -> FileEdges:
     if not text or text.isspace():
         raise ValueError("the file is empty")
     content.check_stretches(text, content.CELL_BREAKS, content.MAX_CELL_BYTES, "a cell")
-    if _JSON.match(text) and options.format in (None, "edge_list", "edge_index", "matrix"):
+    if _JSON.match(text) and options.format in (None, *TABLES):
         return read_json(text, options)
-    return _READERS[options.format or _text_format(text, suffix, options)](text, options)
+    if (name := options.format or _text_format(text, suffix, options)) in WITHOUT_COLUMNS:
+        options.refuse_columns(f"the format {name}")
+    return _READERS[name](text, options)
 
 
 def _build_graph(edges: FileEdges) -> Graph:
@@ -172,15 +175,6 @@ def _binary_format(data: bytes) -> str | None:
     raise ValueError(f"this is a zip archive of {members[:4]}; unpack it, or save it as CSV")
 
 
-def _xml_format(data: bytes, options: ReadOptions) -> str | None:
-    if not _XML.match(data):
-        return None
-    name = next(filter(None, _XML_ROOT.findall(data, 0, _HEAD_BYTES)), b"graphml").decode()
-    if options.format not in (None, name):
-        raise ValueError(f"this is XML, so --format {options.format} does not apply")
-    return name
-
-
 def _text_format(text: bytes, suffix: str, options: ReadOptions) -> str | None:
     """None for a table that says nothing of itself."""
     if _MATRIX_MARKET.match(text):
@@ -193,8 +187,6 @@ def _text_format(text: bytes, suffix: str, options: ReadOptions) -> str | None:
         return "pajek"
     if PROBLEM_LINE.match(text):
         return "dimacs"
-    if suffix == ".json":
-        return "node_link"
     if _DOT.search(text, 0, 4096):
         raise ValueError("DOT is not read; export an edge list or GraphML")
     if suffix == ".lgl" or ((lgl := _LGL.match(text)) and lgl[1].isdigit() == lgl[2].isdigit()):

@@ -12,19 +12,7 @@ from typing import NamedTuple
 from .content import line_at
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "white space"}
-SAMPLE_ROWS = 1000
-MAX_TITLE_ROWS = 20
-HEADER_OR_EDGE = "may be a header or an edge; pass --header or --no-header"
-COMMENT_OR_EDGE = "may be a comment or an edge; put its first cell in quotes, or delete the line"
-# One advice for every doubt, since a part of it can lead to a wrong graph.
-SAY_THE_LAYOUT = (
-    "If each row is one edge, name its columns with --source and --target, and --weight or "
-    "--ignore-weights. If not, pass --format with adjacency_list, sif, metis, matrix or edge_index."
-    " Add --bipartite if sources and targets are different kinds of thing, like users and items"
-)
 REAL = rb"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*")
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 # Loose on purpose: a column of badly written numbers must be refused, not passed over as text.
 _NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,\xa0\u202f]*([eE][-+]?\d+)?[-)%]?")
 SPREADSHEET_ERRORS = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"]
@@ -63,20 +51,6 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def decimal_mark(cells: list[tuple[Row, str]], separator: str) -> str:
-    """Of a sample of weights, each with its row."""
-    usual, other = ",." if separator == ";" else ".,"
-    marked = [(row, cell) for row, cell in cells if other in cell]
-    if not marked or any(usual in cell for _, cell in cells):
-        return usual
-    if all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
-        raise ValueError(
-            f"{marked[0][0]}: {other!r} may mark decimals or thousands; "
-            f"pass --decimal {other} or remove the thousands marks"
-        )
-    return other
-
-
 def filled_lines(text: bytes) -> Iterator[bytes]:
     """The lines that are neither comments nor only separators, without splitting them."""
     return (line[0] for line in _FILLED_LINE.finditer(text))
@@ -112,12 +86,6 @@ def read_rows(text: bytes, separator: str, first_line: int = 1) -> Iterator[Row]
             start = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {start}: a cell is too long, or a quote is not closed") from error
-
-
-def split_line(line: bytes, separator: str) -> list[str]:
-    """The cells of one line, even if it is a comment."""
-    first, *others = next(read_rows(b"_" + line.lstrip(), separator)).cells
-    return [first[1:], *others]
 
 
 def is_tagged_row(line: bytes, separator: str) -> bool:

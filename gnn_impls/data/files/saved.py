@@ -17,9 +17,8 @@ import scipy.sparse
 import torch
 from numpy.lib import format as npy
 
-from .arrays import ALONE, Arrays
+from .arrays import ALONE, AnyMatrix, Arrays
 from .content import check_archive, check_counts, check_size, parsing
-from .edges import AnyMatrix
 
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
 _MAT_HEADER_BYTES, _MAT_PACKED = 128, 15
@@ -31,8 +30,7 @@ pickle.dump({k: v for k, v in variables.items() if k[:2] != "__"}, sys.stdout.bu
 
 
 def open_npy(data: bytes) -> Arrays:
-    shapes = {ALONE: _header(io.BytesIO(data))[0]}
-    return Arrays("npy", shapes, lambda name: _read_npy(io.BytesIO(data), len(data), name))
+    return open_values("npy", _read_npy(io.BytesIO(data), len(data), ALONE))
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
@@ -144,18 +142,12 @@ def _numeric_variables(data: bytes) -> Iterator[bytes]:
 
 def open_pt(data: bytes) -> Arrays:
     """A tensor, or those of a dict or a PyG Data."""
-    check_archive(data)
-    if not isinstance(saved := _load_pt(data), dict | torch.Tensor):
-        raise ValueError(f"the file holds a {type(saved).__name__}; save one graph, as a PyG Data")
-    return open_values("pt", saved, len(data))
-
-
-def _load_pt(data: bytes) -> object:
     from torch_geometric import EdgeIndex
     from torch_geometric.data import Data
     from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
     from torch_geometric.data.storage import GlobalStorage
 
+    check_archive(data)
     # Leaving the context forgets its classes, so leave out those that the user has allowed.
     classes = {Data, DataEdgeAttr, DataTensorAttr, GlobalStorage}
     classes -= set(torch.serialization.get_safe_globals())
@@ -174,7 +166,9 @@ def _load_pt(data: bytes) -> object:
                 saved = Data.from_dict(saved[0]) if isinstance(saved[0], dict) else saved[0]
             if isinstance(saved, EdgeIndex) and any(saved.sparse_size()):
                 saved = Data(edge_index=saved)
-            if not isinstance(saved, Data):
-                return saved
-            check_counts(edges=saved.num_edges)  # before PyG looks for the largest index
-            return saved.to_dict() | {"num_nodes": saved.num_nodes}
+            if isinstance(saved, Data):
+                check_counts(edges=saved.num_edges)  # before PyG looks for the largest index
+                saved = saved.to_dict() | {"num_nodes": saved.num_nodes}
+    if not isinstance(saved, dict | torch.Tensor):
+        raise ValueError(f"the file holds a {type(saved).__name__}; save one graph, as a PyG Data")
+    return open_values("pt", saved, len(data))

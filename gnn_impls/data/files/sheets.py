@@ -4,8 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Callable
-from importlib import import_module
-from types import ModuleType
 from typing import NamedTuple
 
 from ..options import ReadOptions
@@ -24,8 +22,7 @@ class Sheet(NamedTuple):
 
 
 def open_parquet(data: bytes, options: ReadOptions) -> Sheet:
-    arrow = _library("pyarrow", "Parquet", "parquet")
-    from pyarrow import compute, parquet
+    from pyarrow import compute, nulls, parquet, record_batch, types
     from pyarrow.csv import WriteOptions, write_csv
 
     text, size = io.BytesIO(), 0
@@ -35,8 +32,8 @@ def open_parquet(data: bytes, options: ReadOptions) -> Sheet:
         index = [name for name in schema.names if name.startswith("__index_level_")]
         order = index + [name for name in schema.names if name not in index]
         names = [""] * len(index) + order[len(index) :]
-        types = [str(schema.field(name).type) for name in order]
-        used = [order[i] for i in _used_columns(names, types, options)]
+        kinds = [str(schema.field(name).type) for name in order]
+        used = [order[i] for i in _used_columns(names, kinds, options)]
         # A text that many rows repeat stays packed until its size has been counted.
         file = parquet.ParquetFile(io.BytesIO(data), read_dictionary=used)
         check_counts(edges=file.metadata.num_rows)
@@ -45,13 +42,13 @@ def open_parquet(data: bytes, options: ReadOptions) -> Sheet:
         check_size(sum(chunk["total_uncompressed_size"] for chunk in chunks), len(data))
         for batch in file.iter_batches(columns=used):
             for column in batch.columns:
-                if arrow.types.is_dictionary(column.type):
+                if types.is_dictionary(column.type):
                     lengths = compute.binary_length(column.dictionary.cast("binary"))
                     size += compute.sum(lengths.take(column.indices)).as_py() or 0
             check_size(max(size, text.tell()), len(data))
-            columns = [batch[name] if name in used else arrow.nulls(len(batch)) for name in order]
+            columns = [batch[name] if name in used else nulls(len(batch)) for name in order]
             style = WriteOptions(include_header=not text.tell(), delimiter="\t")
-            write_csv(arrow.record_batch(columns, names=names), text, style)
+            write_csv(record_batch(columns, names=names), text, style)
     return Sheet("Parquet", text.getvalue(), lambda line, i: f"row {line - 1} of {order[i]!r}")
 
 
@@ -72,7 +69,8 @@ def _used_columns(names: list[str], types: list[str], options: ReadOptions) -> l
 
 def open_workbook(data: bytes, options: ReadOptions) -> Sheet:
     """The sheet that --part names, the one named `edges`, or else the only one with a table."""
-    openpyxl = _library("openpyxl", "an Excel workbook", "excel")
+    import openpyxl
+
     for name in (archive := check_archive(data)).namelist():
         if name.endswith((".xml", ".rels")):
             check_xml(archive.read(name))
@@ -107,13 +105,3 @@ def open_workbook(data: bytes, options: ReadOptions) -> Sheet:
         return f"cell {openpyxl.utils.get_column_letter(columns[column] + 1)}{line} (row {line})"
 
     return Sheet(f"Excel sheet {name!r} (--part)", text.getvalue().encode(), name_cell)
-
-
-def _library(module: str, kind: str, extra: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ValueError(
-            f"reading {kind} needs {module}. Save the table as CSV, or install the {extra} extra: "
-            f'pip install ".[{extra}]" in a checkout of gnn-impls'
-        ) from error

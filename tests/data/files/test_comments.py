@@ -59,6 +59,7 @@ def test_comments_and_rows_that_are_plain(edges, text, expected):
         ("from,to\na,b\n#my tag,c\n", "g.csv", 3),
         ("# SNAP\nfrom,to\na,b\n#c,d\n", "g.csv", 4),
         ("#python,ann\nann,bo\nbo,ann\n", "g.csv", 1),
+        ("#c,ann\n#go,bo\ncy,di\ncy,ed\n", "g.csv", 1),
         ("#python,5\nann,6\n", "g.csv", 1),
         ("ann bo\n#python ann\nbo ann\n", "g.txt", 2),
         ("the of 5\n% of 2\nof the 1\n", "g.txt", 2),

@@ -70,3 +70,8 @@ def test_what_is_no_node_is_passed_over(edges, text, options, expected):
 def test_a_first_edge_like_pandas_header_is_pointed_out(load):
     file = load("0,1\n1,2\n2,0\n")
     assert file.graph.num_edges == 3 and "no header (--header)" in file.description
+
+
+def test_a_period_of_validity_is_no_pair_of_ends(load):
+    with pytest.raises(ValueError, match="cannot tell which"):
+        load("employee,valid_from,valid_to,manager\nann,2020,2021,bo\nbo,2019,2021,cy\n")

@@ -30,6 +30,7 @@ UNUSED = {
     "seen": [datetime.datetime(2024, 1, 1, tzinfo=datetime.UTC)],
     "took": [datetime.timedelta(1)],
 }
+BOTH_WAYS = [[0, 1], [1, 0], [1, 2]]
 NODES = [{"id": "a"}, {"id": "b"}]
 
 
@@ -229,6 +230,21 @@ def test_a_missing_extra_is_named(load, monkeypatch, name, module):
 
 def test_flags_name_the_keys_of_a_links_ends(edges):
     assert edges(node_link(links=[{"p": "a", "q": "b"}]), source="q", target="p") == "b>a"
+    with pytest.raises(ValueError, match="lacks its --source"):
+        edges(node_link(links=[["a", "b"]]), source="2", target="1")
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        {"nodes": [0, 1, 2], "links": [{"source": s, "target": t} for s, t in BOTH_WAYS]},
+        {"edges": BOTH_WAYS},
+    ],
+)
+@pytest.mark.parametrize("declared", [{}, {"multigraph": False}, {"multigraph": True}])
+def test_a_link_listed_both_ways_is_two_edges_only_in_a_multigraph(edges, pairs, declared):
+    expected = "0>1 0>1 1>0 1>0 1>2 2>1" if declared.get("multigraph") else "0>1 1>0 1>2 2>1"
+    assert edges(json.dumps({"directed": False} | declared | pairs)) == expected
 
 
 def test_only_the_wanted_sheet_is_read(edges, monkeypatch):

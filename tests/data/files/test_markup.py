@@ -38,6 +38,10 @@ def test_graphml_default_weight(edges):
     assert edges(graphml('<edge source="a" target="b"/>', key)) == "a>b:4"
 
 
+def test_graphml_weight_as_an_attribute_of_the_edge(edges):
+    assert edges(graphml('<edge source="a" target="b" weight="3" type="knows"/>')) == "a>b:3"
+
+
 def test_gml_as_other_tools_write_it(edges):
     edge = "edge [ source 0 target 1 weight 1e-3 ]"
     text = f'Creator "x"\ngraph\n[ directed 1 {NODES} {edge} {edge} ]'

@@ -47,7 +47,7 @@ def test_flags_on_a_matrix(edges, load):
         (REAL + "2 2 2\n1 1 1\n", "line 2: the header promises 2 entries, but the file has 1"),
         (REAL + "2 2 2\n1 1 1\n2 2", "line 4: .* is cut"),
         (REAL + "2 2 1\n1 1 0,5\n", "line 3"),
-        (REAL + "2 2 1\n3 1 1\n", "line 3"),
+        (REAL + "2 2 1\n3 1 1\n", "Line 3: Row index"),
         (REAL + "2 2 1\n1 2 1e999\n", "1 -> 2 is not a finite"),
         (BANNER + "coordinate integer general\n2 2 1\n1 1 1.5\n", "line 3"),
         (BANNER + "coordinate complex general\n2 2 1\n1 1 1 1\n", "complex"),

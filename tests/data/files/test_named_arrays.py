@@ -47,6 +47,12 @@ READ = {
     "COO": ({"row": SOURCE, "col": TARGET, "data": WEIGHT, "shape": [6, 6]}, {}, 6, True),
     "named vectors": ({"a": TARGET, "b": SOURCE, "c": WEIGHT}, ENDS | {"weight": "C"}, 5, True),
     "one of two": ({"a": INDEX, "b": INDEX[::-1].copy()}, {"part": "a"}, 5, False),
+    "columns beside weights": (
+        {"E": np.c_[TARGET, SOURCE], "edge_weight": WEIGHT},
+        {"source": "2", "target": "1"},
+        5,
+        True,
+    ),
     "columns": (
         {"E": np.c_[WEIGHT, TARGET, SOURCE]},
         {"source": "3", "target": "2", "weight": "1"},
@@ -62,6 +68,7 @@ REFUSED = {
     "fractions by flag": ({"a": TARGET, "b": WEIGHT}, ENDS, "0.5 is not a node"),
     "unlike vectors": ({"a": TARGET, "b": SOURCE[:2]}, ENDS, "same length"),
     "one flag": ({"a": TARGET, "b": SOURCE}, {"source": "b"}, "--target"),
+    "columns of an edge_index": ({"E": INDEX}, {"source": "1", "target": "2"}, "no columns"),
     "a wide COO": ({"row": SOURCE, "col": TARGET, "shape": [5, 6]}, {}, "--bipartite"),
 }
 
@@ -118,6 +125,8 @@ def test_a_sparse_matrix_with_dotted_names(edges, part):
         ({"s": SOURCE + 1.0, "t": TARGET + 1.0, "w": WEIGHT}, 5),
         ({"E": np.c_[INDEX.T + 1, WEIGHT][[0, 1, 2, 2]], "num_nodes": 6}, 6),
         ({"edges": INDEX.T + 1, "weights": WEIGHT, "features": np.ones((3, 8))}, 8),
+        ({"E": np.c_[INDEX.T + 1, WEIGHT][[0, 1, 2, 2]], "P": FRACTIONS}, 5),
+        ({"A": MATRIX, "faces": np.ones((4, 3))}, 5),
         ({"G": {"A": scipy.sparse.csc_array(MATRIX), "name": "mine"}, "xy": WHOLE[:5]}, 5),
     ],
 )
@@ -125,3 +134,15 @@ def test_matlab_counts_from_one(load, edges, arrays, nodes):
     data = saved("mat", arrays)
     assert set(edges(data).split()) == {"1>2:0.5", "2>5:2", "5>1:3"}
     assert list(load(data).labels) == list(range(1, nodes + 1))
+
+
+def test_matlabs_weighted_edges_do_not_lose_to_whole_coordinates(load):
+    with pytest.raises(ValueError, match=r"--part .*\['P', 'E'\]"):
+        load(saved("mat", {"E": np.c_[INDEX.T + 1, WEIGHT][[0, 1, 2, 2]], "P": WHOLE}))
+
+
+def test_a_structs_three_weighted_edges_are_no_matrix(edges):
+    data = saved("mat", {"G": {"edges": np.c_[INDEX.T + 1, WEIGHT]}})
+    with pytest.raises(ValueError, match="--format"):
+        edges(data)
+    assert edges(data, format="edge_list") == "1>2:0.5 2>5:2 5>1:3"
