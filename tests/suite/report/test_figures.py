@@ -55,6 +55,18 @@ def test_the_fused_lead_says_on_how_many_graphs_each_layer_ran():
     ]
 
 
+def test_a_method_may_be_missing_from_one_panel():
+    seconds = {"fused_cpu": 1.0, "csr": 2.0}
+    cells = [
+        cell(*pair, mode=mode) for pair in seconds.items() for mode in ("inference", "training")
+    ]
+    panels = draw("fused_lead", table(*cells, cell("pyg", 3.0)).assign(sweeps="race")).axes
+    assert [[line.get_xdata()[0] for line in axes.lines] for axes in panels] == [
+        [2, pytest.approx(3)],
+        [2],
+    ]
+
+
 def test_each_method_has_its_line_which_says_why_it_ends():
     small, large = graph(100, 400), graph(1000, 4000)
     cells = [

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
@@ -85,6 +86,21 @@ def test_any_subset_has_a_report(tmp_path, cells, figures):
     text = report(cells, [MACHINE], tmp_path).read_text("utf-8")
     assert len(figure_names(tmp_path)) == figures
     assert not re.search(r"\b(nan|inf|None)\b", re.sub(r'"data:[^"]*"', "", text))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(8))
+def test_a_run_that_was_cut_short_or_half_failed_has_a_report(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr("gnn_impls.suite.report.figures.canvas.encoded", lambda *_: b"")
+    random, cells = np.random.default_rng(seed), full_run()
+    cells = cells[cells.sweeps.isin(random.choice(cells.sweeps.unique(), 4))]
+    cells = cells.sample(frac=random.uniform(0.1, 0.8), random_state=random).sort_index()
+    failed, few, busy, unknown = random.random((4, len(cells))) < 0.2
+    cells.loc[few, "samples"], cells.loc[busy, "cpu_share"] = 1, 0.4
+    cells.loc[unknown, "peak_bytes"] = np.nan
+    cells.loc[failed, ["status", "steady_seconds", "ratio"]] = "failed", np.nan, np.nan
+    text = report(cells, [MACHINE, GPU_MACHINE], tmp_path).read_text("utf-8")
+    assert not re.search(r"\b(nan|inf|None)\b", text)
 
 
 @pytest.mark.slow

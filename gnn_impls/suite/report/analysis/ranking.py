@@ -52,7 +52,7 @@ class Mean(NamedTuple):
 def memory(table: pd.DataFrame) -> pd.Series:
     """Bytes that a call needs: its peak and its prepared layout. NaN means unknown."""
     # Other cells without a size have no layout, but a plug-in's may be of a kind that hides it.
-    may_hide = (table.group == "plugin") & (table.task == "layer")
+    may_hide = (table.group == "plugin") & table.task.isin(["layer", "model"])
     return table.peak_bytes + table.layout_bytes.where(may_hide, table.layout_bytes.fillna(0))
 
 

@@ -82,11 +82,13 @@ def _marks(
     figure, grid = panels(cells, height=0.6 + 0.5 * cells.row.nunique())
     for axes, panel in grid:
         rows = {name: row for row, name in enumerate(panel.row.unique())}
-        for place, method in enumerate(methods):
-            own = panel[panel.backend == method]
-            heights = own.row.map(rows) + 0.7 * ((place + 0.5) / len(methods) - 0.5)
-            axes.plot(own.value, heights, linestyle="", markersize=6, **looks.of(method))
-            axes.hlines(heights, own.low, own.high, color=looks.colours[method], linewidth=1)
+        for method, own in panel.groupby("backend"):
+            heights = own.row.map(rows) + 0.7 * (
+                (methods.index(str(method)) + 0.5) / len(methods) - 0.5
+            )
+            look = looks.of(str(method))
+            axes.plot(own.value, heights, linestyle="", markersize=6, **look)
+            axes.hlines(heights, own.low, own.high, color=look["color"], linewidth=1)
             canvas.mark_few(axes, own.value, heights, own.few)
         axes.vlines(even, -1, len(rows), color=INK, linewidth=1)
         axes.set_xlim(min([*even, cells.value.min()]) / 1.5, cells.value.max() * 2)
