@@ -173,8 +173,9 @@ def test_a_matrix_that_is_installed_shares_the_history():
     assert SharedEnvironment(Config(), PYTHON, {"torch": minor}, {}).name == environment_name()
 
 
-def test_the_site_gets_the_published_history_and_the_runs_of_0_1_0():
-    published = {entry["name"]: entry for entry in stored_benchmarks(str(ROOT / "results/asv"))}
-    assert published["sweeps.Size.time_call"]["params"][1][:4] == ["32", "256", "2048", "16384"]
+def test_the_site_gets_the_stored_history_and_the_runs_of_0_1_0():
+    stored = {e["name"]: e for e in stored_benchmarks(str(STORED.with_name("format-2-axes")))}
+    timings = [entry for name, entry in stored.items() if name.endswith("time_call")]
+    assert timings and all(len(e["params"]) == len(e["param_names"]) > 5 for e in timings)
     (old,) = stored_benchmarks(str(STORED))
     assert old["params"][old["param_names"].index("backend")][1] == "'dense'"

@@ -149,3 +149,10 @@ def test_cells_that_do_not_fit_together_are_compared_through_one_that_stays(time
     host = MadeUpHost(lambda cell: float(cell.backend), lambda now: 1 + (now > 15), fate=fate)
     rows = timed(host, named("1", "2", "3", "4"))
     assert [row["ratio"] for row in rows.values()] == pytest.approx([1, 2, 3, 4], rel=0.03)
+
+
+def test_a_cell_that_fits_only_alone_gets_a_ratio_without_an_interval(timed):
+    host = MadeUpHost(lambda cell: float(cell.backend))
+    host.fate = lambda step, assignment: "too_large" if len(host.workers) > 1 else "ok"
+    _, alone = timed(host, named("1", "2")).values()
+    assert alone["ratio"] == pytest.approx(2) and "ratio_high" not in alone

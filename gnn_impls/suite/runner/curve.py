@@ -140,6 +140,8 @@ class Curve:
                 ratio = Interval(1, 1, 1) if worker is best else steady.over(times[best])
                 row |= zip(("steady_seconds", "steady_low", "steady_high"), steady, strict=True)
                 row |= zip(("ratio", "ratio_low", "ratio_high"), ratio, strict=True)
+                if worker in self._turns.alone or best in self._turns.alone:
+                    del row["ratio_low"], row["ratio_high"]  # the drift between them is unknown
                 row |= {"samples": len(worker.outcome.samples), "drift": drift}
             results[cell] = Finished(worker.outcome, row)
         return results

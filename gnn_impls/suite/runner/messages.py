@@ -68,7 +68,7 @@ class Outcome:
     @property
     def tracked_bytes(self) -> int:
         """For asv, which would take the probe's noise in a smaller peak for a regression."""
-        return max(self.peak_bytes, LEAST_TRACKED_PEAK) + self.facts.get("layout_bytes", 0)
+        return max(self.peak_bytes, LEAST_TRACKED_PEAK) + (self.facts.get("layout_bytes") or 0)
 
     def row(self) -> dict[str, Any]:
         """What the run's record keeps. The samples go to asv's file, in the order of `rounds`."""

@@ -46,6 +46,7 @@ class Turns:
         self._unchecked: set[RemoteWorker] = set()  # timed since their last check
         self._place, self._rounds, self._dice = 0, itertools.count(), random.Random(0)
         self._on_turn = on_turn
+        self.alone: list[RemoteWorker] = []  # those that fitted beside no other
 
     def join(self, worker: RemoteWorker, **changes: object) -> None:
         """Get it ready, with these changes to its assignment."""
@@ -80,6 +81,7 @@ class Turns:
             self._time_late([worker], leaves_room=False)
         for worker in self._too_large():
             self.dismiss()
+            self.alone.append(worker)
             self._time_late([worker], leaves_room=False)
 
     def dismiss(self, keep: Collection[RemoteWorker] = ()) -> None:

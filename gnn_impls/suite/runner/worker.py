@@ -42,7 +42,6 @@ SAMPLE_SECONDS = 0.003
 LEAD_IN_SECONDS = 0.004
 # A call that takes longer than this gains too little from a lead-in to pay for one.
 LONG_CALL_SECONDS = 0.02
-
 # Past torch's own limit of 8, the later cells of a process would silently run uncompiled.
 MOST_COMPILED_CELLS = 256
 
@@ -89,8 +88,8 @@ class Worker:
             self._check_room(needed := HEAP_SLACK * self.outcome.peak_bytes)
             if needed <= self.budget:
                 isolation.keep_freed_memory()
-            is_warm = MAX_WARM_UP_SECONDS < seconds < assignment.limits.call_seconds
-            self._set_timer(seconds if is_warm else self._warm_up())
+            is_long = MAX_WARM_UP_SECONDS < seconds < assignment.limits.call_seconds
+            self._set_timer(seconds if is_long and assignment.leaves_room else self._warm_up())
         return self.outcome
 
     def take_turn(self, round_: int, core: int) -> Outcome:
@@ -120,9 +119,8 @@ class Worker:
     def close(self) -> Outcome:
         """Leave its memory to the other cells."""
         vars(self).pop("timer", None)
-        if vars(self).pop("job", None) and (
-            self.outcome.reason or self.outcome.tracked_bytes > SMALL_BYTES
-        ):
+        is_small = self.outcome.status == "ok" and self.outcome.tracked_bytes < SMALL_BYTES
+        if vars(self).pop("job", None) and not is_small:
             gc.collect()
             isolation.return_freed_memory()
         return self.outcome
