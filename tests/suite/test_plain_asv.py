@@ -175,7 +175,6 @@ def test_a_matrix_that_is_installed_shares_the_history():
 
 def test_the_site_gets_the_stored_history_and_the_runs_of_0_1_0():
     stored = {e["name"]: e for e in stored_benchmarks(str(STORED.with_name("format-2-axes")))}
-    timings = [entry for name, entry in stored.items() if name.endswith("time_call")]
-    assert timings and all(len(e["params"]) == len(e["param_names"]) > 5 for e in timings)
+    assert stored["sweeps.Custom.time_call"]["params"][1:3] == [["'uniform-n256-e1024'"], ["'gcn'"]]
     (old,) = stored_benchmarks(str(STORED))
     assert old["params"][old["param_names"].index("backend")][1] == "'dense'"

@@ -35,12 +35,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace, host: Host) -> int:
-    from gnn_impls.suite.plan.forecast import run_seconds
-    from gnn_impls.suite.runner.run import run_plan
-
     if args.resume:
         _recall(args)
     plan, given = sweeping.planned(args)
+
+    from gnn_impls.suite.plan.forecast import run_seconds
+    from gnn_impls.suite.runner.run import run_plan
+
     out = common.output_folder(args)
     try:
         path = run_plan(

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean
@@ -14,7 +14,7 @@ from typing import cast
 from tqdm.auto import tqdm
 
 from gnn_impls import memory
-from gnn_impls.suite.cells import Cell
+from gnn_impls.suite.cells import Cell, Limits
 from gnn_impls.suite.plan.graphs import NamedGraph, PlainGraph
 from gnn_impls.suite.plan.plan import Plan
 from gnn_impls.suite.plan.subjects import Subject
@@ -56,6 +56,8 @@ def versus(
     plan: Plan, given: Sequence[NamedGraph], sides: list[Side]
 ) -> tuple[list[Change], list[str]]:
     """What became of each cell from the first side to the second, and what each side runs."""
+    # A preset's short turns would only cost more meetings, each with new processes.
+    plan = replace(plan, limits=replace(plan.limits, turn_seconds=Limits.turn_seconds))
     changes, dice = [Change(cell) for cell in plan.cells], random.Random(0)
     same_packages = sides[0].python == sides[1].python
     for meeting in range(1, evidence.MAX_MEETINGS + 1):
