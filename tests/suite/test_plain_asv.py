@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 TORCH = metadata.version("torch")
 PYTHON = "{}.{}".format(*sys.version_info)
 BAD_COMMIT = {
-    "backends/edge_list.py": "_gcn = EdgeList.gcn\nEdgeList.gcn = lambda *given: 2 * _gcn(*given)",
+    "backends/csr/__init__.py": "_gcn = Csr.gcn\nCsr.gcn = lambda *given: 2 * _gcn(*given)",
     "backends/dense/__init__.py": "Dense.gcn = lambda *given: 1 / 0",
     # asv asks both commits for a cell by its place in this commit's list.
     "suite/contenders/__init__.py": "_names = names\nnames = lambda: _names()[::-1]",
@@ -94,7 +94,7 @@ def checkout(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def continuous(checkout):
-    cells = "'(dense|coo|edge_list)', .*'gcn', 'inference', 'cpu'"
+    cells = "'(dense|coo|csr)', .*'gcn', 'inference', 'cpu'"
     return checkout.asv("continuous", checkout.good, checkout.bad, "-a", "rounds=1", "-b", cells)
 
 
@@ -105,7 +105,7 @@ class TestContinuous:
         assert continuous.returncode != 0, continuous.stdout
         assert "mismatch: its output differs" in continuous.stdout
         assert "failed: ZeroDivisionError" in continuous.stdout
-        expected = {"dense": "failed", "coo": "ok", "edge_list": "mismatch"}
+        expected = {"dense": "failed", "coo": "ok", "csr": "mismatch"}
         assert checkout.statuses(checkout.bad) == expected
         assert checkout.statuses(checkout.good) == dict.fromkeys(expected, "ok")
 
@@ -118,7 +118,7 @@ class TestContinuous:
         assert [len(with_results(results, f"sweeps.Custom.{m}")) for m in measures] == [3, 3, 3]
 
     def test_only_what_ran_is_printed(self, continuous):
-        assert "edge_list" in continuous.stdout and "n/a" not in continuous.stdout
+        assert "csr" in continuous.stdout and "n/a" not in continuous.stdout
 
     def test_no_tracked_file_changes(self, checkout, continuous):
         assert checkout.git("status", "--porcelain", "--untracked-files=no") == ""

@@ -86,11 +86,11 @@ class MadeUpHost:
 def timed(monkeypatch, tmp_path):
     """The rows of a curve on a made-up host."""
 
-    def rows(host, cells):
+    def rows(host, cells, early=False):
         monkeypatch.setattr(turns, "time", SimpleNamespace(perf_counter=lambda: host.now))
         monkeypatch.setattr(Plan, "limits_of", lambda plan, cell: Limits(turn_seconds=0.3))
         bar = tqdm(total=len(cells), disable=True)
-        (results,) = Curve(cells, Workbench(Plan(cells), [], host, tmp_path), bar).timed(False)
+        *_, results = Curve(cells, Workbench(Plan(cells), [], host, tmp_path), bar).timed(early)
         assert not host.workers
         return {cell: each.row for cell, each in results.items()}
 
@@ -107,6 +107,13 @@ def test_each_cell_gets_the_turns_that_fit_in_its_time_and_a_check_after_them(ti
     assert [row["samples"] for row in rows.values()] == [MAX_TURNS, 9, MIN_TURNS]
     assert [row["ratio"] for row in rows.values()] == pytest.approx([1, 30, 3000])
     assert all(host.steps_of(cell)[-1] == "check_again" for cell in rows)
+
+
+def test_the_graph_of_the_first_table_takes_turns_with_the_others_too(timed):
+    first, later = timed(
+        MadeUpHost(lambda _: 1), [CELL, replace(CELL, graph="grid-n4")], True
+    ).values()
+    assert first["samples"] == 2 * MIN_TURNS and set(later["rounds"]) < set(first["rounds"])
 
 
 def test_dense_is_flat_with_the_points_of_bisection_while_the_speed_changes_twofold(timed):

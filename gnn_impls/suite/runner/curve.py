@@ -83,6 +83,7 @@ class Curve:
                 self._join(first)
                 self._turns.settle(briefly=True)
                 yield self._results()
+                self._turns.begin_again()  # so that this point takes turns with the others too
             self._join([cell for cell in self._cells if cell not in self._workers])
             while bisection.applies(self._cells) and (probes := self._probes()):
                 self._bar.total += len(probes)

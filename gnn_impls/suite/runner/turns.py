@@ -45,7 +45,7 @@ class Turns:
         self._live: list[RemoteWorker] = []
         self._unchecked: set[RemoteWorker] = set()  # timed since their last check
         self._place, self._rounds, self._dice = 0, itertools.count(), random.Random(0)
-        self._on_turn = on_turn
+        self._on_turn, self._fresh_from = on_turn, 0
         self.alone: list[RemoteWorker] = []  # those that fitted beside no other
 
     def join(self, worker: RemoteWorker, **changes: object) -> None:
@@ -71,6 +71,10 @@ class Turns:
                 self._unchecked.remove(worker)
                 self._do(worker, "check_again")
             self.play(briefly)
+
+    def begin_again(self) -> None:
+        """Make every cell due all its turns once more. Those that it has had still count."""
+        self._fresh_from = self._place
 
     def finish(self) -> None:
         """Settle, and then time the cells that found no room beside the rest."""
@@ -104,7 +108,7 @@ class Turns:
         return times, drift
 
     def _is_due(self, worker: RemoteWorker, briefly: bool) -> bool:
-        turns = self._turns[worker]
+        turns = [turn for turn in self._turns[worker] if turn.place > self._fresh_from]
         counted = [turn.length for turn in turns if not turn.is_disturbed]
         lost = [turn.length for turn in turns if turn.is_disturbed]
         if len(lost) >= PATIENT_TURNS or sum(lost) > PATIENT_SECONDS:
