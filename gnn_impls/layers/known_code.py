@@ -56,7 +56,8 @@ _TRIED_WITH: dict[str, list[dict[str, object]]] = {
     ],
     "SAGEConv": [
         {"aggr": "sum", "normalize": True, "project": True, "root_weight": False},
-        *({"aggr": name} for name in ("max", "min")),
+        {"aggr": "max"},
+        {"aggr": "min"},
     ],
     "GINConv": [{"eps": 0.5, "aggr": name} for name in ("mean", "max", "min")],
     "RGCNConv": [{"num_bases": 3, "aggr": "sum"}, {"num_blocks": 2}],
@@ -73,7 +74,8 @@ class Watch:
         self._kind, self._parent, self._steps = kind, parent, steps
         module = sys.modules[parent.__module__] if steps else None
         helpers = tuple(name for name in _HELPERS if hasattr(module, name))
-        tables = [{parent: steps, module: helpers}, *map(_HELPERS.__getitem__, helpers), _SHARED]
+        tables: list[Places] = [{parent: steps, module: helpers}, _SHARED]
+        tables += [_HELPERS[name] for name in helpers]
         self._pygs = [
             (owner, name)
             for places in tables
@@ -97,7 +99,7 @@ class Watch:
 
     def _other_numbers(self) -> str | None:
         # Of a hand-written layer, our own class is compared, and not a user's subclass.
-        heirs = [each for each in self._kind.__mro__ if issubclass(each, self._parent)]
+        heirs: list[Any] = [each for each in self._kind.__mro__ if issubclass(each, self._parent)]
         if _agrees(heirs[-2] if "aggregate" in self._steps else None):
             return None
         _warn_once()

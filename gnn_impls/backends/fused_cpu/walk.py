@@ -111,11 +111,11 @@ def _list_edges(
     for node in range(loops):
         ends[1 + 2 * node] = ends[2 + 2 * node] = node
         factors[node] = loop_weight if weight else 1.0
-    listed, is_bad = loops, count < 0
+    listed, faults = loops, 0
     for e in range(count):
         j, i, factor = index[e], index[count + e], cast(weight[e], "double") if weight else 1.0
         if (j < 0) | (j >= sources) | (i < 0) | (i >= targets) | (factor - factor != 0):
-            is_bad = count >= 0
+            faults += 1
         elif (loops != 0) & (j == i):
             factors[j] = factor
         else:
@@ -128,14 +128,17 @@ def _list_edges(
             factors[degrees + ends[own_end + 2 * e]] += 1.0 if normalize == "mean" else factors[e]
         for node in range(sources if normalize == "col" else targets):
             degree = factors[degrees + node]
-            is_bad |= degree < 0
+            if degree < 0:
+                faults += 1
             divisor = sqrt(degree) if normalize == "symmetric" else degree
             factors[degrees + node] = where(degree > 0, 1 / divisor, 0)
         for e in range(listed):
             factors[e] *= factors[degrees + ends[own_end + 2 * e]]
             if normalize == "symmetric":
                 factors[e] *= factors[degrees + ends[1 + 2 * e]]
-    ends[0] = where(is_bad, -1, listed)
+    ends[0] = listed
+    if faults:
+        ends[0] = -1
 
 
 def _add_rows(
