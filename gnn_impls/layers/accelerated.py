@@ -122,6 +122,8 @@ def _change(layer: Any, backend: str) -> str:
         layer.propagate = own
     if layer.aggr in SELECTING:  # few back ends have it, and the model's other layers may gain
         layer._insists = False
+    if isinstance(layer, Recorded):
+        layer._is_costly = calls.is_costly(layer)
     vars(layer).pop("road", None)
     layer.backend = backend
     return "accelerated"

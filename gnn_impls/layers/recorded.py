@@ -48,6 +48,7 @@ class Recorded(Summing):
     _known_steps: ClassVar = ()
     _rows_name = ""  # of the argument that the message gathers from the sources
     _weight_name: str | None = None  # None unless the message is a weighted row
+    _is_costly = False  # whether the message takes PyG several passes over the edges
 
     def propagate(self, edge_index: Any, *given: Any, **arguments: Any) -> Any:
         # PyG's code needs no guard, so a small call goes there before any other check.
@@ -111,8 +112,8 @@ class Recorded(Summing):
             is_one_each = isinstance(weight, Tensor) and 2 * weight.numel() == ends
             if weight is None or (is_one_each and not (has_backward and weight.requires_grad)):
                 return False
-        # A backward pass doubles PyG's work on each number, and so does a max or min.
-        most = WORTH_RECORDING >> (has_backward + selects)
+        # A backward pass doubles PyG's work on each number, and so does a max or a long message.
+        most = WORTH_RECORDING >> (has_backward + (selects or self._is_costly))
         return ends // 2 * shape.numel() < most * shape[self.node_dim]
 
     def _record_and_aggregate(

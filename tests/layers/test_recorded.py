@@ -534,7 +534,7 @@ def test_a_users_class_keeps_its_identity():
 @pytest.mark.parametrize(("more", "road"), [(0, "fused_cpu"), (1, "pyg")])
 def test_auto_leaves_a_small_graph_to_pyg(more, road, monkeypatch):
     """The backward pass counts as much again."""
-    layer, (x, index, e, _) = Doubled(nn.Identity()), inputs()
+    layer, (x, index, e, _) = pyg.GINEConv(nn.Identity()), inputs()
     expected = layer(x, index, e)
     monkeypatch.setattr("gnn_impls.layers.recorded.WORTH_RECORDING", 2 * (e.numel() + more))
     assert_close(accelerate(layer)(x, index, e), expected)
@@ -553,6 +553,12 @@ def test_by_default_a_small_graph_is_served_only_if_it_needs_no_sorting(
     e = torch.randn(shape).double().requires_grad_(is_learned)
     layer = layer_of(lambda self, x_j, e: e * x_j)
     assert assert_same(layer, arguments=[x, index, e, w]).name == road
+
+
+@pytest.mark.parametrize(("name", "road"), [("maximum", "fused_cpu"), ("modules", "pyg")])
+def test_a_costly_message_is_served_on_half_as_many_edges(name, road, monkeypatch):
+    monkeypatch.setattr("gnn_impls.layers.recorded.WORTH_RECORDING", 4 * SIZE * SIZE)
+    assert assert_same(layer_of(SERVED[name])).name == road
 
 
 IN_MAIN = """

@@ -6,7 +6,7 @@ Trials do the same with made-up arguments, to learn what holds for every call of
 import dis
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -91,24 +91,33 @@ def record(
 
 def obstacle(layer: MessagePassing) -> str | None:
     """Why every call of this layer would run PyG's code, as far as trials show."""
-    origins, _, refusal = _parameters(type(layer).message, type(layer).update)
-    if refusal:
-        return refusal
+    refusal = _parameters(type(layer).message, type(layer).update)[2]
+    outcomes = [refusal] if refusal else list(_trials(layer))
+    reasons = [each for each in outcomes if isinstance(each, str)]
+    return reasons[0] if reasons and len(reasons) == len(outcomes) else None
+
+
+def is_costly(layer: MessagePassing) -> bool:
+    """Whether the message always takes several operations besides sums, as far as trials show."""
+    counts = (len(each.costly_terms()) for each in _trials(layer) if isinstance(each, Term))
+    return min(counts, default=0) > 1
+
+
+def _trials(layer: MessagePassing) -> Iterator[Term | str]:
+    """The message, or the reason for refusing it, for each set of made-up arguments that fits."""
+    origins = _parameters(type(layer).message, type(layer).update)[0]
     weights = [each for each in layer.parameters() if not nn.parameter.is_lazy(each)]
-    device = next(layer.parameters(), Tensor()).device
+    sandbox = Sandbox(_TRIAL_EDGES, next(layer.parameters(), Tensor()).device, is_trial=True)
     for width in sorted({8, *(size for each in weights for size in each.shape)} - {0}):
         # An argument that is not gathered may be features, weights, a number or left out.
         for other in ((_TRIAL_EDGES, width), (_TRIAL_EDGES,), 1.0, None):
             given = {name: _made_up(name, width, other) for name, _ in origins}
             try:
-                Sandbox(_TRIAL_EDGES, device, True).record(type(layer).message, layer, given)
-                return None
-            except Misfit:
-                pass
+                yield sandbox.record(type(layer).message, layer, given)
             except Detour as detour:
                 # What stops a call that leaves out a tensor says nothing of one that passes it.
-                refusal = refusal or (str(detour) if type(other) is tuple else None)
-    return refusal
+                if type(detour) is not Misfit and type(other) is tuple:
+                    yield str(detour)
 
 
 def weighted_rows(

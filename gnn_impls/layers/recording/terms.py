@@ -38,6 +38,15 @@ class Term:
     def width(self) -> int:
         return math.prod(self.shape[1:])
 
+    def costly_terms(self) -> set["Term"]:
+        """Those in it that PyG computes on each edge, other than sums and differences."""
+        found, waiting = {self}, [self]
+        for term in waiting:
+            parts = {each for each in term.inputs if isinstance(each, Term) and each.is_gathered}
+            waiting += parts - found
+            found |= parts
+        return {each for each in found if each.op not in (*ENDS, "view", "cat", "add", "sub")}
+
 
 def elementwise(op: str, *inputs: Term | float) -> Term:
     terms = [each for each in inputs if isinstance(each, Term)]

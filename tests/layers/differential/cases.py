@@ -155,6 +155,8 @@ def draw(seed):
         shared |= {"edge_dim": 2} if dice.chance(0.3) else {}
     if layer == "GINEConv" or (layer == "ResGatedGraphConv" and dice.chance(0.3)):
         shared = {"edge_dim": 2}
+    if layer == "GINEConv" and seed % 2:  # the kernel then reads the caller's edge_attr
+        shared = {"edge_dim": None}
     options, other_options = (options_of(layer, dice, width, out) | shared for _ in range(2))
 
     form = dice.choice(dice.one_of(LISTS[:1], LISTS, MATRICES, GRAPHS if layer in OURS else LISTS))

@@ -69,7 +69,8 @@ class Stage:
             return index, self.integers(RELATIONS - 1, index.shape[1])
         if not case.has_weights:
             return index, None
-        weight = self.numbers(index.shape[1], *[2] * ("edge_dim" in case.options)).abs() + 1 / 4
+        row = [case.options["edge_dim"] or case.width] if "edge_dim" in case.options else []
+        weight = self.numbers(index.shape[1], *row).abs() + 1 / 4
         return index, self._leaf("weights", self.laid_out(self.spoil("weights", weight)))
 
     def in_form(self, index, weight, layer=None):

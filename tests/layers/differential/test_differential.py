@@ -7,6 +7,7 @@ alone it repeats that one case.
 import itertools
 import math
 import os
+import re
 import time
 import traceback
 from collections import Counter
@@ -19,7 +20,7 @@ from torch_geometric.typing import SparseTensor
 from gnn_impls.backends import BackendUnavailable
 from gnn_impls.layers import recorded, rgcn
 from gnn_impls.suite.equivalence.errors import TOLERANCE, error
-from tests.layers.differential.cases import QUICK_SEEDS, draw
+from tests.layers.differential.cases import DERIVED, OURS, QUICK_SEEDS, draw
 from tests.layers.differential.programs import PROGRAMS
 from tests.layers.differential.stage import Stage
 
@@ -129,3 +130,28 @@ def test_random_programs_give_pygs_numbers():
         assert roads["fused_cpu"] > roads.total() / 4
         assert roads["pyg"] and roads["csr"]
         assert roads["PyG refuses"] < roads.total() / 3  # some programs leave cases out by design
+
+
+def plain_cases(layer):
+    """Three on a bare `edge_index`, with fewer and fewer learned tensors."""
+    drawn = (case for case in map(draw, itertools.count()) if case.layer == layer)
+    unserved = {"flow", "edge_dim"} if layer == "GATv2Conv" else {"flow"}
+    usable = (case for case in drawn if unserved.isdisjoint(case.options))
+    plain = {"form": "edge_index", "features": "plain", "spoilt": None, "call_options": {}}
+    plain |= {"backend": "auto", "has_default_sizes": False, "offset": 0.0, "hub": 0}
+    plain |= {"sources": 60, "targets": 60, "edges": 300}
+    frozen = (), ("weights",), ("weights", "parameters")
+    cases = [replace(next(usable), **plain, frozen=each) for each in frozen]
+    takes_weights = layer in ("GCNConv", "GraphConv")
+    return [replace(c, has_weights=takes_weights or "edge_dim" in c.options) for c in cases]
+
+
+@pytest.mark.parametrize("layer", [*OURS, *DERIVED, "GraphConv", "RGCNConv"])
+def test_each_layer_in_the_programs_that_chance_would_seldom_give_it(layer):
+    programs = [name for name in PROGRAMS if re.search("refilled|_die_|lazy|viewed", name)]
+    roads = Counter()
+    for case, program in itertools.product(plain_cases(layer), programs):
+        road, fault = examine(replace(case, program=program))
+        roads[road] += 1
+        assert not fault, f"{program}: {fault}\n{case}"
+    assert roads["fused_cpu"] + roads["dense"] > len(programs), roads
