@@ -22,7 +22,7 @@ from gnn_impls.compat.torch import direct_apply, has_memory, is_plain_eager
 
 _ONCE = Work(1)
 _FLAT = {dtype: ("rows", dtype, (), None) for dtype in (torch.int32, torch.int64, torch.float64)}
-_LISTED = "tuple", (_FLAT[torch.int64], _FLAT[torch.float64])
+_LISTED = "tuple", (_FLAT[torch.int32], _FLAT[torch.float64])
 _PLAIN = Tensor, torch.nn.Parameter
 
 # fmt: off
@@ -35,9 +35,9 @@ class _Walk:
         index, self.sizes = links.value.resolve_neg().contiguous(), (links.sources, links.targets)
         count, loops = index.shape[1], min(self.sizes) if request.self_loops else 0
         # The number of edges, or -1 for bad input, and then each source and its target.
-        self.ends = array("q", bytes(8 + 16 * (count + loops)))
+        self.ends = array("i", [0]) * (1 + 2 * (count + loops))
         # Each edge's coefficient, and then room for each node's degree.
-        self.factors = array("d", bytes(8 * (count + loops + max(self.sizes) + 1)))
+        self.factors = array("d", [0]) * (count + loops + max(self.sizes) + 1)
         addresses = self.ends.buffer_info()[0], self.factors.buffer_info()[0]
         self.listed = Special(_LISTED, addresses, None)
         weight = None if links.weight is None else links.weight.contiguous()
@@ -57,7 +57,7 @@ class _Walk:
     def plain_transposed(self, grad: Tensor) -> Tensor:
         """The backward pass in plain torch, where it is differentiated, batched or traced."""
         count = self.ends[0]
-        ends = torch.frombuffer(self.ends, dtype=torch.int64)[1 : 1 + 2 * count].view(count, 2)
+        ends = torch.frombuffer(self.ends, dtype=torch.int32)[1:][: 2 * count].view(count, 2).long()
         factors = torch.frombuffer(self.factors, dtype=torch.float64)[:count].to(grad.dtype)
         return Listed(ends[:, 1], ends[:, 0], self.sizes[0]).sum(factors, grad)
 
