@@ -75,6 +75,7 @@ def layers_2():
 
 
 @pytest.mark.usefixtures("any_size")
+@pytest.mark.usefixtures("any_size")
 def test_pickled_subclasses_and_accelerated_models_give_their_outputs(layers_2):
     assert len(layers_2["calls"]) == 38
     for name, call in layers_2["calls"].items():
