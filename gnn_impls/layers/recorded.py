@@ -99,11 +99,14 @@ class Recorded(Summing):
 
     def _is_faster_on_pyg(self, edge_index: Any, rows: Any, arguments: Arguments) -> bool:
         """Whether the edges are few, and a back end would have to sort them."""
-        rows = rows[0] if type(rows) is tuple else rows
-        if type(rows) not in _PLAIN or type(edge_index) is not Tensor or is_dynamo_compiling():
+        if self._backend != "auto" or type(edge_index) is not Tensor or is_dynamo_compiling():
             return False
-        shape, ends = rows.shape, edge_index.numel()
-        if self._backend != "auto" or len(shape) < 2 or type(ends) is not int:  # or it is traced
+        if type(ends := edge_index.numel()) is not int:  # torch.jit.trace is recording
+            return False
+        if self._weight_name is None and ends < WORTH_RECORDING >> 11:
+            return True  # for under 256 edges, even reading the width would show in the time
+        rows = rows[0] if type(rows) is tuple else rows
+        if type(rows) not in _PLAIN or len(shape := rows.shape) < 2:
             return False
         has_backward, selects = torch.is_grad_enabled(), self.aggr in SELECTING
         # Rows times one fixed number for each edge are summed without sorting.
