@@ -18,8 +18,8 @@ SPARSE_COST_PER_CALL = 8_000
 # Below this many edges, with a node counted as eight, a call is mostly Python, and csr has less.
 LITTLE_WORK = 7_000
 # Up to so many values, one thread walks an edge_index as it came in less time than a layout takes.
-# Checking and weighing an edge takes its time too, so a row counts as at least `NARROWEST` values.
-WALKED_VALUES, NARROWEST = 2**20, 192
+# Checking and weighing an edge or a node counts as so many further values.
+WALKED_VALUES, VALUES_PER_CHECK = 2**20, 56
 
 _GUARDED_DENSE = GuardedDense()
 

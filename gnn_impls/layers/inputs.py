@@ -103,14 +103,10 @@ def read_links(
     if x_source.is_meta:
         raise Detour("x is on the meta device")
     targets = sources if targets is None else targets
-    is_small = (
-        bool(width)
-        and type(value) is Tensor
-        and (
-            (value.shape[1] + max(sources, targets)) * max(width, auto.NARROWEST)
-            <= auto.WALKED_VALUES
-        )
-    )
+    is_small = False
+    if width and type(value) is Tensor:
+        items = value.shape[1] + max(sources, targets)
+        is_small = items * (width + auto.VALUES_PER_CHECK) <= auto.WALKED_VALUES
     return Links(value, sources, targets, None, is_small)
 
 
