@@ -71,7 +71,7 @@ def against(cells: pd.DataFrame, rivals: pd.DataFrame) -> pd.DataFrame:
     found = defaultdict(list)
     for workload, rival in _times(timed(rivals)):
         found[workload].append(rival)
-    cells = timed(cells).reset_index(drop=True)
+    cells = timed(cells).drop(columns="speedup", errors="ignore").reset_index(drop=True)
     pairs = [_pair(own, found[workload] or [_Time()]) for workload, own in _times(cells)]
     columns = pd.DataFrame([_pair(_Time(), [_Time()]), *pairs])[1:]  # typed even if there is none
     return pd.concat([cells, columns.set_axis(cells.index)], axis=1)
