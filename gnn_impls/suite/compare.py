@@ -5,7 +5,7 @@ import sys
 import tempfile
 import textwrap
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -74,9 +74,8 @@ def compare(
     shapes_with(counts, selection.models)  # refuses bad widths before the graph is read
     limits = limits_of(max_seconds)
     subject = ComparedGraph.of(_named(graph), {} if layers is None else layers)
-    results = results_of(plan_for(subject, counts, selection, limits, plugins), subject, out)
-    say(own_entrants(results) if layers else ())
-    return results
+    plan = plan_for(subject, counts, selection, limits, plugins)
+    return results_of(plan, subject, out, own_entrants if layers else lambda _: [])
 
 
 def say(paragraphs: Iterable[str]) -> None:
@@ -140,13 +139,20 @@ def stored_run(
     return path
 
 
-def results_of(plan: Plan, subject: Subject, out: str | Path | None) -> pd.DataFrame:
+def results_of(
+    plan: Plan,
+    subject: Subject,
+    out: str | Path | None,
+    verdict: Callable[[pd.DataFrame], list[str]],
+) -> pd.DataFrame:
+    """Run the plan, print the `verdict` on its results, and return them with their speed-ups."""
     with tempfile.TemporaryDirectory() as scratch:
         results, machines = table.load([stored_run(plan, subject, Path(out or scratch))])
     if out is not None:
         write_report(results, machines, Path(out))
     if len(unsent := results.reason[results.reason.str.contains(UNSENDABLE)]):
         raise ValueError(unsent.iloc[0].removeprefix("ValueError: "))
+    say(verdict(results))
     for cell in results[results.status == "mismatch"].itertuples():
         where = f"{cell.backend} gave wrong numbers for {cell.model} in {cell.mode}"
         warnings.warn(f"{where}: {cell.reason}", stacklevel=3)

@@ -90,10 +90,9 @@ def compare_model(
         sent = replace(sent, is_served=False)
         say([f"No layer of {type(model).__name__} can be served, so it is timed only as it came."])
     say(_served(roads))
-    results = results_of(replace(plan, always_timed=originals), sent, out)
     new = f"Every call met a new graph, taken in turn from the {len(calls)} given."
-    say([*whole_model(results), _REUSED if batches is None else new])
-    return results
+    plan, caveat = replace(plan, always_timed=originals), _REUSED if batches is None else new
+    return results_of(plan, sent, out, lambda results: [*whole_model(results), caveat])
 
 
 def _arguments(inputs: tuple[Any, ...], batches: Iterable[Any] | None) -> list[tuple[Any, ...]]:

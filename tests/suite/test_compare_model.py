@@ -216,7 +216,7 @@ class Unserved(pyg.MessagePassing):
 
 
 def test_a_model_that_nothing_serves_is_told_before_any_timing(monkeypatch, capsys):
-    def stop(plan, subject, out):
+    def stop(plan, subject, out, verdict):
         assert {cell.backend for cell in plan.cells} == {"auto", "csr", "pyg"}
         assert [cell.backend for cell in plan.cells if not subject.refusal(cell)] == ["pyg"]
         raise InterruptedError

@@ -54,6 +54,7 @@ def test_layers_from_a_file_race_at_their_own_widths(gnn_bench, tmp_path):
     assert "Your layer GuideGCN" in (tmp_path / "o" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_from_python_on_a_path_and_a_busy_machine(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("gnn_impls.suite.store.schema.ENOUGH_CPU", 9)
     (path := tmp_path / "edges.csv").write_text("a,b\nb,c\nc,d\n")
@@ -65,6 +66,7 @@ def test_from_python_on_a_path_and_a_busy_machine(tmp_path, capsys, monkeypatch)
     assert (coo.speedup, pyg.speedup) == (pytest.approx(pyg.ratio / coo.ratio), 1)
 
 
+@pytest.mark.slow
 def test_from_python_on_a_data_object(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     # The plug-in imports a module that only this process's import path leads to.
