@@ -46,7 +46,9 @@ def test_layers_from_a_file_race_at_their_own_widths(gnn_bench, tmp_path):
     }
     right, wrong = document["verdict"][:2]
     assert right.startswith("Your layer GuideGCN ran as GCN 5→8")
-    assert "gave wrong numbers" in wrong and "Its softmax runs over" in wrong
+    assert (
+        "gave wrong numbers" in wrong and "softmax runs over the edges that a node sends" in wrong
+    )
     assert document["advice"][1]["code"][:2] == [
         "ours = gnn_impls.GATConv(7, 3, bias=False, backend='coo')",
         "gnn_impls.check(layer).copy_weights(ours)",
