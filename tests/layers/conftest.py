@@ -4,10 +4,6 @@ import torch
 from gnn_impls.layers.road import TwoRoads
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "on_pygs_road: some call in the test must run PyG's code")
-
-
 @pytest.fixture
 def asserted_road(request, monkeypatch):
     """No call may run PyG's code, where PyG's numbers prove nothing, unless the test says so."""
