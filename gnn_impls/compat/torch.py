@@ -1,5 +1,7 @@
 """What torch tells only through private names. If one is gone, `auto` runs PyG's own code."""
 
+import functools
+import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
+from torch.utils.checkpoint import CheckpointFunction
 from torch.utils.module_tracker import ModuleTracker
 
 # torch 2.11 says this even to a caller who has opted out.
@@ -71,6 +74,19 @@ def is_under_compiler() -> bool:
     return (
         torch.compiler.is_dynamo_compiling() or not _frame_callback or _frame_callback() is not None
     )
+
+
+def keep_checkpoints_uncompiled() -> None:
+    """Have the reentrant checkpoints around this uncompiled call repeat it uncompiled.
+
+    A backward inside `torch.compile` would compile their second pass, which draws other masks.
+    """
+    frame = None if torch.is_grad_enabled() else inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code is CheckpointFunction.forward.__code__:
+            ctx, function = frame.f_locals["ctx"], frame.f_locals["run_function"]
+            if ctx.run_function is function:
+                ctx.run_function = torch.compiler.disable(functools.partial(function))
 
 
 def is_under_functorch() -> bool:

@@ -13,7 +13,13 @@ import torch_geometric.nn as pyg
 from torch import Tensor, nn
 
 from gnn_impls.backends.registry import why_unavailable
-from gnn_impls.compat.torch import has_memory, is_plain_eager, is_under_compiler, is_under_functorch
+from gnn_impls.compat.torch import (
+    has_memory,
+    is_plain_eager,
+    is_under_compiler,
+    is_under_functorch,
+    keep_checkpoints_uncompiled,
+)
 
 FEWEST_VALUES = 2**14  # torch drops fewer in the time that Python takes to reach a kernel
 _PLAIN = (Tensor, nn.Parameter)
@@ -40,8 +46,12 @@ def functional_dropout(
         return input
     if not (is_plain and 0 < p < 1 and _is_served(input)):
         return F.dropout(input, p, training, inplace)
+    keep_checkpoints_uncompiled()
     out = _dropped(input, torch.randint(2**62, (), device="cpu"), float(p))
     return input.copy_(out) if inplace else out
+
+
+vars(functional_dropout)["__prepare_scriptable__"] = lambda: F.dropout  # if a module holds it
 
 
 def _is_served(x: Tensor) -> bool:

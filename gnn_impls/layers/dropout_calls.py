@@ -7,6 +7,7 @@ of its first, no other thread sees it, and other torch calls are not intercepted
 """
 
 import builtins
+import copyreg
 import dis
 import functools
 import inspect
@@ -15,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 import torch.nn.functional as F
@@ -28,9 +30,14 @@ from gnn_impls.layers.known_code import STEPS
 
 _LIBRARIES = ("torch", "gnn_impls")  # whose functions stay as they are, but for `nn.Dropout`'s
 _HELPER_DEPTH = 3  # or the search would read whole packages
-# Instructions and names with which a function would go around the view, or hand it to a compiler.
-_NEEDS_REAL_GLOBALS = {"STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
-_READS_REAL_GLOBALS = {"globals", "exec", "compile"}
+# Instructions and names with which a function would go around the view, or hand it to a debugger
+# or a compiler. `eval` is one too, but for the method of that name.
+_NEEDS_REAL_GLOBALS = {
+    *("STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "globals", "exec", "breakpoint", "set_trace"),
+    *("compile", "script", "cond", "while_loop", "flex_attention"),
+}
+# What Python reads from a function's globals without asking `__missing__`.
+_READ_DIRECTLY = {"__name__", "__package__", "__spec__", "__loader__", "__file__", "__builtins__"}
 
 
 def set_dropout(module: nn.Module, is_ours: bool) -> bool:
@@ -68,20 +75,18 @@ class _WithOurDropout:
         """Keeps the subclass out of any registry that the user's class has."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if plain_class(type(self)) is type(self):  # torch has given it a further subclass
+        """Names only the user's class, which cloudpickle too can find."""
+        kind, plain = type(self), plain_class(type(self))
+        if plain is kind:  # torch has given it a further subclass
             return super().__reduce_ex__(protocol)
-        build, arguments, *rest = _plain_twin(self).__reduce_ex__(protocol)
-        return rebuilt, (build, arguments), *rest
+        build, arguments, *rest = super().__reduce_ex__(protocol)
+        build, *arguments = (plain if each is kind else each for each in (build, *arguments))
+        return rebuilt, (build, tuple(arguments)), *rest
 
     def __prepare_scriptable__(self) -> nn.Module:
-        plain = _plain_twin(self)
-        return getattr(plain, "__prepare_scriptable__", lambda: plain)()
-
-
-def _plain_twin(module: Any) -> Any:
-    twin = object.__new__(module._without_our_dropout)
-    vars(twin).update(vars(module))
-    return twin
+        twin = object.__new__(plain_class(type(self)))
+        vars(twin).update(vars(self))
+        return getattr(twin, "__prepare_scriptable__", lambda: twin)()
 
 
 def rebuilt(build: Callable[..., nn.Module], arguments: tuple[object, ...]) -> nn.Module:
@@ -91,9 +96,11 @@ def rebuilt(build: Callable[..., nn.Module], arguments: tuple[object, ...]) -> n
     return module
 
 
-@functools.cache
 def class_with_our_dropout(kind: Any) -> Any:
     """A subclass of the same name, or `kind` itself if none of its methods reaches `F.dropout`."""
+    for known in type.__subclasses__(kind):  # a cache would keep every class alive
+        if plain_class(known) is kind:
+            return known
     bases: list[type] = []
     for owner in kind.__mro__:
         methods = {}
@@ -108,15 +115,40 @@ def class_with_our_dropout(kind: Any) -> Any:
     if not bases:
         return kind
     members = {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
-    meta = type("Meta", (type(kind),), {"forward": property(_forward_of_class)})
     bases = [_WithOurDropout, *([] if kind in bases else [kind]), *bases]
-    return meta(kind.__name__, tuple(bases), members | {"_without_our_dropout": kind})
+    subclass = _metaclass(type(kind))(kind.__name__, tuple(bases), members)
+    subclass._without_our_dropout = kind
+    return subclass
 
 
-def _forward_of_class(kind: type) -> Callable[..., Any]:
-    """torch.fx's `trace` rewrites the arguments in this function's code, so it gets the user's."""
-    is_fx = sys._getframe(1).f_code.co_name == "trace"
-    return inspect.getattr_static(plain_class(kind) if is_fx else kind, "forward")
+@functools.cache
+def _metaclass(base: Any) -> Any:
+    """Lets `type(module)` stand for the user's class, in code that sets, compares or pickles it."""
+
+    class StandIn(base):
+        @property
+        def forward(cls) -> Callable[..., Any]:
+            """torch.fx's `trace` rewrites the arguments in this function's code: the user's."""
+            is_fx = sys._getframe(1).f_code.co_name == "trace"
+            return inspect.getattr_static(plain_class(cls) if is_fx else cls, "forward")
+
+        def __setattr__(cls, name: str, value: object) -> None:
+            base.__setattr__(plain_class(cls), name, value)
+
+        def __eq__(cls, other: object) -> bool:
+            # Monte Carlo dropout is switched on by `type(m) == nn.Dropout`. In any class that uses
+            # `super()`, torch.compile would lose its place among equal bases.
+            return other is cls or other is plain_class(cls) is nn.Dropout
+
+        def __hash__(cls) -> int:
+            return object.__hash__(plain_class(cls))
+
+    def reduced(kind: type) -> Any:
+        plain = plain_class(kind)
+        return kind.__qualname__ if plain is kind else (class_with_our_dropout, (plain,))
+
+    copyreg.pickle(StandIn, reduced)
+    return StandIn
 
 
 def _own_methods(kind: type, owner: type) -> Iterator[tuple[str, FunctionType]]:
@@ -142,18 +174,20 @@ def _switch(owner: type, name: str) -> Callable[..., Any]:
     # torch.compile keeps its results by code object, and torch.fx patches a method's globals.
     own = FunctionType(method.__code__.replace(), original.__globals__, closure=method.__closure__)
     functools.update_wrapper(own, original)
+    vars(own)["__signature__"] = inspect.signature(original)  # `getfullargspec` does not unwrap
     return staticmethod(own) if isinstance(vars(owner)[name], staticmethod) else own
 
 
 def _rebound(function: Any) -> Any:
     """A copy of `function` in which `F.dropout` is ours, if it reaches that."""
-    view = _view_for(function) if type(function) is FunctionType else None
-    if view is None:
+    names = _names_for_dropout(function) if type(function) is FunctionType else None
+    if not names:
         return function
+    view = _GlobalsView(function.__globals__, names)
     code, cells = function.__code__, function.__closure__
     if cells:
         cells = tuple(
-            CellType(_viewed(cell.cell_contents)) if name in view.names else cell
+            CellType(_viewed(cell.cell_contents)) if name in names else cell
             for name, cell in zip(code.co_freevars, cells, strict=True)
         )
     copy = FunctionType(code, view, None, function.__defaults__, cells)
@@ -173,8 +207,7 @@ class _GlobalsView(dict[str, Any]):
     """A function's globals as they are at each moment, with those in `names` viewed."""
 
     def __init__(self, real: dict[str, Any], names: set[str]) -> None:
-        # Python reads its own entries, such as `__name__`, without asking `__missing__`.
-        super().__init__({name: value for name, value in real.items() if name.startswith("__")})
+        super().__init__({name: real[name] for name in _READ_DIRECTLY if name in real})
         self.real, self.names = real, names
         if "__import__" in names:
             imports = {"__import__": lambda *arguments: _module_view(__import__(*arguments))}
@@ -199,15 +232,13 @@ def _module_view(module: ModuleType) -> object:
     return View()
 
 
-@functools.lru_cache(4096)
-def _view_for(function: FunctionType) -> _GlobalsView | None:
-    names = _names_for_dropout(function)
-    return _GlobalsView(function.__globals__, names) if names else None
-
-
 def _is_torchs_dropout(value: Any) -> bool:
     is_function = type(value) is FunctionType
     return is_function and value.__name__ == "dropout" and value.__globals__ is vars(F)
+
+
+def _is_compiled(value: Any) -> bool:
+    return type(value) is FunctionType and hasattr(value, "get_compiler_config")
 
 
 def _is_helper(value: Any) -> bool:
@@ -216,12 +247,23 @@ def _is_helper(value: Any) -> bool:
     return str(value.__globals__.get("__name__")).partition(".")[0] not in _LIBRARIES
 
 
-@functools.lru_cache(4096)
+_FOUND: WeakKeyDictionary[FunctionType, dict[tuple[CodeType, int], set[str]]] = WeakKeyDictionary()
+
+
 def _names_for_dropout(function: FunctionType, depth: int = _HELPER_DEPTH) -> set[str]:
     """The outer names through which `function` reaches `F.dropout`, itself or by a helper."""
+    found, key = _FOUND.setdefault(function, {}), (function.__code__, depth)  # code is reloaded
+    if key not in found:
+        found[key] = _search(function, depth)
+    return found[key]
+
+
+def _search(function: FunctionType, depth: int) -> set[str]:
     steps = list(_instructions(function.__code__))
     used = {step.argval for step in steps if step.opcode in dis.hasname}
-    if used & _READS_REAL_GLOBALS or any(step.opname in _NEEDS_REAL_GLOBALS for step in steps):
+    is_eval = any(step.opname == "LOAD_GLOBAL" and step.argval == "eval" for step in steps)
+    words = used | {step.opname for step in steps}
+    if is_eval or _is_compiled(function) or words & _NEEDS_REAL_GLOBALS:
         return set()
     outer = dict(function.__globals__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -235,6 +277,8 @@ def _names_for_dropout(function: FunctionType, depth: int = _HELPER_DEPTH) -> se
             value = vars(value).get(step.argval)
         elif step.opname != "EXTENDED_ARG":
             value = None
+        if _is_compiled(value):  # it may be given a closure
+            return set()
         if _is_torchs_dropout(value) or (
             depth and _is_helper(value) and _names_for_dropout(value, depth - 1)
         ):

@@ -13,6 +13,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils._trim_to_layer import TrimToLayer
 
 from gnn_impls import layers
+from gnn_impls.compat.torch import global_hooks_only_watch
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers.accelerated import accelerate
 from gnn_impls.layers.dropout_calls import plain_class
@@ -62,6 +63,8 @@ def first_rows(
     given = (
         edge_weight if gnn.supports_edge_weight else edge_attr if gnn.supports_edge_attr else None
     )
+    if given is not None and given.shape[:1] != edge_index.shape[1:]:
+        raise ValueError(f"the edges' values need a row for each edge, got {describe(given)}")
     normalised = functools.cache(
         functools.partial(gcn_norm, edge_index, given, len(x), dtype=x.dtype)
     )
@@ -72,13 +75,15 @@ def first_rows(
             edges, values = normalised(conv.improved, conv.add_self_loops)
         kept = (edges[1] < needed).nonzero()[:, 0]
         edges = torch.stack([end.index_select(0, kept) for end in edges])
+        if not len(kept):  # some of PyG's aggregations, such as the median, need an edge
+            return model(x, edge_index, edge_weight, edge_attr)[:rows]
         blocks.append((needed, edges, None if values is None else values[kept]))
-        needed = max(needed, int(edges[0].max()) + 1 if len(kept) else 0)
+        needed = max(needed, int(edges[0].max()) + 1)
 
     x, outputs = x[:needed], []
-    for conv, norm in zip(gnn.convs, gnn.norms, strict=True):
+    for depth, (conv, norm) in enumerate(zip(gnn.convs, gnn.norms, strict=True), 1):
         x = _convolved(conv, x, *blocks.pop())
-        if blocks or gnn.jk_mode is not None:
+        if depth < gnn.num_layers or gnn.jk_mode is not None:
             act = gnn.act or (lambda x: x)
             x = gnn.dropout(norm(act(x)) if gnn.act_first else act(norm(x)))
             outputs.append(x[:rows])
@@ -104,8 +109,10 @@ def _summing(aggr: str, backend: str | None) -> nn.Module:
 
 def _needs_every_edge(conv: Any) -> bool:
     """Whether a rare option keeps a layer from working on a part of the graph."""
-    if isinstance(conv, pyg.GCNConv) and (conv.cached or conv.aggr not in ("add", "sum", "mean")):
-        return True
+    if isinstance(conv, pyg.GCNConv):
+        is_linear = type(conv.lin) in (pyg.Linear, nn.Linear) and conv.lin.bias is None
+        if conv.cached or not is_linear or conv.aggr not in ("add", "sum", "mean"):
+            return True
     return conv.flow != "source_to_target" or bool(conv.explain)
 
 
@@ -137,7 +144,7 @@ def _obstacle(module: Any) -> str | None:
     """Why a module may give a node another result when other nodes are left out."""
     kind, own = _pyg_class(module), vars(module)
     if kind in (nn.BatchNorm1d, nn.SyncBatchNorm, pyg.InstanceNorm):
-        if module.training or not module.track_running_stats:
+        if module.training or not module.track_running_stats or module.running_mean is None:
             return "mixes rows: it normalises by the statistics of the batch"
     elif kind is pyg.LayerNorm:
         if module.mode != "node":
@@ -146,7 +153,7 @@ def _obstacle(module: Any) -> str | None:
         return "may mix rows"
     has_hook = any(value for name, value in own.items() if name.endswith(_HOOKS))
     is_lazy = isinstance(getattr(module, "weight", None), nn.UninitializedParameter)  # by a hook
-    if (has_hook and not is_lazy) or _is_patched(module, kind):
+    if (has_hook and not is_lazy) or not global_hooks_only_watch() or _is_patched(module, kind):
         return "has a hook or a patch, which may need every row"
     if (act := own.get("act")) is not None and act is not pyg.resolver.swish:
         name = getattr(act, "__name__", "")

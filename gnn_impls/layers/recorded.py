@@ -24,6 +24,7 @@ from gnn_impls.aggregations.request import cast
 from gnn_impls.compat.torch import is_plain_eager
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.layers import inputs
+from gnn_impls.layers.dropout_calls import plain_class
 from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.known_code import STEPS, is_known, with_globals
 from gnn_impls.layers.normalised import as_known, has_a_norm_to_keep, keeping_its_norm
@@ -176,7 +177,7 @@ class Recorded(Summing):
         return True
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if type(self) is not recorded_class(self._pyg_class):
+        if plain_class(type(self)) is not recorded_class(self._pyg_class):
             return super().__reduce_ex__(protocol)
         return blank, (self._pyg_class,), self.__getstate__()
 

@@ -1,8 +1,12 @@
+import abc
 import copy
+import dataclasses
+import gc
 import inspect
 import pickle
 import sys
 import threading
+import weakref
 from contextlib import nullcontext
 from functools import partial
 from typing import ClassVar
@@ -243,10 +247,9 @@ def test_a_checkpoint_draws_the_same_mask_again(what, reentrant):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("what", ["closure", "helper", "submodule"])
-# A compiled backward of an uncompiled reentrant checkpoint changes torch's own mask too.
 @pytest.mark.parametrize(
     ("compiled", "reentrant"),
-    [("model", True), ("model", False), ("step", True), ("backward", False)],
+    [("model", True), ("model", False), ("step", True), ("backward", False), ("backward", True)],
 )
 def test_a_checkpoint_draws_the_same_mask_again_when_partly_compiled(what, reentrant, compiled):
     model, x = accelerate(Checkpointed(what, reentrant)), X.clone().requires_grad_()
@@ -383,3 +386,123 @@ def test_many_classes_compile_apart_and_around_a_graph_break():
         for _ in range(4):
             model = torch.compile(accelerate(module_with(forward)), backend="eager")
             assert torch.equal(seeded(model, X), 2 * seeded(F.dropout, X))
+
+
+@pytest.mark.parametrize("name", ["__private", "SCALE"])
+def test_globals_are_read_as_they_are_now_also_by_eval(name):
+    for expression in (name, f"eval('{name}')"):
+        notebook = {"F": F, name: 1}
+        exec(f"def forward(self, x): return F.dropout(x) * {expression}", notebook)
+        model = accelerate(module_with(notebook["forward"]))
+        assert model(X).max() == 2
+        notebook[name] = 3
+        assert model(X).max() == 6
+
+
+def test_code_that_is_reloaded_in_place_is_read_again(monkeypatch):
+    def reloaded(self, x):
+        global CALLS
+        CALLS += 1
+        return F.dropout(x)
+
+    def forward(self, x):
+        return F.dropout(x)
+
+    monkeypatch.setattr(this_module, "CALLS", 0)
+    model = accelerate(module_with(forward))
+    assert is_ours(model)
+    forward.__code__ = reloaded.__code__  # as IPython's autoreload does
+    model(X)
+    assert CALLS == 1
+
+
+def test_monte_carlo_dropout_finds_its_modules_by_type():
+    model = accelerate(nn.Sequential(nn.Dropout())).eval()
+    model.apply(lambda each: type(each) == nn.Dropout and each.train())  # noqa: E721
+    assert is_ours(model)
+    assert type(model[0]) in {nn.Dropout}
+
+
+def test_what_is_set_on_the_type_reaches_the_users_class():
+    class Counting(nn.Module, abc.ABC):
+        calls = 0
+
+        def forward(self, x):
+            type(self).calls += 1
+            return F.dropout(x)
+
+    model = accelerate(Counting())
+    assert is_ours(model)
+    assert Counting.calls == 1
+    assert not isinstance(Counting(), type(model))
+    assert isinstance(Counting(), Counting)
+    type(model).forward = lambda self, x: "patched"
+    assert model(X) == Counting()(X) == "patched"
+
+
+@dataclasses.dataclass(eq=False)
+class Slotted(Base):
+    __slots__ = ("rate",)
+    rate: float
+    finalised: ClassVar = []
+
+    def __post_init__(self):
+        super().__init__()
+
+    def __getstate__(self):
+        return self.rate
+
+    def __setstate__(self, rate):
+        self.__init__(rate)
+
+    def __del__(self):
+        self.finalised.append(True)
+
+
+def test_pickles_take_slots_and_the_type_itself():
+    model = accelerate(Slotted(0.25))
+    for protocol in (1, 2, 5):
+        Slotted.finalised.clear()
+        stored = pickle.dumps((model, type(model)), protocol)
+        assert not Slotted.finalised
+        loaded, kind = pickle.loads(stored)
+        assert loaded.rate == 0.25
+        assert kind is type(loaded) is type(model)
+        assert is_ours(loaded)
+
+
+def test_a_class_and_what_it_closes_over_are_freed():
+    def trial(features):
+        accelerate(module_with(lambda self, x: F.dropout(features)))(X)
+        return weakref.ref(features)
+
+    features = trial(X.clone())
+    gc.collect()
+    assert features() is None
+
+
+def test_frameworks_see_a_methods_own_arguments():
+    assert inspect.getfullargspec(accelerate(Base()).method).args == ["self", "x"]
+
+
+class Held(Holder):
+    def forward(self, x):
+        return self.drop(x, 0.5, self.training, False)
+
+
+@pytest.mark.parametrize("make", [Held, lambda: torch.fx.symbolic_trace(Base())])
+def test_a_held_function_and_a_traced_graph_can_be_scripted(make):
+    assert not is_ours(torch.jit.script(accelerate(make())))
+
+
+@pytest.mark.slow
+def test_methods_and_closures_that_go_to_a_compiler():
+    compiled = partial(torch.compile, backend="eager", fullgraph=True)
+    call = compiled(lambda function, x: function(x))
+
+    def branches(self, x):
+        return torch.cond(x.sum() > 0, lambda x: x * SCALE, lambda x: F.relu(x), (F.dropout(x),))
+
+    assert not is_ours(accelerate(module_with(compiled(lambda self, x: F.dropout(x) * SCALE))))
+    for forward in (branches, lambda self, x: call(lambda x: F.relu(x) * SCALE, F.dropout(x))):
+        assert accelerate(module_with(forward))(X).unique().tolist() == [0, 2]

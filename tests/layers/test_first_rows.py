@@ -9,6 +9,7 @@ import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric import EdgeIndex
 
 import gnn_impls
@@ -121,6 +122,12 @@ def hooked(register):
     return model
 
 
+def without_statistics():
+    norm = nn.BatchNorm1d(8)
+    norm.running_mean = norm.running_var = None
+    return norm
+
+
 class Own(pyg.GraphSAGE):
     pass
 
@@ -131,6 +138,7 @@ class Own(pyg.GraphSAGE):
         (lambda: build(pyg.GCN, norm="batch_norm").train(), r"norms.0.module .* mixes rows"),
         (lambda: build(pyg.GIN, norm="batch_norm").train(), r"convs.0.nn.norms.* mixes rows"),
         (lambda: build(pyg.GCN, norm=nn.BatchNorm1d(8, track_running_stats=False)), "mixes rows"),
+        (lambda: build(pyg.GCN, norm=without_statistics()), "mixes rows"),
         (lambda: build(pyg.GCN, norm="layer_norm"), "mode='node'"),
         (lambda: build(pyg.GCN, norm="graph_norm"), r"GraphNorm\) may mix rows"),
         (lambda: build(pyg.GraphSAGE, aggr="lstm"), r"LSTMAggregation\) may mix rows"),
@@ -165,6 +173,8 @@ def test_bad_input_is_named():
     for bad in (edges.T, edges.float(), Graph.from_edge_index(edges), edges + 1, edges - 1):
         with pytest.raises(ValueError, match=r"^edge_index "):
             first_rows(model, x, bad, 3)
+    with pytest.raises(ValueError, match="a row for each"):
+        first_rows(build(pyg.GCN, normalize=False), x, edges, 3, edge_weight=torch.ones(9999))
 
 
 @pytest.mark.parametrize("layer", [pyg.SAGEConv, pyg.GATConv])
@@ -176,3 +186,34 @@ def test_the_manuals_lines_for_a_model_of_ones_own(layer):
     for each in (edges, edges[:, :0]):
         whole = own.last(own.first(x, each).relu(), each)
         assert_close(names["forward"](own, x, each, 3), whole[:3])
+
+
+@pytest.mark.parametrize(("kind", "options"), OWN, ids=str)
+def test_isolated_seeds_and_no_rows_with_each_option(kind, options):
+    x, edges = sampled()
+    edges = edges[:, (edges[1] == 0) | (edges[1] >= 3)]  # PyG's median needs an edge into node 0
+    given = {"edge_attr": torch.rand(edges.shape[1], 3).double()} if "edge_dim" in options else {}
+    for rows in (0, 3):
+        assert_equals_the_slice(build(kind, **options), x, edges, rows, **given)
+
+
+@pytest.mark.parametrize("lin", [nn.Linear(8, 8), nn.Sequential(nn.Linear(8, 8), nn.Tanh())])
+def test_a_gcn_whose_map_was_replaced(lin):
+    model = build(pyg.GCN)
+    model.convs[1].lin = lin.double()
+    assert_equals_the_slice(model, *sampled(), 3)
+
+
+def test_a_model_whose_last_layer_was_cut_off():
+    model = build(pyg.GraphSAGE)
+    del model.convs[-1], model.norms[-1]
+    assert_equals_the_slice(model, *sampled(), 3)
+
+
+def test_it_refuses_a_hook_on_all_modules_but_not_a_flop_counter():
+    (x, edges), model = sampled(), build(pyg.GCN)
+    with FlopCounterMode(display=False):
+        assert_close(first_rows(model, x, edges, 3), model(x, edges)[:3])
+    hook = nn.modules.module.register_module_forward_hook(lambda *_: None)
+    with hook, pytest.raises(ValueError, match="has a hook"):
+        first_rows(model, x, edges, 3)
