@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gnn_impls.compat.torch import may_have_hooks
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import GATConv, GCNConv
@@ -156,8 +157,8 @@ def _with_dropout_per_head(conv: GATConv, x: Tensor, graph: Graph | Tensor, p: f
     """`conv(x, graph)` with the two dropouts of the authors' code."""
     heads, channels = conv.heads, conv.out_channels
     weight = plain_weight(conv.lin, x)
-    if weight is None:
-        raise ValueError("dropout_per_head needs each layer's lin to be plain, and without hooks")
+    if weight is None or may_have_hooks(conv, globally=False):  # neither of the two is called
+        raise ValueError("dropout_per_head needs a plain lin, and no hooks on it or on its layer")
     linear = F.linear if x.layout == torch.strided else sparse_linear
     h = torch.stack([linear(dropout(x, p), part) for part in weight.split(channels)], dim=-2)
 

@@ -124,6 +124,13 @@ def test_dropout_per_head_is_the_authors_equation(backend, convert, monkeypatch)
     assert model.convs[0].road.name != "pyg"
 
 
+def test_dropout_per_head_refuses_a_hook_that_it_would_skip(inputs):
+    model = GAT(6, 4, 3, dropout_per_head=True)
+    model.convs[0].register_forward_hook(lambda *_: None)
+    with pytest.raises(ValueError, match="no hooks"):
+        model(*inputs)
+
+
 def test_dropout_per_head_is_off_by_default_and_only_for_training(inputs):
     plain, model = GAT(6, 4, 3).eval(), GAT(-1, 4, 3, dropout_per_head=True)
     assert model(inputs[0].expand(2, 10, 6), inputs[1]).shape == (2, 10, 3)

@@ -19,7 +19,7 @@ from torch import Tensor
 from gnn_impls.aggregations import AGGREGATIONS, Aggregation, Attention, PairAttention, WeightedSum
 from gnn_impls.aggregations.pairs import Listed
 from gnn_impls.backends.protocol import Backend
-from gnn_impls.compat.torch import direct_apply, has_memory
+from gnn_impls.compat.torch import direct_apply, has_memory, keep_checkpoints_uncompiled
 from gnn_impls.graph import Edges, WeightedEdges
 
 A = TypeVar("A", bound=Aggregation)
@@ -136,6 +136,7 @@ class Fused(Backend):
 
     def _run(self, layout: FusedLayout, aggregation: Aggregation) -> Tensor:
         if aggregation.dropout:  # the seed stays on the device, so the host never waits for it
+            keep_checkpoints_uncompiled()
             seed = torch.randint(2**62, (1,), device=aggregation.x.device)
             aggregation = aggregation.changed(seed=seed)
         if torch.is_grad_enabled():

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 from weakref import WeakKeyDictionary
 
 import torch
@@ -77,9 +77,10 @@ class _WithOurDropout:
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Names only the user's class, which cloudpickle too can find."""
         kind, plain = type(self), plain_class(type(self))
+        reduced: Any = super().__reduce_ex__(protocol)
         if plain is kind:  # torch has given it a further subclass
-            return super().__reduce_ex__(protocol)
-        build, arguments, *rest = super().__reduce_ex__(protocol)
+            return reduced
+        build, arguments, *rest = reduced
         build, *arguments = (plain if each is kind else each for each in (build, *arguments))
         return rebuilt, (build, tuple(arguments)), *rest
 
@@ -115,8 +116,8 @@ def class_with_our_dropout(kind: Any) -> Any:
     if not bases:
         return kind
     members = {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
-    bases = [_WithOurDropout, *([] if kind in bases else [kind]), *bases]
-    subclass = _metaclass(type(kind))(kind.__name__, tuple(bases), members)
+    bases = [type("Patches", (_WithOurDropout,), {}), *([] if kind in bases else [kind]), *bases]
+    subclass = _metaclass(kind.__class__)(kind.__name__, tuple(bases), members)
     subclass._without_our_dropout = kind
     return subclass
 
@@ -133,7 +134,11 @@ def _metaclass(base: Any) -> Any:
             return inspect.getattr_static(plain_class(cls) if is_fx else cls, "forward")
 
         def __setattr__(cls, name: str, value: object) -> None:
-            base.__setattr__(plain_class(cls), name, value)
+            plain = plain_class(cls)
+            if inspect.getattr_static(cls, name, None) is inspect.getattr_static(plain, name, None):
+                base.__setattr__(plain, name, value)
+            else:  # it may wrap our switch, which calls the method of the user's class
+                setattr(cls.__bases__[0], name, value)
 
         def __eq__(cls, other: object) -> bool:
             # Monte Carlo dropout is switched on by `type(m) == nn.Dropout`. In any class that uses
@@ -241,7 +246,7 @@ def _is_compiled(value: Any) -> bool:
     return type(value) is FunctionType and hasattr(value, "get_compiler_config")
 
 
-def _is_helper(value: Any) -> bool:
+def _is_helper(value: Any) -> TypeGuard[FunctionType]:
     if type(value) is not FunctionType:
         return False
     return str(value.__globals__.get("__name__")).partition(".")[0] not in _LIBRARIES

@@ -17,6 +17,7 @@ from gnn_impls.compat.torch import global_hooks_only_watch
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers.accelerated import accelerate
 from gnn_impls.layers.dropout_calls import plain_class
+from gnn_impls.layers.known_code import is_known
 
 _MODELS = (pyg.GraphSAGE, pyg.GCN, pyg.GAT, pyg.GIN)
 _ACTIVATIONS = {name.lower(): getattr(nn, name) for name in nn.modules.activation.__all__}
@@ -57,9 +58,6 @@ def first_rows(
     edge_index = _checked_edges(x, edge_index)
     gnn: Any = model
     rows = needed = len(range(len(x))[:rows])
-    if any(map(_needs_every_edge, gnn.convs)):
-        return model(x, edge_index, edge_weight, edge_attr)[:rows]
-
     given = (
         edge_weight if gnn.supports_edge_weight else edge_attr if gnn.supports_edge_attr else None
     )
@@ -74,9 +72,9 @@ def first_rows(
         if isinstance(conv, pyg.GCNConv) and conv.normalize:  # by the whole graph's degrees
             edges, values = normalised(conv.improved, conv.add_self_loops)
         kept = (edges[1] < needed).nonzero()[:, 0]
-        edges = torch.stack([end.index_select(0, kept) for end in edges])
-        if not len(kept):  # some of PyG's aggregations, such as the median, need an edge
+        if _needs_every_edge(conv) or not len(kept):  # PyG's median, for one, needs an edge
             return model(x, edge_index, edge_weight, edge_attr)[:rows]
+        edges = torch.stack([end.index_select(0, kept) for end in edges])
         blocks.append((needed, edges, None if values is None else values[kept]))
         needed = max(needed, int(edges[0].max()) + 1)
 
@@ -168,11 +166,8 @@ def _is_patched(module: nn.Module, kind: type) -> bool:
     names = (
         ["forward"] if kind in _MODELS else ["forward", "message"] if kind is pyg.GCNConv else []
     )
-    methods = (vars(module).get(name, getattr(kind, name)) for name in names)
-    homes = (getattr(method, "__globals__", {}).get("__name__", "") for method in methods)
-    return "forward" in vars(module) or not all(
-        home.startswith("torch_geometric.") for home in homes
-    )
+    is_pygs = all(is_known(name, vars(module).get(name, getattr(kind, name))) for name in names)
+    return "forward" in vars(module) or not is_pygs
 
 
 def _pyg_class(module: nn.Module) -> type:

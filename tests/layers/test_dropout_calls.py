@@ -316,6 +316,24 @@ def test_a_checkpointed_model_with_attention_dropout(reentrant, watched, kind):
     assert_close(x.grad, right, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
+def test_attention_draws_its_mask_again_in_a_compiled_backward():
+    conv, x = accelerate(pyg.GATConv(16, 16, dropout=0.5)), torch.randn_like(X).requires_grad_()
+    (right,) = torch.autograd.grad(seeded(conv, x, EDGES).square().sum(), x)
+    out = seeded(lambda: checkpoint(conv, x, EDGES, use_reentrant=True))
+    torch.compile(lambda: out.square().sum().backward(), backend="aot_eager")()
+    assert_close(x.grad, right, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_compiled_block_in_an_uncompiled_checkpoint():
+    own, x = accelerate(Base()), X.clone().requires_grad_()
+    block = torch.compile(accelerate(Base()), backend="aot_eager")
+    out = checkpoint(lambda x: block(own(x)).square(), x, use_reentrant=True)
+    out.sum().backward()
+    assert_close(x.grad, 2 * out)
+
+
 def test_to_hetero_before_and_after():
     kind = ("a", "to", "a")
     for convert in (lambda m, f: accelerate(f(m)), lambda m, f: accelerate(f(accelerate(m)))):
@@ -436,8 +454,9 @@ def test_what_is_set_on_the_type_reaches_the_users_class():
     assert Counting.calls == 1
     assert not isinstance(Counting(), type(model))
     assert isinstance(Counting(), Counting)
-    type(model).forward = lambda self, x: "patched"
-    assert model(X) == Counting()(X) == "patched"
+    forward = type(model).forward
+    type(model).forward = lambda self, x: 3 * forward(self, x)
+    assert model(X).max() == 6
 
 
 @dataclasses.dataclass(eq=False)
