@@ -27,7 +27,7 @@ def next_probes(timed: Collection[Cell], time_of: TimeOf) -> list[Cell]:
 
 def at_density(cell: Cell, density: float) -> Cell:
     tags = cell.sweeps.split()
-    own = ["custom", *TAGS.intersection(tags)] if tags[0] == "custom" else ["crossover"]
+    own = ["custom", *TAGS.intersection(tags), "probe"] if tags[0] == "custom" else ["crossover"]
     return replace(cell, graph=filled(size_of(cell.graph)[0], density), sweeps=" ".join(own))
 
 
