@@ -171,10 +171,16 @@ def _own_methods(kind: type, owner: type) -> Iterator[tuple[str, FunctionType]]:
 def _switch(owner: type, name: str) -> Callable[..., Any]:
     """Stands for a method, and runs it with our dropout unless a compiler would have to read it."""
     is_compiled, rebound, original = is_under_compiler, _rebound, getattr(owner, name)
+    ready = rebound(original)
+    is_lasting = _names_for_dropout(original).isdisjoint(original.__code__.co_freevars)
 
     def method(*arguments: Any, **options: Any) -> Any:
-        function = getattr(owner, name)  # it may have been patched since
-        return (function if is_compiled() else rebound(function))(*arguments, **options)
+        function = getattr(owner, name)
+        if not is_compiled():  # it may have been patched or reloaded, or its cells assigned
+            is_same = is_lasting and function is original and function.__code__ is ready.__code__
+            is_same = is_same and function.__defaults__ is ready.__defaults__
+            function = ready if is_same else rebound(function)
+        return function(*arguments, **options)
 
     # torch.compile keeps its results by code object, and torch.fx patches a method's globals.
     own = FunctionType(method.__code__.replace(), original.__globals__, closure=method.__closure__)
@@ -219,6 +225,8 @@ class _GlobalsView(dict[str, Any]):
             self["__builtins__"] = vars(builtins) | imports
 
     def __missing__(self, name: str) -> Any:
+        if name not in self.real and name in vars(builtins):  # faster than by a KeyError
+            return vars(builtins)[name]
         return _viewed(self.real[name]) if name in self.names else self.real[name]
 
 
@@ -227,9 +235,9 @@ def _module_view(module: ModuleType) -> object:
     class View:
         def __getattribute__(self, name: str) -> Any:
             value = getattr(module, name)
-            if module is F and not (name == "dropout" and _is_torchs_dropout(value)):
-                return value  # which may be a patch on `F.dropout`
-            return _viewed(value)
+            if module is not F:
+                return _viewed(value)
+            return functional_dropout if _is_torchs_dropout(value) else value  # or a patch on it
 
         def __setattr__(self, name: str, value: object) -> None:
             setattr(module, name, value)

@@ -525,3 +525,18 @@ def test_methods_and_closures_that_go_to_a_compiler():
     assert not is_ours(accelerate(module_with(compiled(lambda self, x: F.dropout(x) * SCALE))))
     for forward in (branches, lambda self, x: call(lambda x: F.relu(x) * SCALE, F.dropout(x))):
         assert accelerate(module_with(forward))(X).unique().tolist() == [0, 2]
+
+
+def test_a_cell_or_a_default_that_is_assigned_later_takes_effect():
+    drop = helper
+    closed = accelerate(module_with(lambda self, x: drop(x)))
+    assert is_ours(closed)
+    drop = torch.neg
+    assert closed(X).max() == -1
+
+    def forward(self, x, p=0.5):
+        return F.dropout(x, p)
+
+    model = accelerate(module_with(forward))
+    forward.__defaults__ = (0.75,)
+    assert model(X).max() == 4
