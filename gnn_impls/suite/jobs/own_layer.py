@@ -11,7 +11,7 @@ from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.equivalence.errors import Check, Seal, worst, worst_of
 from gnn_impls.suite.equivalence.tensors import results
 from gnn_impls.suite.jobs.base import Job
-from gnn_impls.suite.own_layer.parameters import drawn, fill, weights_of
+from gnn_impls.suite.own_layer.parameters import drawn, fill, leaves
 from gnn_impls.suite.own_layer.reading import Reading
 
 
@@ -27,8 +27,7 @@ class OwnLayerJob(Job):
         self.module = reading.layer.to(self.device, self.dtype).eval()
         self.x = self.random(nodes, reading.width).requires_grad_(self.training)
         fill(self.module, drawn(self.module, 0))
-        leaves = {"x": self.x} | weights_of(self.module)
-        self.wanted = {f"gradient of {name}": each for name, each in leaves.items()}
+        self.wanted = leaves(self.x, self.module)
         self.upstream = self.random(nodes, reading.binding.width) if self.training else None
         self.facts["prepare_seconds"] = self.seconds(self._prepare_graph)
         self.facts["layout_bytes"] = tensor_bytes(self.given)

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from gnn_impls.suite.copies import copied, held_by
 from gnn_impls.suite.equivalence.errors import Tensors
+from gnn_impls.suite.equivalence.tensors import results
 from gnn_impls.suite.own_layer import trials
-from gnn_impls.suite.own_layer.parameters import Built, fill, weights_of
+from gnn_impls.suite.own_layer.parameters import Built, fill, leaves
 from gnn_impls.suite.own_layer.trials import Trial
 from gnn_impls.suite.own_layer.watching import Watcher
 
@@ -75,6 +76,9 @@ class Calling(NamedTuple):
         )
 
 
+WITH_WEIGHTS = Calling("coo", False, "2, E", "x, edge_index, edge_weight")
+
+
 class Result(NamedTuple):
     tensors: Tensors  # the output, and any gradients
     watcher: Watcher
@@ -123,7 +127,8 @@ class Probe:
             try:
                 with watcher, torch.sparse.check_sparse_tensor_invariants():
                     *_, out = [self.calling.call(module, *given) for _ in range(calls)]
-                tensors = {"output": out} | _gradients(out, leaf, module, upstream)
+                out = out if out.requires_grad else out.detach().requires_grad_()
+                tensors = results(lambda: out, leaves(leaf, module), upstream)
             except Exception as error:  # a user's code may raise anything
                 tensors, raised = {}, first_line(error)
         same = all(a.to_dense().equal(b.to_dense()) for a, b in zip(given, before, strict=True))
@@ -143,12 +148,3 @@ class Probe:
 def first_line(error: Exception) -> str:
     text = str(error).strip().partition("\n")[0][:160]
     return f"{type(error).__name__}: {text}".removesuffix(": ")
-
-
-def _gradients(out: Tensor, x: Tensor, module: nn.Module, upstream: Tensor | None) -> Tensors:
-    if upstream is None:
-        return {}
-    leaves = {"x": x} | weights_of(module)
-    out = out if out.requires_grad else out.detach().requires_grad_()
-    grads = torch.autograd.grad(out, [*leaves.values()], upstream.to(out), materialize_grads=True)
-    return {f"gradient of {name}": grad for name, grad in zip(leaves, grads, strict=True)}

@@ -12,11 +12,18 @@ from torch import Tensor, nn
 from gnn_impls.suite.copies import copied, held_by, undisturbed
 from gnn_impls.suite.equivalence.errors import full_precision
 from gnn_impls.suite.own_layer import trials
-from gnn_impls.suite.own_layer.calling import FORMS, Calling, Probe, Result, first_line
+from gnn_impls.suite.own_layer.calling import (
+    FORMS,
+    WITH_WEIGHTS,
+    Calling,
+    Probe,
+    Result,
+    first_line,
+)
 from gnn_impls.suite.own_layer.equations import STEPS
 from gnn_impls.suite.own_layer.examination import examine
 from gnn_impls.suite.own_layer.fitting import fit
-from gnn_impls.suite.own_layer.parameters import Built, drawn, weights_of
+from gnn_impls.suite.own_layer.parameters import Built, bindings, drawn, weights_of
 from gnn_impls.suite.own_layer.reading import agree
 from gnn_impls.suite.own_layer.verdict import Verdict
 
@@ -27,6 +34,7 @@ _CALLINGS = (
     *(Calling("dense"), Calling("dense", True, "B, N, N"), Calling("dense", True)),
     *(Calling("dense", False, "N, N, 1"), Calling("coo")),
 )
+_ARGUMENT_NAMES = {"edge_index": "edge", "dense": "adj", "coo": "adj"}
 _LARGEST_FIXED_GRAPH = 1500
 
 
@@ -147,9 +155,11 @@ def _search(
     usual, values = trials.usual_nodes(widths), drawn(layer, 0)
     orders = ["x"] * isinstance(layer, Built) + ["x, graph", "graph, x", "(x, graph)", "(graph, x)"]
     callings = [each for each in _CALLINGS if graph_as in (None, each.form)]
-    for nodes, width, order in itertools.product([usual, *fixed], widths, orders):
+    groups = [[each._replace(arguments=order) for each in callings] for order in orders]
+    groups += [[WITH_WEIGHTS]] if graph_as in (None, "edge_index") else []
+    for nodes, width, group in itertools.product([usual, *fixed], widths, groups):
         ran = []
-        for calling in (each._replace(arguments=order) for each in callings):
+        for calling in group:
             for probe in _types(Probe(layer, values, calling, width, nodes, torch.float32)):
                 if not (result := probe.run(probe.plain())).raised:
                     ran.append(_with_its_mask(probe))
@@ -176,7 +186,9 @@ def _with_its_mask(probe: Probe) -> Probe:
     plain, absent = probe.plain(), (-torch.inf, -1e4, -3)
     masks = [replace(probe, calling=probe.calling._replace(absent=each)) for each in absent]
     hard, firm, soft = (each.run(plain).output for each in masks)
-    return masks[0] if agree(hard, firm, plain) and not agree(hard, soft, plain) else probe
+    adds = agree(hard, firm, plain) and not agree(hard, soft, plain)
+    attends = adds and bindings(probe.layer, probe.width, hard.shape[1], ["gat", "gatv2"])
+    return masks[0] if attends else probe
 
 
 def _is_second_choice(probe: Probe) -> bool:
@@ -187,7 +199,7 @@ def _is_second_choice(probe: Probe) -> bool:
 
 
 def _advice(layer: nn.Module, name: str, failures: list[tuple[Calling, Result]]) -> str:
-    """What to do when no call works. The likeliest call is the one that got furthest."""
+    """What to do when no call works. The likeliest suits its arguments' names, and got furthest."""
     takes = inspect.signature((layer.layer if isinstance(layer, Built) else layer).forward)
     needs = [name for name, each in takes.parameters.items() if each.default is each.empty]
     held = (each for each in held_by(layer) if isinstance(each, Tensor) and not each.requires_grad)
@@ -197,7 +209,8 @@ def _advice(layer: nn.Module, name: str, failures: list[tuple[Calling, Result]])
             f"    gnn_impls.check(lambda adj: {name}(..., adj))\n"
             f"    gnn-bench check --layer 'FILE:{name}(..., adj)'"
         )
-    calling, result = max(failures, key=lambda failure: len(failure[1].watcher.called))
+    suited = [each for each in failures if _ARGUMENT_NAMES[each[0].form] in " ".join(needs)]
+    calling, result = max(suited or failures, key=lambda each: len(each[1].watcher.called))
     return (
         f"No way of calling it worked. The likeliest was {calling}, which raised {result.raised}\n"
         "If it takes other arguments, fill in this class and check that:\n"

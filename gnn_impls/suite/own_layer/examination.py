@@ -35,10 +35,17 @@ def examine(verdict: Verdict, fit: Fit, probes: list[Probe], fixed: bool) -> Non
             everywhere += _in_other_callings(verdict, reading, probes)
             verdict.notes += _limits(reading)
     named = [each.text for each in reading.equation.mistakes]
-    is_wrong = trials.PLAIN in verdict.except_on
+    is_wrong = not _usual_kinds(reading).isdisjoint(verdict.except_on)
     ranked = [*(named[:1] if is_wrong else []), *everywhere, *named, *verdict.mistakes]
     verdict.mistakes = [*dict.fromkeys(ranked)]
     verdict.is_always_wrong = is_wrong or bool(everywhere)
+
+
+def _usual_kinds(reading: Reading) -> set[str]:
+    """The kinds that every graph is of, once its caller has added loops or normalised it."""
+    kinds = {trials.PLAIN} if reading.equation.loops else {trials.PLAIN, trials.LOOPED}
+    is_sum = reading.binding.model == "gcn" and not reading.equation.normalize
+    return kinds | {trials.WEIGHTED, trials.LIGHT} if is_sum else kinds
 
 
 def _in_structure(reading: Reading, fixed: bool) -> Iterator[str]:
@@ -49,8 +56,11 @@ def _in_structure(reading: Reading, fixed: bool) -> Iterator[str]:
         )
     elif fixed:
         yield f"It runs only on graphs of {reading.nodes} nodes. Take sizes from the graph."
-    if spare := ", ".join(reading.binding.spare):
-        yield f"No role was found for some parameters, so the check set them to zero: {spare}."
+    if spare := ", ".join(reading.zeroed):
+        yield (
+            f"No role was found for some parameters, so the check set them to zero: {spare}. "
+            "Check the layer again without them."
+        )
 
 
 def _in_evaluation(reading: Reading) -> Iterator[str]:
@@ -65,8 +75,7 @@ def _on_graphs(verdict: Verdict, reading: Reading, fit: Fit, fixed: bool) -> Tri
     hardest, failed = reading.plain(), verdict.except_on
     excused = {trials.LIGHT} if reading.equation.floors_degree else set()
     for trial in [hardest] if fixed else [hardest, *reading.trials()]:
-        simpler = {trials.PLAIN, trial.kind, *trials.BUILDS_ON.get(trial.kind, ())}
-        simpler |= set() if reading.equation.loops else {trials.LOOPED}
+        simpler = {*_usual_kinds(reading), trial.kind, *trials.BUILDS_ON.get(trial.kind, ())}
         if simpler & {*failed, *excused}:
             if fit.exact and trial.kind == trials.LARGE:  # an overflow shows beside any mistake
                 verdict.mistakes += _symptoms(reading, trial)

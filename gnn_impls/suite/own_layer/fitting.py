@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import torch
 from scipy.optimize import minimize_scalar
 
 from gnn_impls.suite.own_layer import mistakes, trials
-from gnn_impls.suite.own_layer.calling import Calling, Probe
+from gnn_impls.suite.own_layer.calling import WITH_WEIGHTS, Probe
 from gnn_impls.suite.own_layer.equations import STEPS, Equation, Mistake
 from gnn_impls.suite.own_layer.parameters import Binding, bindings
 from gnn_impls.suite.own_layer.reading import Reading, agree
@@ -33,15 +34,16 @@ def fit(probe: Probe, model: str | None, fixed: bool) -> Fit | None:
         found += bindings(probe.layer, *widths, ["gcn"])  # a GCN's extras may look like a GAT's
     zeroed = {each.spare: replace(probe, values=each.without_spare(probe.values)) for each in found}
     outputs = {spare: each.run(trial).output for spare, each in zeroed.items()}
-    right = [
-        Reading(**vars(zeroed[binding.spare]), binding=binding, equation=equation)
-        for binding in found
-        if outputs[binding.spare].shape == first.output.shape
-        for equation in _right_equations(probe, binding, sorted(seen.slopes) or [0.2, 0])
-    ]
-    # ReLU and ELU may be written out. A softmax over one channel would hide every mistake.
-    endings = [Activation(), seen.activation, Activation("relu"), Activation("elu")]
-    endings = [each for each in endings if widths[1] > 1 or "softmax" not in each.name]
+    right = []
+    for binding in (each for each in found if outputs[each.spare].shape == first.output.shape):
+        # A GCN's unused parameter may be the attention that its author forgot to apply.
+        is_idle = binding.model != "gcn" and agree(outputs[binding.spare], first.output, trial)
+        own = vars(probe if is_idle else zeroed[binding.spare])
+        equations = _right_equations(probe, binding, sorted(seen.slopes) or [0.2, 0])
+        right += [Reading(**own, binding=binding, equation=each) for each in equations]
+    # ReLU and ELU may be written out.
+    last = seen.activation if _may_end(seen.activation, widths[1]) else Activation()
+    endings = [Activation(), last, Activation("relu"), Activation("elu")]
 
     def matching(candidates: Iterable[Reading]) -> list[Reading]:
         return [
@@ -60,9 +62,9 @@ def fit(probe: Probe, model: str | None, fixed: bool) -> Fit | None:
         best = minimize_scalar(lambda slope: distance(each.but(slope=slope)), bounds=(0, 0.9))
         return each.but(slope=round(float(best.x), 4))
 
-    whole = [each for each in right if not each.binding.spare]
+    whole = [each for each in right if not each.zeroed]
     flawed = (each.but(mistakes=(m,)) for each in whole for m in _possible(mistakes.GLARING, each))
-    matches = matching(whole) or matching(flawed) or matching(e for e in right if e.binding.spare)
+    matches = matching(whole) or matching(flawed) or matching(e for e in right if e.zeroed)
     if not matches:
         alike = [each for each in right if (each.binding.model != "gcn") == attends] or right
         ended = (each.but(ending=ending) for each in alike for ending in endings[:2])
@@ -74,22 +76,30 @@ def fit(probe: Probe, model: str | None, fixed: bool) -> Fit | None:
     return Fit(_with_edge_weights(readings[0]) or readings, exact=True)
 
 
+def _may_end(activation: Activation, width: int) -> bool:
+    """One that flattens its input, as a softmax over one channel does, would hide every mistake."""
+    if any(torch.is_tensor(each) and each.numel() not in (1, width) for each in activation.args):
+        return False  # a PReLU of another width
+    trial = trials.plain(3, width)
+    return not agree(activation(trial.x), activation(-trial.x), trial)
+
+
 def _with_edge_weights(reading: Reading) -> list[Reading]:
     """A plain sum over an edge list is no mistake if its caller can pass normalised weights."""
-    if reading.calling.axes != "2, E" or reading.binding.model != "gcn" or reading.equation.loops:
+    is_sum = reading.equation.mistakes == (mistakes.UNNORMALISED,) and not reading.equation.loops
+    if not is_sum or reading.calling.form != "edge_index":
         return []
-    calling = Calling("coo", False, "2, E", "x, edge_index, edge_weight")
-    other = replace(reading, calling=calling).but(normalize=False, mistakes=())
+    other = replace(reading, calling=WITH_WEIGHTS).but(normalize=False, mistakes=())
     trial = trials.weighted(other.plain())
     return [other] if other.explains(trial, other.run(trial).output) else []
 
 
 def _right_equations(probe: Probe, binding: Binding, slopes: list[float]) -> Iterator[Equation]:
     for loops in ("", "fill"):
-        if binding.model == "gcn":
-            yield from (Equation(loops, True), Equation(loops, "row"))
-        else:
+        if binding.model != "gcn":
             yield from (Equation(loops, slope=slope) for slope in slopes if slope != 1)
+        elif not probe.calling.absent:  # a softmax of the matrix is no way to normalise it
+            yield from (Equation(loops, True), Equation(loops, "row"))
     if binding.model == "gcn" and probe.calling.has_weights:
         yield Equation()  # its caller can normalise
 

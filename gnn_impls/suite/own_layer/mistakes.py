@@ -5,16 +5,18 @@ An entry changes some of `equations.STEPS`, and is tried on each model that has 
 
 from gnn_impls.suite.own_layer.equations import Mistake
 
-_MEAN = "It takes the mean of its weighted messages. Their weights are normalised, so sum them."
+_MEAN = "It takes the mean of its weighted messages, which must be summed."
 _AXIS = "Its softmax runs over {}. It must run over the edges that each node receives."
+
+UNNORMALISED = Mistake(
+    "It never normalises by the degrees, and its caller cannot do that for it. Multiply the "
+    "message from j to i by (degree[i] * degree[j]) ** -0.5.",
+    powers=lambda t, _: (0, 0),
+)
 
 # These show on the plainest graph.
 GLARING = (
-    Mistake(
-        "It never normalises by the degrees, and its caller cannot do that for it. Multiply the "
-        "message from j to i by (degree[i] * degree[j]) ** -0.5.",
-        powers=lambda t, _: (0, 0),
-    ),
+    UNNORMALISED,
     Mistake(
         "It takes the degrees from A, so the self-loop that it adds is not counted. Sum the rows "
         "of A + I.",
@@ -99,6 +101,11 @@ GLARING = (
 )
 # These need an unusual graph.
 HIDDEN = (
+    Mistake(UNNORMALISED.text, matrix=lambda t, _: (t.looped != 0).double()),
+    Mistake(
+        "It drops the self-loops, so no node gets its own row. Keep them.",
+        looped=lambda t, looped: looped - looped.diagonal().diag(),
+    ),
     Mistake(
         "It counts the degrees along the wrong axis, as the edges that a node sends. Count those "
         "that it receives.",

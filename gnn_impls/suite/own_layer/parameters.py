@@ -48,6 +48,11 @@ def weights_of(layer: nn.Module) -> Tensors:
     return {name: each for name, each in layer.named_parameters() if name not in fixed | slopes}
 
 
+def leaves(x: Tensor, layer: nn.Module) -> Tensors:
+    """The tensors that get a gradient, by the name of that gradient."""
+    return {f"gradient of {name}": each for name, each in ({"x": x} | weights_of(layer)).items()}
+
+
 def by_parameter(layer: nn.Module, values: Tensor) -> Tensors:
     """Cut `values`, which are all the weights end to end, into the layer's shapes."""
     named = weights_of(layer)
@@ -79,6 +84,7 @@ class Binding(NamedTuple):
     concat: bool
     places: Tensors  # by the name of our parameter
     spare: tuple[str, ...]  # the layer's parameters that have no role
+    adds_input: int = 0  # if it has a skip connection without weights, the width of the input
 
     @property
     def width(self) -> int:
@@ -87,6 +93,8 @@ class Binding(NamedTuple):
 
     def tensors(self, values: Tensor) -> Tensors:
         found = {name: values[places] for name, places in self.places.items()}
+        if inputs := self.adds_input:
+            found["res.weight"] = torch.eye(inputs).to(values).repeat(1, self.width // inputs, 1)
         # Heads that are averaged may each have their own of these.
         return found | {name: found[name].mean(0) for name in found.keys() & {"bias", "res.weight"}}
 
@@ -110,7 +118,17 @@ def bindings(layer: nn.Module, width: int, out: int, models: list[str]) -> list[
     if all(each.spare for each in found):
         found += [each for model in models for each in _cast(places, _OWNER, width, out, model)]
     fewest = min((len(each.spare) for each in found), default=0)
-    return [each for each in found if len(each.spare) == fewest]
+    found = [each for each in found if len(each.spare) == fewest]
+    may_add = [each for each in found if each.model != "gcn" and width in (out, each.channels)]
+    return found + [_adding_input(each, places, width) for each in may_add]
+
+
+def _adding_input(binding: Binding, places: Tensors, width: int) -> Binding:
+    """With `out + x`. A layer may still hold the linear map that it would use at other widths."""
+    cast = dict(binding.places)
+    skip = cast.pop("res.weight", torch.tensor(-1))
+    unused = tuple(name for name, each in places.items() if torch.isin(each, skip.flatten()).any())
+    return binding._replace(places=cast, spare=binding.spare + unused, adds_input=width)
 
 
 def _cast(places: Tensors, varying: str, width: int, out: int, model: str) -> Iterator[Binding]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from gnn_impls.suite.catalog import MODELS
 from gnn_impls.suite.equivalence.errors import TOLERANCE, Tensors, error
@@ -20,13 +21,18 @@ from gnn_impls.suite.own_layer.trials import Trial, unusual
 
 @dataclass(frozen=True)
 class Reading(Probe):
-    """A way to run a layer, and its equation. Its `values` are zero for any spare parameter."""
+    """A way to run a layer, and its equation."""
 
     binding: Binding
     equation: Equation
 
     def but(self, **changes: Any) -> "Reading":
         return replace(self, equation=self.equation._replace(**changes))
+
+    @property
+    def zeroed(self) -> tuple[str, ...]:
+        """The parameters without a role that had to be set to zero. Any others have no effect."""
+        return () if self.values.all() else self.binding.spare
 
     def output(self, trial: Trial) -> Tensor:
         """What the equation gives, with its mistakes, before the final activation."""
@@ -57,7 +63,7 @@ class Reading(Probe):
             "normalize": (equation.normalize, is_gcn),
             "bias": ("bias" in places, True),
             "share_weights": ("lin_l.weight" in places and "lin_r.weight" not in places, False),
-            "residual": ("res.weight" in places, False),
+            "residual": ("res.weight" in places or bool(binding.adds_input), False),
         }
         return {name: value for name, (value, default) in pairs.items() if value != default}
 
@@ -91,9 +97,11 @@ class Reading(Probe):
         self.load(ours, values)
         index = index.flip(0) if equation.reverse else index
         weight = None if equation.ignores_weights else weight
+        if equation.loops == "set":
+            index, weight = remove_self_loops(index, weight)
         if equation.loops in ("add", "set"):
             ours.add_self_loops = False
-            index, weight = _with_loops(index, weight, len(x), keeps=equation.loops == "add")
+            index, weight = add_self_loops(index, weight, 1.0, len(x))
         x = x.detach().double().requires_grad_()
         with torch.set_grad_enabled(gradients):
             summed, kinked = operator.reference(ours, Inputs(x, index, weight))
@@ -107,6 +115,7 @@ class Reading(Probe):
         if equation.ending.name:
             upstream[summed.abs() < KINK_MARGIN] = 0
         roles = self.binding.tensors(values := values.double().clone().requires_grad_())
+        roles = {name: each for name, each in roles.items() if each.requires_grad}
         of_x, *of_ours = torch.autograd.grad(
             out, [x, *map(ours.get_parameter, roles)], upstream, materialize_grads=True
         )
@@ -119,12 +128,3 @@ class Reading(Probe):
 def agree(actual: Tensor, expected: Tensor, trial: Trial) -> bool:
     """Loosely, which is enough to tell equations apart."""
     return error(actual, expected) <= trial.tolerance(TOLERANCE[torch.float32])
-
-
-def _with_loops(
-    index: Tensor, weight: Tensor | None, nodes: int, keeps: bool
-) -> tuple[Tensor, Tensor | None]:
-    """A new loop of weight 1 on each node, beside the listed ones if it `keeps` them."""
-    kept = (index[0] != index[1]) | keeps
-    index = torch.cat([index[:, kept], torch.arange(nodes).expand(2, -1)], dim=1)
-    return index, None if weight is None else torch.cat([weight[kept], weight.new_ones(nodes)])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import add_remaining_self_loops, subgraph
 
 from gnn_impls.suite.operators.base import Pairs
 
@@ -45,15 +46,11 @@ class Trial(NamedTuple):
 
     def with_loops(self) -> "Trial":
         """With a self-loop on each node that has none."""
-        listed = self.edges[0, self.edges[0] == self.edges[1]]
-        new = torch.bincount(listed, minlength=len(self.x)).eq(0).nonzero().T.expand(2, -1)
-        looped = self._replace(edges=torch.cat([self.edges, new], dim=1))
+        looped = self._replace(edges=add_remaining_self_loops(self.edges, num_nodes=len(self.x))[0])
         return looped if self.weight is None else weighted(looped)
 
     def with_nodes(self, kept: Tensor) -> "Trial":
-        inside = kept[self.edges].all(0)
-        edges = (kept.cumsum(0) - 1)[self.edges[:, inside]]
-        weight = None if self.weight is None else self.weight[inside]
+        edges, weight = subgraph(kept, self.edges, self.weight, True, len(self.x))
         return self._replace(x=self.x[kept], edges=edges, weight=weight)
 
 

@@ -157,6 +157,10 @@ def _conventions(reading: Reading) -> Iterator[str]:
         yield "Its linear map has a bias, which each message carries. copy_weights adds it to ours."
     if "res.weight" in binding.places:
         yield "It has a skip connection through a linear map."
+    if binding.adds_input:
+        yield "It adds its input to its output. Ours does that by a linear map, which it trains."
+    if binding.spare and not reading.zeroed:
+        yield f"These parameters have no effect on its output: {', '.join(binding.spare)}."
     if equation.ending.name:
         yield f"It ends in {equation.ending.name}."
 

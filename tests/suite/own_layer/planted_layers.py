@@ -160,6 +160,37 @@ class NeedsMore(Called):
         return self.inner(x, graph) * scale
 
 
+class Around(Called):
+    """Its `code` gets the inner layer and its own arguments."""
+
+    def __init__(self, inner, code):
+        super().__init__(inner)
+        self.code = code
+
+    def forward(self, x, graph):
+        return self.code(self.inner, x, graph)
+
+
+class NeedsWeights(Called):
+    def forward(self, x, edge_index, edge_weight):
+        return self.inner(x, edge_index, edge_weight)
+
+
+class WrongDefault(Called):
+    """Without weights, it divides by both degrees and not by their roots."""
+
+    def forward(self, x, edge_index, norm=None):
+        if norm is None:
+            norm = 1 / edge_index[1].bincount(minlength=len(x))[edge_index].prod(0).to(x)
+        return self.inner(x, edge_index, norm)
+
+
+class Broken(Called):
+    def forward(self, x, edge_index):
+        source, target = self.inner(x).new_ones(()) * edge_index.long()
+        return self.missing(source, target)
+
+
 class OneGraphGCN(nn.Module):
     """It normalises in its constructor."""
 

@@ -33,6 +33,8 @@ from tests.suite.own_layer.course_layers import (
 )
 from tests.suite.own_layer.planted_layers import (
     AddedMaskGAT,
+    Around,
+    Broken,
     Chained,
     ChainedGraphFirst,
     GraphFirst,
@@ -42,7 +44,9 @@ from tests.suite.own_layer.planted_layers import (
     MatrixGAT,
     MatrixGCN,
     NeedsMore,
+    NeedsWeights,
     OneGraphGCN,
+    WrongDefault,
 )
 from tests.suite.own_layer.tutorial_layers import DenseGAT, DenseGCN, EdgeGAT, EdgeGCN, Heads
 
@@ -102,6 +106,12 @@ RIGHT = [
     ),
     (lambda: pyg.GATConv(5, 3, residual=True), "edge_index", "GATConv(5, 3, residual=True)"),
     (lambda: pyg.GATConv(5, 1, heads=4), "edge_index", "GATConv(5, 1, heads=4)"),
+    (
+        lambda: Around(pyg.GATConv(4, 2, 2), lambda gat, x, graph: gat(x, graph) + x),
+        "edge_index",
+        "GATConv(4, 2, heads=2, residual=True)",
+    ),
+    (lambda: NeedsWeights(pyg.GCNConv(3, 2)), "coo", "GCNConv(3, 2)"),
     *(
         (lambda ending=ending: DenseGCN(ending=ending), "dense", "GCNConv(6, 4)")
         for ending in (nn.LeakyReLU(0.3, True), nn.GELU("tanh"), nn.PReLU(), nn.LogSoftmax(1))
@@ -150,6 +160,8 @@ def test_a_right_layer_passes_and_the_printed_lines_replace_it(build, form, line
     graph, x = calling.graph(index, None, x), x[None] if calling.batched else x
     names = {"gnn_impls": gnn_impls, "torch": torch, "verdict": verdict, "x": x}
     names |= {"adj": graph, "edge_index": graph, "prelu": getattr(layer, "ending", None)}
+    if "edge_weight" in calling.arguments:
+        names |= {"edge_index": graph.indices(), "edge_weight": graph.values()}
     code = replacement(verdict.reading)
     assert all(each in str(verdict) for each in code.splitlines())
     exec(code.replace("\nverdict", ".eval()\nverdict"), names)
@@ -317,6 +329,37 @@ def test_a_plain_sum_passes_if_its_caller_can_pass_edge_weights():
     assert_close(names["out"], layer(**inputs))
 
 
+@pytest.mark.parametrize(
+    ("build", "text"),
+    [
+        (lambda: SpmmGCN(flaw="pattern"), "never normalises"),
+        (lambda: WrongDefault(pyg.GCNConv(3, 2, normalize=False)), "not by their square roots"),
+        (lambda: Around(SpmmGCN(), lambda f, x, a: f(x, a * (1 - torch.eye(len(a))))), "drops the"),
+        (lambda: Around(nn.Linear(3, 2), lambda f, x, a: a.softmax(1) @ f(x)), ""),
+        (lambda: DenseGCN(flaw="no root", ending=nn.Hardtanh(-1e-7, 1e-7)), ""),
+    ],
+)
+def test_neither_a_caller_nor_an_activation_excuses_a_mistake(build, text):
+    verdict = check(build())
+    assert not verdict and "is not a correct GCN." in headline(verdict)
+    assert text in headline(verdict)
+
+
+def test_only_an_attention_layer_may_hold_a_parameter_that_it_does_not_use():
+    gat = Around(pyg.GATConv(3, 3), lambda gat, x, graph: gat(x, graph) + x)
+    gcn = MatrixGCN()
+    gat.skip, gcn.attention = nn.Linear(3, 3, bias=False), nn.Linear(6, 1, bias=False)
+    verdict = check(gat)
+    assert verdict and "no effect on its output: skip.weight" in told(verdict)
+    assert not check(gcn)
+
+
+def test_the_likeliest_call_suits_the_names_of_the_arguments():
+    assert "an edge_index [2, E], which raised AttributeError" in told(
+        check(Broken(nn.Linear(3, 2)))
+    )
+
+
 def test_a_layer_that_no_call_suits_gets_one_error_and_a_wrapper_that_works():
     verdict = check(NeedsMore(MatrixGCN()))
     assert not verdict.mistakes and str(verdict).count("Error") == 1
@@ -353,7 +396,6 @@ def test_a_convention_that_the_output_leaves_open_is_not_stated():
             (DenseGCN, "detached", trials.PLAIN, 2),
             (DenseGCN, "capped", trials.HUB, 33),
             (EdgeGCN, "assigned", trials.PLAIN, 3),
-            (SpmmGCN, "pattern", trials.WEIGHTED, 2),
             (SpmmGCN, "symmetrised", trials.DIRECTED, 2),
             (SpmmGCN, "late bias", trials.PLAIN, 2),
             (GuideGCN, "no count", trials.ISOLATED, 2),
