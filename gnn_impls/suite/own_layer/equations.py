@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gnn_impls.graph import Normalize
 from gnn_impls.suite.equivalence.errors import Tensors
+from gnn_impls.suite.own_layer.calling import Calling
 from gnn_impls.suite.own_layer.parameters import Binding
 from gnn_impls.suite.own_layer.trials import Trial
 from gnn_impls.suite.own_layer.watching import Activation
@@ -92,9 +93,7 @@ class Terms:
         self.equation, self.binding, self.x = equation, binding, trial.x
         self.tensors: Tensors = binding.tensors(values * trial.gain)
         weight = None if equation.ignores_weights else trial.weight
-        weight = trial.x.new_ones(1) if weight is None else weight
-        listed = trial.x.new_zeros(len(trial.x), len(trial.x))
-        listed.index_put_(tuple(trial.edges), weight, accumulate=True)
+        listed = Calling("dense").graph(trial.edges, weight, trial.x)
         self.listed = listed if equation.reverse else listed.T
 
     def __getattr__(self, step: str) -> Any:
