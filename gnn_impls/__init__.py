@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gnn_impls.suite.compare_model import compare_model as compare_model
     from gnn_impls.suite.own_layer import check as check
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `gnn-bench --help` and the report never wait for torch.
 _HOMES = {
