@@ -19,7 +19,7 @@ from torch import Tensor
 from gnn_impls.aggregations import AGGREGATIONS, Aggregation, Attention, PairAttention, WeightedSum
 from gnn_impls.aggregations.pairs import Listed
 from gnn_impls.backends.protocol import Backend
-from gnn_impls.compat.torch import direct_apply, has_memory, keep_checkpoints_uncompiled
+from gnn_impls.compat.torch import direct_apply, keep_checkpoints_uncompiled, needs_plain_backward
 from gnn_impls.graph import Edges, WeightedEdges
 
 A = TypeVar("A", bound=Aggregation)
@@ -179,7 +179,7 @@ class _Aggregate(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         layout, tensors, names = ctx.layout, ctx.saved_tensors, ctx.settings.operands
         aggregation, saved = ctx.settings.holding(tensors[: len(names)]), tensors[len(names) :]
-        if torch.is_grad_enabled() or not has_memory(grad):
+        if needs_plain_backward(grad):
             grads = _plain_backward(ctx, aggregation, grad)
         else:
             grad = grad.resolve_neg().contiguous()

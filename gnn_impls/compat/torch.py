@@ -154,6 +154,11 @@ def has_memory(tensor: Tensor) -> bool:
         return False
 
 
+def needs_plain_backward(grad: Tensor) -> bool:
+    """Whether this backward pass is differentiated or batched, which a kernel cannot follow."""
+    return torch.is_grad_enabled() or is_transformed() or not has_memory(grad)
+
+
 def lacks_cpp_compiler() -> bool:
     """Whether `torch.compile` is known to find no compiler for the CPU."""
     try:

@@ -7,20 +7,22 @@ shows when both roads run on one small, awkward graph, which happens once for ea
 import functools
 import inspect
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 import torch_geometric
 from torch import Tensor, nn
 from torch_geometric.nn import Linear, MessagePassing, aggr
 from torch_geometric.nn.conv import gcn_conv
 from torch_geometric.utils import _softmax, spmm
 
+from gnn_impls.compat.torch import may_have_hooks
 from gnn_impls.layers.inputs import Detour
 
 STEPS = ("message", "aggregate", "message_and_aggregate", "update", "edge_update")
@@ -30,6 +32,7 @@ METHODS = (*STEPS, *DRIVERS, *_GATHERING)
 
 Places = dict[object, tuple[str, ...]]  # names in classes and modules
 _SHARED: Places = {
+    F: ("linear",),
     aggr.base: ("scatter",),
     MessagePassing: ("aggregate", *DRIVERS, *_GATHERING),
     aggr.Aggregation: ("__call__", "reduce"),
@@ -40,10 +43,11 @@ _LOOPS = ("add_remaining_self_loops", "add_self_loops_fn", "maybe_num_nodes")
 # What a layer's module may call, with what each of those calls in turn.
 _HELPERS: dict[str, Places] = {
     "gcn_norm": {gcn_conv: (*_LOOPS, "scatter", "set_sparse_value", "to_edge_index")},
-    "softmax": {_softmax: ("scatter",)},
+    "softmax": {_softmax: ("scatter",), F: ("leaky_relu", "dropout")},
     **{name: {} for name in ("spmm", "add_self_loops", "remove_self_loops", "masked_edge_index")},
 }
 _NODES = 7
+_COMPARING = threading.Lock()  # two comparisons at once would leave all warnings ignored
 _GAT_OPTIONS = {"heads": 2, "concat": False, "add_self_loops": False, "residual": True}
 # The options with which each hand-written layer is compared, beside its defaults.
 _TRIED_WITH: dict[str, list[dict[str, object]]] = {
@@ -59,7 +63,7 @@ _TRIED_WITH: dict[str, list[dict[str, object]]] = {
         {"aggr": "max"},
         {"aggr": "min"},
     ],
-    "GINConv": [{"eps": 0.5, "aggr": name} for name in ("mean", "max", "min")],
+    "GINConv": [{"aggr": name} for name in ("mean", "max", "min")],
     "RGCNConv": [{"num_bases": 3, "aggr": "sum"}, {"num_blocks": 2}],
 }
 
@@ -129,10 +133,12 @@ class Watch:
 
 
 def is_known(name: str, function: object) -> bool:
-    """Whether PyG or torch's `Linear` defined this function, under this name."""
+    """Whether PyG or torch defined this function, under this name."""
+    if isinstance(function, BuiltinFunctionType):
+        return function.__name__ == name
     return (
         isinstance(function, FunctionType)
-        and _home(function).startswith(("torch_geometric.", nn.Linear.__module__))
+        and _home(function).startswith(("torch_geometric.", nn.Linear.__module__, F.__name__))
         and function.__name__ == name.removesuffix("_fn")
     )
 
@@ -182,18 +188,23 @@ def _warn_once() -> None:
 def _agrees(by_hand: type | None) -> bool:
     """Compare both roads for a hand-written layer, or else for plain message passing."""
 
+    agreed = threading.Event()
+
     def compare() -> None:
-        with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-            torch.default_generator.manual_seed(0)
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
             given = _awkward_input()
             for ours, theirs in _layer_roads(by_hand, given) if by_hand else _plain_roads(given):
                 with suppress(Detour):
                     results = [_with_gradient(road, given["x"]) for road in (ours, theirs)]
                     torch.testing.assert_close(*results, rtol=1e-6, atol=1e-6)
+            agreed.set()
 
     # A new thread is outside the caller's autocast, checkpoint, default device and other modes.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(compare).exception() is None
+    # A pool would refuse to work once the main thread has ended.
+    with _COMPARING:
+        (thread := threading.Thread(target=compare)).start()
+        thread.join()
+    return agreed.is_set()
 
 
 Roads = Iterator[tuple[Callable[[], Tensor], Callable[[], Tensor]]]  # ours and PyG's
@@ -202,13 +213,15 @@ Roads = Iterator[tuple[Callable[[], Tensor], Callable[[], Tensor]]]  # ours and 
 def _awkward_input() -> dict[str, Tensor]:
     """With a repeated edge, a repeated loop, a hub, a node without edges in, and one with none."""
     index = torch.tensor([[0, 0, 1, 1, 2, 3, 4, 5, 3, 2], [1, 1, 1, 1, 1, 0, 3, 3, 4, 0]])
-    x, weight = torch.randn(_NODES, 4).double().requires_grad_(), torch.rand(10).double() + 0.5
+    draws = torch.Generator().manual_seed(0)  # other threads may be using torch's own
+    x = torch.randn(_NODES, 4, generator=draws).double().requires_grad_()
+    weight = torch.rand(10, generator=draws).double() + 0.5
     return {
         "x": x,
         "edge_index": index,
         "adj_t": torch.sparse_coo_tensor(index.flip(0), weight, (_NODES, _NODES)).to_sparse_csr(),
         "edge_weight": weight,
-        "edge_attr": torch.randn(10, 2).double(),
+        "edge_attr": torch.randn(10, 2, generator=draws).double(),
         "edge_type": torch.arange(10) % 2,
     }
 
@@ -220,12 +233,14 @@ def _layer_roads(kind: Any, given: dict[str, Tensor]) -> Roads:
         if not theirs.parameters.keys() <= ours.parameters.keys():
             raise TypeError(f"PyG's {name} has a new parameter")
     names = [*ours.parameters][3:]
-    sizes = {"in_channels": 4, "out_channels": 6, "num_relations": 2, "nn": nn.Linear(4, 6)}
+    network, draws = nn.Linear(4, 6, device="meta"), torch.Generator().manual_seed(1)
+    sizes = {"in_channels": 4, "out_channels": 6, "num_relations": 2, "nn": network}
     sizes = {name: sizes[name] for name in inspect.signature(parent).parameters if name in sizes}
     for options in [{}, *_TRIED_WITH[parent.__name__]]:
-        layer = _without_generated_code(parent)(**sizes | options).double().eval()
-        for parameter in layer.parameters():
-            nn.init.normal_(parameter)
+        with torch.device("meta"):  # where initial weights draw no random numbers
+            layer = _without_generated_code(parent)(**sizes | options)
+        for tensor in layer.to_empty(device="cpu").double().eval().state_dict().values():
+            tensor.normal_(generator=draws)
         twin = object.__new__(kind)
         vars(twin).update(vars(layer), _backend="edge_list")
         needed = [given.get(name) for name in names]
@@ -265,6 +280,7 @@ def _without_generated_code(parent: type) -> type:
 def _with_gradient(road: Callable[[], Tensor], x: Tensor) -> tuple[Tensor, ...]:
     out = road()
     # With an accelerator, a backward pass starts threads that rule out a later fork.
-    if torch.accelerator.current_accelerator() is not None:
+    # The hooks that a FLOP counter sets on all modules would take it for the user's.
+    if torch.accelerator.current_accelerator() is not None or may_have_hooks(nn.Module()):
         return (out,)
     return out, *torch.autograd.grad(out.sin().sum(), x)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnn_impls.compat.torch import has_memory, is_transformed
+from gnn_impls.compat.torch import is_transformed, needs_plain_backward
 from gnn_impls.layers.dropout import dropout as dense_dropout
 
 
@@ -57,7 +57,7 @@ class _SparseRows(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         values, columns, starts = ctx.saved_tensors
-        if torch.is_grad_enabled() or not has_memory(grad):
+        if needs_plain_backward(grad):
             rows = values[:, None] * grad[torch.repeat_interleave(starts.diff())]
             return (
                 rows.new_zeros(ctx.width, grad.shape[1]).index_add(0, columns, rows),

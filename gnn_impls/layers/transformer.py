@@ -71,6 +71,8 @@ class TransformerConv(Attending, pyg.TransformerConv):
     def _on_backend(self, x: Any, edge_index: Any, edge_attr: Any, wants_weights: Any) -> Any:
         if not _has_dot_attention(self._backend):
             raise inputs.Detour(f"the back end has no {DotAttention.title}")
+        if self._decomposed_layers != 1:
+            raise inputs.Detour(f"decomposed_layers is {self._decomposed_layers}")
         x_source, x_target = inputs.read_pair(x, 0, self._backend)
         if x_target is None:
             raise ValueError(

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import nn
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch_geometric import EdgeIndex
@@ -364,5 +365,22 @@ def test_vmap_over_edge_weights():
     def program(lib):
         layer, (x, edges) = lib.GCNConv(6, 7, normalize=False), inputs()
         return torch.vmap(lambda weight: layer(x, edges, weight))(weights(3).T)
+
+    assert_same(program)
+
+
+@pytest.mark.on_pygs_road
+def test_a_decomposed_transformer():
+    assert_same(lambda lib: lib.TransformerConv(6, 2, decomposed_layers=2)(*inputs()))
+
+
+@pytest.mark.parametrize("kind", ["GCNConv", "GATConv"])
+def test_a_forward_mode_derivative_of_the_backward_pass_alone(kind):
+    def program(lib):
+        x, edges = inputs(1100, 2000)  # enough rows for our own linear map
+        out = getattr(lib, kind)(6, 7)(x, edges)
+        with forward_ad.dual_level():
+            upstream = forward_ad.make_dual(torch.randn_like(out), torch.randn_like(out))
+            return tuple(forward_ad.unpack_dual(*torch.autograd.grad(out, x, upstream)))
 
     assert_same(program)

@@ -1,5 +1,6 @@
 """A release of PyG is judged by what it computes, and a patch by where it was defined."""
 
+import concurrent.futures.thread
 import copy
 import inspect
 import textwrap
@@ -7,10 +8,12 @@ import warnings
 
 import pytest
 import torch
+import torch.nn.functional as F
 import torch_geometric
 import torch_geometric.nn as pyg
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.nn.conv import appnp, gat_conv, gcn_conv
 
 import gnn_impls
@@ -104,6 +107,16 @@ def test_one_of_pygs_functions_in_anothers_place_is_a_patch(monkeypatch):
     assert layer.road == ("pyg", "MeanAggregation.forward is patched")
 
 
+@pytest.mark.parametrize("name", ["linear", "leaky_relu", "dropout"])
+def test_a_later_patch_on_one_of_torchs_functions_is_followed(monkeypatch, name):
+    theirs, arguments, function = pyg.GATConv(6, 7), inputs(), getattr(F, name)
+    ours = accelerate(copy.deepcopy(theirs))
+    ours(*arguments)
+    monkeypatch.setattr(F, name, lambda *given, **options: 2 * function(*given, **options))
+    assert_close(ours(*arguments), theirs(*arguments))
+    assert ours.road == ("pyg", f"torch.nn.functional.{name} is patched")
+
+
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 def test_harmless_uses_of_pyg_are_no_patch():
     theirs, arguments = pyg.GCNConv(6, 7), inputs()
@@ -126,6 +139,34 @@ def test_comparing_both_roads_leaves_no_trace(release):
     assert layer.road.name != "pyg"
     assert torch.equal(state, torch.get_rng_state())
     assert len(saved[0]) == len(saved[1])
+
+
+def test_comparing_both_roads_does_not_touch_the_generator_that_all_threads_share(release):
+    seen = []
+    release(pyg.GATConv, "message", "return", "self.spy(); return")
+    layer, arguments = gnn_impls.GATConv(6, 7), inputs()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pyg.GATConv, "spy", lambda _: seen.append(torch.get_rng_state()), False)
+        state = torch.get_rng_state()
+        layer(*arguments)
+    assert seen
+    assert all(torch.equal(state, each) for each in seen)
+
+
+def test_a_first_call_may_come_after_the_main_thread_has_ended(release, monkeypatch):
+    release(pyg.GCNConv, "message", "return", "return ")
+    monkeypatch.setattr(concurrent.futures.thread, "_shutdown", True)
+    layer = gnn_impls.GCNConv(6, 7)
+    layer(*inputs())
+    assert layer.road.name != "pyg"
+
+
+def test_a_first_call_may_be_under_a_flop_counter(release):
+    release(pyg.GCNConv, "message", "return", "return ")
+    layer = gnn_impls.GCNConv(6, 7, backend="csr")
+    with FlopCounterMode(display=False):
+        layer(*inputs())
+    assert layer.road.name == "csr"
 
 
 FIRST_CALLS = {

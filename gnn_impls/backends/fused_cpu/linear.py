@@ -22,7 +22,7 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
 )
 from gnn_impls.backends.fused_cpu.kernels import linear as kernels
 from gnn_impls.backends.fused_cpu.schedule import Schedule
-from gnn_impls.compat.torch import direct_apply, has_memory
+from gnn_impls.compat.torch import direct_apply, needs_plain_backward
 
 MIN_ROWS = 1024  # for fewer, setting up our own product costs more than it saves
 MAX_WEIGHTS = 512 * 512  # a larger matrix needs the blocking of a general library
@@ -123,7 +123,7 @@ class _Affine(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (for_x, for_weight, for_addend) = ctx.saved_tensors, ctx.needs_input_grad
-        if torch.is_grad_enabled() or not has_memory(grad):
+        if needs_plain_backward(grad):
             grad_addend = grad.sum(0) if ctx.adds_a_row else grad
             return (
                 grad @ weight if for_x else None,
