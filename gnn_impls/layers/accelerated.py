@@ -43,7 +43,7 @@ class TransformerConv(layers.TransformerConv):
 
     # propagate_type: (query: Tensor, key: Tensor, value: Tensor, edge_attr: OptTensor)
 
-    _insists = False
+    _raises_if_unserved = False
 
 
 def accelerate(model: M, backend: str = "auto", verbose: bool = False, dropout: bool = True) -> M:
@@ -121,7 +121,7 @@ def _change(layer: Any, backend: str) -> str:
     if own and layer.decomposed_layers != 1 and not isinstance(layer, Recorded):
         layer.propagate = own
     if layer.aggr in SELECTING:  # few back ends have it, and the model's other layers may gain
-        layer._insists = False
+        layer._raises_if_unserved = False
     if isinstance(layer, Recorded):
         layer._is_costly = calls.is_costly(layer)
     vars(layer).pop("road", None)

@@ -45,7 +45,7 @@ Arguments = dict[str, Any]
 class Recorded(Summing):
     """Stands before a layer's own class, in the subclass that `recorded_class` makes."""
 
-    _insists = False  # whether a back end can serve the message shows only in a call
+    _raises_if_unserved = False  # only a call shows whether a back end can serve the message
     _known_steps: ClassVar = ()
     _rows_name = ""  # of the argument that the message gathers from the sources
     _weight_name: str | None = None  # None unless the message is a weighted row

@@ -33,7 +33,7 @@ class RGCNConv(Summing, pyg.RGCNConv):
     # PyG reads this comment from the class's own source, to generate its message passing.
     # propagate_type: (x: Tensor, edge_type_ptr: OptTensor)
 
-    _insists = False
+    _raises_if_unserved = False
 
     def forward(self, x: Any, edge_index: Any, edge_type: Tensor | None = None) -> Tensor:
         return self._route(self._on_backend, self._on_pyg, x, edge_index, edge_type)

@@ -55,7 +55,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
     _pyg_class: ClassVar[Any] = None  # the layer of PyG's that it is a subclass of
     _watch: ClassVar[Watch]
     _known_steps: ClassVar[tuple[str, ...]] = ("forward", *STEPS)  # that the fast road replaces
-    _insists = True  # whether a named back end raises, or only warns, for a call it cannot serve
+    _raises_if_unserved = True  # on a named back end. If not, it warns and runs PyG's code
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -125,7 +125,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             reason = str(error)
         if self._backend != "auto":
             why = f"back end {self._backend!r} cannot serve this call, since {reason}"
-            if self._insists and reason != _GLOBAL_HOOK:  # which is no setting of the layer's
+            if self._raises_if_unserved and reason != _GLOBAL_HOOK:  # no setting of the layer's
                 raise BackendUnavailable(
                     f"{why}. With backend='auto', the layer runs PyG's own code for it"
                 )

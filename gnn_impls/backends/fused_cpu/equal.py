@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gnn_impls.backends.fused_cpu.jit.functions import lane_sum, minimum
-from gnn_impls.backends.fused_cpu.jit.rows import Run, runs
+from gnn_impls.backends.fused_cpu.jit.rows import Slice, runs
 from gnn_impls.backends.fused_cpu.jit.runtime import divide, launch
 from gnn_impls.backends.fused_cpu.jit.values import cast
 
@@ -43,15 +43,15 @@ def _hash_blocks(
 ) -> None:
     for block in range(begin, end):
         start = minimum(block * BLOCK, count - BLOCK)  # the last overlaps the one before
-        bits = cast(indices.full(0, Run(0, _LANES)), "i64")
+        bits = cast(indices.full(0, Slice(0, _LANES)), "i64")
         sums = [bits, bits]
         for place, _ in runs(BLOCK, 2 * _LANES):
-            a, b = (indices[Run(start + place + by, _LANES)] for by in (0, _LANES))
+            a, b = (indices[Slice(start + place + by, _LANES)] for by in (0, _LANES))
             bits |= cast(a | b, "i64")
             sums = [
                 total
-                + _low(a + keys[k, Run(place, _LANES)])
-                * _low(b + keys[k, Run(place + _LANES, _LANES)])
+                + _low(a + keys[k, Slice(place, _LANES)])
+                * _low(b + keys[k, Slice(place + _LANES, _LANES)])
                 for k, total in enumerate(sums)
             ]
         # The hashes see only the low half of each index.

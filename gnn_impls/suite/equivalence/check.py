@@ -40,7 +40,7 @@ GRADCHECK_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Criterion:
     case: Case
     against: str
     tolerance: float
@@ -49,7 +49,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Attempt:
-    trial: Comparison
+    trial: Criterion
     tensor: str  # the one that differs most, or what else went wrong
     error: float
     refusal: str | None = None  # why the back end does not take this case, which it need not
@@ -59,30 +59,30 @@ class Attempt:
         return self.error <= self.trial.tolerance
 
 
-def trials(device: str = "cpu") -> list[Comparison]:
+def trials(device: str = "cpu") -> list[Criterion]:
     """Every trial that `device` can run, smallest graph first within each kind."""
     found = list(_known_answers())
     for case in all_cases():
         tolerance = TOLERANCE[case.dtype]
         if "dropout" in case.options:
-            found.append(Comparison(case, "dropout", tolerance, partial(_with_dropout, case)))
+            found.append(Criterion(case, "dropout", tolerance, partial(_with_dropout, case)))
             continue
         dtype = str(case.dtype).removeprefix("torch.")
-        found.append(Comparison(case, dtype, tolerance, partial(against_reference, case)))
+        found.append(Criterion(case, dtype, tolerance, partial(against_reference, case)))
         if case.dtype == torch.float32 and "-directed-" in case.name:
-            found.append(Comparison(case, "again", tolerance, partial(_called_again, case)))
+            found.append(Criterion(case, "again", tolerance, partial(_called_again, case)))
         if case.dtype == torch.float64 and _pyg_can_run(case):
-            found.append(Comparison(case, "PyG", tolerance, partial(_against_pyg, case)))
+            found.append(Criterion(case, "PyG", tolerance, partial(_against_pyg, case)))
         if case.gradcheck:
             found.append(
-                Comparison(case, "gradcheck", GRADCHECK_TOLERANCE, partial(_gradcheck, case))
+                Criterion(case, "gradcheck", GRADCHECK_TOLERANCE, partial(_gradcheck, case))
             )
     if device == "mps":  # it has no float64, which the search for a dropout mask needs too
         return [t for t in found if t.case.dtype != torch.float64 and t.against != "dropout"]
     return found
 
 
-def attempt(trial: Comparison, backend: str, device: str) -> Attempt:
+def attempt(trial: Criterion, backend: str, device: str) -> Attempt:
     try:
         with full_precision():
             check = trial.run(backend, device)
@@ -194,11 +194,11 @@ def _gradcheck(case: Case, backend: str, device: str) -> Check:
     return Check("a gradient, against finite differences", 0.0 if agrees else math.inf)
 
 
-def _known_answers() -> Iterator[Comparison]:
+def _known_answers() -> Iterator[Criterion]:
     for model in MODELS:
         for number, known in enumerate(find_operator(model).known_answers):
             case = Case(f"{model}-known{number}", model, len(known.x), known.edges, known.options)
-            yield Comparison(
+            yield Criterion(
                 case, "known", KNOWN_ANSWER_TOLERANCE, partial(_known_answer, case, known)
             )
 

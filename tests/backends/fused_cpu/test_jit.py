@@ -14,7 +14,7 @@ import gnn_impls
 from gnn_impls.backends.fused_cpu.jit import functions
 from gnn_impls.backends.fused_cpu.jit.functions import head_sums
 from gnn_impls.backends.fused_cpu.jit.lowering import KernelError, inlined
-from gnn_impls.backends.fused_cpu.jit.rows import Run, tiles
+from gnn_impls.backends.fused_cpu.jit.rows import Slice, tiles
 from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch
 from gnn_impls.backends.fused_cpu.jit.values import where
 
@@ -123,7 +123,7 @@ def test_an_expression_has_the_same_bits_whatever_else_uses_its_parts():
 
 
 def _head_sums(chunk, begin, end, h, out):
-    heads, channels = (Run(0, size) for size in h.sizes)
+    heads, channels = (Slice(0, size) for size in h.sizes)
     out[0, heads] = head_sums(h[0, heads, channels] + 1)
 
 
@@ -178,7 +178,7 @@ def _tests_a_value(chunk, begin, end, x):
 
 
 def _tests_a_vector(chunk, begin, end, x):
-    if x[0, Run(0, 4)] > 0:
+    if x[0, Slice(0, 4)] > 0:
         pass
 
 
@@ -198,7 +198,7 @@ def _returns_early(chunk, begin, end, x):
 
 
 def _mixes_shapes(chunk, begin, end, x):
-    x[0, Run(0, 4)] = x[0, Run(0, 3)]
+    x[0, Slice(0, 4)] = x[0, Slice(0, 3)]
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ from gnn_impls.backends.fused_cpu.jit.values import (
     NUMBER,
     PerHead,
     Register,
-    Shape,
     Value,
+    VectorShape,
     cast,
     shuffle,
     spread,
@@ -34,7 +34,7 @@ _TYPES = {  # as stored, and as computed with
 }
 
 
-class Run(NamedTuple):
+class Slice(NamedTuple):
     """A slice of an axis, whose size is fixed when the kernel is compiled."""
 
     start: Any
@@ -44,8 +44,10 @@ class Run(NamedTuple):
 def runs(total: int, size: int) -> list[Any]:
     """For `for`: an axis in runs of `size`, and a shorter one for the rest."""
     whole, rest = total - total % size, total % size
-    first = Loop(0, whole, size, lambda start: Run(start, size)) if whole > size else Run(0, size)
-    return [first] * (whole > 0) + [Run(whole, rest)] * (rest > 0)
+    first = (
+        Loop(0, whole, size, lambda start: Slice(start, size)) if whole > size else Slice(0, size)
+    )
+    return [first] * (whole > 0) + [Slice(whole, rest)] * (rest > 0)
 
 
 def tile_size(width: int, itemsize: int) -> int:
@@ -60,7 +62,7 @@ def tiles(rows: "Rows", sums: int = 1) -> list[Any]:
 
 
 @functools.cache
-def shape_of(heads: int, channels: int, kind: str, register_bytes: int) -> Shape:
+def shape_of(heads: int, channels: int, kind: str, register_bytes: int) -> VectorShape:
     """Heads share a register if they divide it evenly. Otherwise each starts a new one."""
     lanes, least = register_bytes * 8 // BITS[kind], 128 // BITS[kind]
     length, registers = channels if lanes % channels else heads * channels, []
@@ -70,7 +72,7 @@ def shape_of(heads: int, channels: int, kind: str, register_bytes: int) -> Shape
             registers.append(
                 Register(first + start, used, max(1 << (used - 1).bit_length(), least))
             )
-    return Shape(heads, channels, tuple(registers))
+    return VectorShape(heads, channels, tuple(registers))
 
 
 @dataclass
@@ -92,7 +94,7 @@ class Rows:
         self.stored, self.kind = _TYPES[self.dtype]
         self.width = self.sizes[-1] if self.sizes else 1
 
-    def full(self, value: Any, *index: Run) -> Value:
+    def full(self, value: Any, *index: Slice) -> Value:
         """A vector like `self[i, *index]`, with `value` in each lane."""
         return spread(value, self.kind, self._shape(index))
 
@@ -134,18 +136,18 @@ class Rows:
         steps = spread(offset, "i64", NUMBER).names[0]
         return emit(f"getelementptr {self.stored}, ptr {self.pointer}, i64 {steps}")
 
-    def _shape(self, index: tuple[Any, ...]) -> Shape:
-        sizes = [1, *(each.size for each in index if isinstance(each, Run))]
+    def _shape(self, index: tuple[Any, ...]) -> VectorShape:
+        sizes = [1, *(each.size for each in index if isinstance(each, Slice))]
         return shape_of(*sizes[-2:], self.kind, CPU.register_bytes) if sizes[1:] else NUMBER
 
-    def _locate(self, index: Any) -> tuple[Shape, list[str]]:
+    def _locate(self, index: Any) -> tuple[VectorShape, list[str]]:
         """The shape of `self[index]`, and the address of each register."""
         index = (index if type(index) is tuple else (index,))[-len(self.strides) :]
         shape, offset, span = self._shape(index), 0, 1
         if len(index) != len(self.strides):
             raise IndexError(f"the tensor has {len(self.strides)} axes")
         for place, stride in zip(index[::-1], self.strides[::-1], strict=True):
-            if isinstance(place, Run):
+            if isinstance(place, Slice):
                 if place.size > 1 and stride != span:
                     raise IndexError("a vector's values must lie side by side")
                 place, span = place.start, span * place.size

@@ -28,13 +28,13 @@ class Register(NamedTuple):
         return f"<{self.size} x {kind}>" if self.size else kind
 
 
-class Shape(NamedTuple):
+class VectorShape(NamedTuple):
     heads: int
     channels: int
     registers: tuple[Register, ...]
 
 
-NUMBER = Shape(1, 1, (Register(0, 1, 0),))
+NUMBER = VectorShape(1, 1, (Register(0, 1, 0),))
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Value:
 
     kind: str
     names: Sequence[str]  # one for each register
-    shape: Shape = NUMBER
+    shape: VectorShape = NUMBER
     factors: tuple["Value", ...] = ()  # if it is a product
 
     __add__, __radd__ = _both_ways("add", "fadd")
@@ -128,7 +128,7 @@ def alike(*operands: Any) -> list[Value]:
     return [spread(operand, kind, shape) for operand in operands]
 
 
-def spread(value: Any, kind: str, shape: Shape) -> Value:
+def spread(value: Any, kind: str, shape: VectorShape) -> Value:
     """A Python number, a `Value` or a `PerHead`, in this type and shape."""
     if isinstance(value, int | float):
         text = _literal(value, kind)

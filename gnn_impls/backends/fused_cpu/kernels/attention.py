@@ -13,7 +13,7 @@ from typing import Any
 from gnn_impls.backends.fused_cpu.jit.functions import all_lanes, exp, head_sums, maximum
 from gnn_impls.backends.fused_cpu.jit.lowering import inlined
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
-from gnn_impls.backends.fused_cpu.jit.rows import Run, runs, tiles
+from gnn_impls.backends.fused_cpu.jit.rows import Slice, runs, tiles
 from gnn_impls.backends.fused_cpu.jit.values import Value, where
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
 
@@ -66,7 +66,7 @@ def highest(score_of: Any, first: int, last: int) -> Any:
 
 
 @inlined
-def softmax(scores: Any, weights: Any, first: int, last: int, heads: Run, dropped: Any) -> Any:
+def softmax(scores: Any, weights: Any, first: int, last: int, heads: Slice, dropped: Any) -> Any:
     """Stores `dropped(exp(score - shift), e)` as each weight. Gives the shift and the total."""
     shift, is_settled = scores.full(0, heads), first == last
     while True:
@@ -83,7 +83,7 @@ def softmax(scores: Any, weights: Any, first: int, last: int, heads: Run, droppe
 
 @inlined
 def gather(
-    weights: Any, rows: Any, neighbours: Any, first: int, last: int, heads: Run, c: Run, ahead: int
+    weights: Any, rows: Any, neighbours: Any, first: int, last: int, heads: Slice, c: Slice, ahead: int
 ) -> Any:
     """For each of `weights`, one tile of the sum of weights[e] * rows[j]. `ahead` prefetches."""
     sums = [rows.full(0, heads, c)] * len(weights)
@@ -96,18 +96,18 @@ def gather(
 
 
 @inlined
-def over_channels(h: Any, heads: Run, term: Any) -> Any:
+def over_channels(h: Any, heads: Slice, term: Any) -> Any:
     """In each head, the sum of `term(c)` over the runs of channels."""
-    summed = h.full(-0.0, Run(0, heads.size))  # adding to -0 takes no instruction
+    summed = h.full(-0.0, Slice(0, heads.size))  # adding to -0 takes no instruction
     for c in tiles(h):
         summed += head_sums(term(c))
     return summed
 
 
-def dot(a: Any, i: int, b: Any, j: int, heads: Run) -> Any:
+def dot(a: Any, i: int, b: Any, j: int, heads: Slice) -> Any:
     """a[i] · b[j] in each head."""
     return over_channels(a, heads, lambda c: a[i, heads, c] * b[j, heads, c])
 
 
-def prefetch_heads(rows: Any, i: int, heads: Run, lines: int | None = None) -> None:
-    rows.prefetch(i, heads, Run(0, rows.width), lines=lines)
+def prefetch_heads(rows: Any, i: int, heads: Slice, lines: int | None = None) -> None:
+    rows.prefetch(i, heads, Slice(0, rows.width), lines=lines)

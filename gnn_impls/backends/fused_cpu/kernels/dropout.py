@@ -3,7 +3,7 @@
 from typing import Any
 
 from gnn_impls.backends.fused_cpu.jit.functions import full, lane_numbers, minimum
-from gnn_impls.backends.fused_cpu.jit.rows import Run, tiles
+from gnn_impls.backends.fused_cpu.jit.rows import Slice, tiles
 from gnn_impls.backends.fused_cpu.jit.values import Value, where
 
 ROW = 256  # a flat tensor is hashed in rows of so many values
@@ -34,8 +34,8 @@ def drop_values(
         left = count - row * ROW
         for size, first, last in ((32, 0, left & -32), (1, left & -32, left)):
             for column in range(first, minimum(last, ROW), size):
-                places = Run(row * ROW + column, size)
-                out[places] = drop(x[places], dropout, row, Run(column, size))
+                places = Slice(row * ROW + column, size)
+                out[places] = drop(x[places], dropout, row, Slice(column, size))
 
 
 def drop_rows(chunk: int, begin: int, end: int, dropout: Any, x: Any, out: Any) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gnn_impls.backends.fused_cpu.jit.functions import minimum
-from gnn_impls.backends.fused_cpu.jit.rows import Run, runs, tiles
+from gnn_impls.backends.fused_cpu.jit.rows import Slice, runs, tiles
 
 ROWS = 6
 
@@ -17,7 +17,7 @@ def product(chunk: int, begin: int, end: int, a: Any, b: Any, bias: Any, out: An
         for columns in runs(out.width, b.width):
             sums = [bias[i, columns] if bias else out.full(0, columns) for i in rows]
             for k in range(a.width):
-                row = b[columns.start // b.width, k, Run(0, columns.size)]
+                row = b[columns.start // b.width, k, Slice(0, columns.size)]
                 sums = [total + row * a[i, k] for total, i in zip(sums, rows, strict=True)]
             for i, total in zip(rows, sums, strict=True):
                 out[i, columns] = total
@@ -27,7 +27,7 @@ def outer(chunk: int, begin: int, end: int, a: Any, b: Any, panel: Any, sums: An
     """sums[chunk, k] += sum of a[i, k] * b[i]."""
     block = end - begin
     for columns in runs(b.width, panel.width):
-        lanes = Run(0, columns.size)
+        lanes = Slice(0, columns.size)
         for i in range(begin, end):
             panel[i - begin, lanes] = b[i, columns]
         for k, count in runs(a.width, ROWS):

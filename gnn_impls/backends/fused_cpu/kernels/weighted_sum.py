@@ -10,7 +10,7 @@ sums fit the registers.
 from typing import Any
 
 from gnn_impls.backends.fused_cpu.jit.functions import lane_sum
-from gnn_impls.backends.fused_cpu.jit.rows import Run, tiles
+from gnn_impls.backends.fused_cpu.jit.rows import Slice, tiles
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
 from gnn_impls.backends.fused_cpu.kernels.schedule import FIRST, LAST, span_of
 
@@ -56,7 +56,7 @@ def read_rows(
     chunk: int, begin: int, end: int, spans: Any, neighbours: Any, x: Any, sums: Any, ahead: bool
 ) -> None:
     """Only reads each neighbour's row, and adds it to the chunk's `sums`."""
-    whole = Run(0, x.width)
+    whole = Slice(0, x.width)
     total = x.full(0, whole)
     for row in range(begin, end):
         for e in range(spans[row, FIRST], spans[row, LAST]):
