@@ -15,7 +15,7 @@ from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import GATConv, GCNConv
 from gnn_impls.layers.attention import check_dropout
-from gnn_impls.layers.linear import plain_weight
+from gnn_impls.layers.linear import plain_map
 from gnn_impls.layers.sparse_features import dropout, sparse_linear
 
 
@@ -156,7 +156,7 @@ class DeepGAT(Network):
 def _with_dropout_per_head(conv: GATConv, x: Tensor, graph: Graph | Tensor, p: float) -> Tensor:
     """`conv(x, graph)` with the two dropouts of the authors' code."""
     heads, channels = conv.heads, conv.out_channels
-    weight = plain_weight(conv.lin, x)
+    weight, _ = plain_map(conv.lin, x)
     if weight is None or may_have_hooks(conv, globally=False):  # neither of the two is called
         raise ValueError("dropout_per_head needs a plain lin, and no hooks on it or on its layer")
     linear = F.linear if x.layout == torch.strided else sparse_linear

@@ -88,14 +88,12 @@ class Attention(SoftmaxSum):
         return self.src.shape
 
     def over(self, graph: Graph, backend: Backend | None) -> tuple[Graph, Self]:
-        if self.edge is None:
-            return graph, self
         if backend is not None and not backend.takes_edge_scores:
             raise BackendUnavailable(
                 f"back end {backend.name!r} cannot run: it takes no edge features"
             )
         graph = graph._listed()
-        if self.loop is None:
+        if self.edge is None or self.loop is None:
             return graph, self
         edges = graph._edges
         proper = edges.cached("proper", lambda: (edges.source != edges.target).nonzero()[:, 0])
@@ -201,4 +199,4 @@ class DotAttention(SoftmaxSum):
         return self.targets.shape[-2:]
 
     def over(self, graph: Graph, backend: Backend | None) -> tuple[Graph, Self]:
-        return graph if self.edge is None else graph._listed(), self
+        return graph._listed(), self

@@ -83,7 +83,7 @@ class Aggregation:
         return *batch, targets, *self.row_shape()
 
     def over(self, graph: Graph, backend: Backend | None) -> tuple[Graph, Self]:
-        """Fit the edge operands to the edges of the layout. `backend` is None under `auto`."""
+        """Fit the operand `edge` to the layout's edges. `backend` is None under `auto`."""
         return graph, self
 
     def unread(self, wanted: Set[str]) -> Set[str]:

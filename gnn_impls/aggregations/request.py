@@ -25,6 +25,7 @@ class Links(NamedTuple):
     targets: int
     weight: Tensor | None = None  # [E] passed beside it
     is_small: bool = False  # an edge_index that `auto` would sooner walk than sort
+    is_eager: bool = False  # whether it is known already that nothing compiles or records the call
 
 
 class Request(NamedTuple):

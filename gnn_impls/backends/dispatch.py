@@ -30,7 +30,7 @@ def aggregate(links: Links, request: Request, aggregation: Aggregation) -> tuple
         if (out := backend.walk(links, request, aggregation)) is not None:
             return out, backend.name
     graph = graph_of(links, request)
-    if aggregation.edge_operands:
+    if getattr(aggregation, "edge", None) is not None:
         named = None if request.backend == "auto" else get_backend(request.backend)
         graph, aggregation = aggregation.over(graph, named)
     prepared = prepare(graph, request)

@@ -121,14 +121,17 @@ def global_hooks_only_watch() -> bool:
     return _SEES_GLOBAL_HOOKS and all(type(owner) is ModuleTracker for owner in owners)
 
 
-def member(module: Any, name: str) -> Any:
-    """`getattr` for a parameter or a submodule, without the microsecond of `nn.Module`'s own."""
-    if _SEES_MEMBERS:
-        if name in module._parameters:
-            return module._parameters[name]
-        if name in module._modules:
-            return module._modules[name]
-    return getattr(module, name)
+def members(module: Any, *names: str) -> list[Any]:
+    """`getattr` for parameters and submodules, without the microsecond of `nn.Module`'s own."""
+    found = []
+    for name in names:
+        if _SEES_MEMBERS and name in module._parameters:
+            found.append(module._parameters[name])
+        elif _SEES_MEMBERS and name in module._modules:
+            found.append(module._modules[name])
+        else:
+            found.append(getattr(module, name))
+    return found
 
 
 def version(tensor: Tensor) -> int | None:

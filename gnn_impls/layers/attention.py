@@ -14,13 +14,12 @@ from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from gnn_impls.aggregations.attention import SoftmaxSum
 from gnn_impls.aggregations.pairs import Listed
-from gnn_impls.aggregations.request import Links, Request, cast
-from gnn_impls.compat.torch import is_exporting, is_plain_eager, member
+from gnn_impls.aggregations.request import Links, Request
+from gnn_impls.compat.torch import is_exporting, is_plain_eager
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.road import TwoRoads
 
-Weights = tuple[Tensor, Tensor]  # the edges, [2, E], and their attention, [E, H]
 _ANY_BOOL_ASKS = torch_geometric.__version__.startswith(("2.6.", "2.7."))
 
 
@@ -54,11 +53,22 @@ class Attending(TwoRoads):
         return links
 
     def _attend(
-        self, links: Links, request: Request, attention: SoftmaxSum, wants_weights: bool
-    ) -> tuple[Tensor, Weights | None]:
-        """The heads' output [..., T, H, C], and if wanted, the edges with their attention."""
+        self,
+        links: Links,
+        request: Request,
+        attention: SoftmaxSum,
+        wants_weights: bool,
+        x: Any,
+        dtype: torch.dtype,
+        residual: Tensor | None = None,
+    ) -> Any:
+        """What `forward` returns for `x`: the joined heads, and if wanted, the edges' attention."""
         out = self._aggregate(links, request, attention)
-        return _with_attention(out, links, request, attention) if wants_weights else (out, None)
+        if wants_weights:
+            out, (index, alpha) = _with_attention(out, links, request, attention)
+        out = out.flatten(-2) if self.concat else out.mean(dim=-2)
+        out = inputs.as_output(out if residual is None else out + residual, x, dtype)
+        return (out, (index, alpha.to(dtype))) if wants_weights else out
 
     def _message_width(self, x: Tensor) -> int:
         return self.heads * self.out_channels
@@ -68,34 +78,23 @@ class Attending(TwoRoads):
         mapped = self._mapped(lin, x)
         return mapped.reshape(*mapped.shape[:-1], self.heads, self.out_channels)
 
-    def _head_parameters(self, x: Tensor, dtype: torch.dtype, *names: str) -> list[Any]:
+    def _head_parameters(self, x: Tensor, dtype: torch.dtype, **given: Any) -> list[Any]:
         """Attention vectors or the bias, each as [H, C].
 
         When heads are averaged each gets the bias, which comes to the same.
         """
         shape, found = (self.heads, self.out_channels), []
-        for name in names:
+        for name, value in given.items():
             is_shared = name == "bias" and not self.concat
             own = (1, *shape) if name != "bias" else shape[1:] if is_shared else (math.prod(shape),)
-            value = inputs.read_parameter(self, name, own, x, dtype)
+            value = inputs.read_parameter(value, name, own, x, dtype)
             if value is not None:
                 value = value.expand(shape) if is_shared else value.view(*shape)
             found.append(value)
         return found
 
-    def _residual(self, x_target: Tensor | None) -> Tensor | None:
-        res = member(self, "res")
-        return None if res is None or x_target is None else self._mapped(res, x_target)
-
     def _dropout_rate(self) -> float:
         return float(self.dropout) if self.training else 0.0
-
-    def _joined(self, attended: Any, residual: Tensor | None, x: Any, dtype: torch.dtype) -> Any:
-        """What `forward` returns, from what `_attend` gave."""
-        out, weights = attended
-        out = out.flatten(-2) if self.concat else out.mean(dim=-2)
-        out = cast(inputs.with_leading_axes(out if residual is None else out + residual, x), dtype)
-        return out if weights is None else (out, (weights[0], weights[1].to(dtype)))
 
 
 def check_dropout(dropout: float) -> None:

@@ -10,12 +10,12 @@ from torch_geometric.utils import scatter
 
 from gnn_impls.aggregations import Attention
 from gnn_impls.aggregations.request import Links, Request, accumulation_dtype
-from gnn_impls.compat.torch import member
+from gnn_impls.compat.torch import members
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers import inputs, legacy
 from gnn_impls.layers.attention import Attending, asks, check_shape, for_each_in_batch
-from gnn_impls.layers.linear import fusable_weight, plain_weight
+from gnn_impls.layers.linear import fusable_map, plain_map
 
 
 class GATConv(Attending, pyg.GATConv):
@@ -108,21 +108,18 @@ class GATConv(Attending, pyg.GATConv):
         x_source, x_target = inputs.read_pair(x, -2, self._backend)
         wants_weights = wants_weights is not None and asks(wants_weights)
         links = self._attention_links(edge_index, x_source, x_target, size, wants_weights)
-        own_dtype = member(self, "att_src").dtype
-        dtype = accumulation_dtype(own_dtype)
-        att_src, att_dst, bias = self._head_parameters(
-            x_source, dtype, "att_src", "att_dst", "bias"
-        )
+        src, dst, bias, lin, res = members(self, "att_src", "att_dst", "bias", "lin", "res")
+        own_dtype, dtype = src.dtype, accumulation_dtype(src.dtype)
+        src, dst, bias = self._head_parameters(x_source, dtype, att_src=src, att_dst=dst, bias=bias)
 
         # In PyG's order, in which lazy weights are drawn.
-        residual = self._residual(x_target)
-        lin = member(self, "lin")
+        residual = None if res is None or x_target is None else self._mapped(res, x_target)
         to_source, to_target = (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
-        weight = _weight_to_fuse(to_source, x_source, att_src.numel())
+        weight = _weight_to_fuse(to_source, x_source, src.numel())
         h = self._heads(to_source, x_source) if weight is None else x_source
         if x_target is None:  # PyG then scores an edge by its source alone
-            targets = att_dst.new_zeros(*x_source.shape[:-2], links.targets, *att_dst.shape)
-            att_dst = att_dst.detach()
+            targets = dst.new_zeros(*x_source.shape[:-2], links.targets, *dst.shape)
+            dst = dst.detach()
         elif x_target is x_source and to_target is to_source:
             targets = None
         else:
@@ -135,8 +132,8 @@ class GATConv(Attending, pyg.GATConv):
             x=h,
             linear=weight,
             bias=bias,
-            src=att_src,
-            dst=att_dst,
+            src=src,
+            dst=dst,
             targets=targets,
             edge=edge,
             loop=loop,
@@ -144,8 +141,7 @@ class GATConv(Attending, pyg.GATConv):
             dropout=self._dropout_rate(),
         )
         request = self._request(dtype, own_targets=targets is not None)
-        attended = self._attend(links, request, attention, wants_weights)
-        return self._joined(attended, residual, x, own_dtype)
+        return self._attend(links, request, attention, wants_weights, x, own_dtype, residual)
 
     def _on_pyg(
         self, x: Any, edge_index: Any, edge_attr: Any, size: Any, wants_weights: Any
@@ -163,11 +159,11 @@ class GATConv(Attending, pyg.GATConv):
         features = edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr
         if features.dim() != 2 or features.shape[0] != inputs.count_edges(links):
             raise inputs.Detour(f"edge_attr is {describe(edge_attr)}, and not a row per edge")
-        weight = plain_weight(self.lin_edge, features, "edge_attr")
-        if weight is None or self.lin_edge.bias is not None:
+        weight, bias = plain_map(self.lin_edge, features, "edge_attr")
+        if weight is None or bias is not None:
             raise inputs.Detour("lin_edge is more than a plain linear map")
         # att_edge · (W e) = (att_edge W) · e, so an edge costs a number per head and not a row.
-        (vector,) = self._head_parameters(x, dtype, "att_edge")
+        (vector,) = self._head_parameters(x, dtype, att_edge=self.att_edge)
         folded = (vector[:, :, None] * weight.view(*vector.shape, -1)).sum(1)
         features = features.to(dtype)
         if not self.add_self_loops:
@@ -196,8 +192,8 @@ class GATConv(Attending, pyg.GATConv):
 
 def _weight_to_fuse(lin: torch.nn.Module, x: Tensor, width: int) -> Tensor | None:
     """The weight of `lin`, if a back end may apply it and keep for the backward what PyG keeps."""
-    weight = fusable_weight(lin, x)
-    if weight is None or member(lin, "bias") is not None or weight.shape[0] != width:
+    weight, bias = fusable_map(lin, x)
+    if weight is None or bias is not None or weight.shape[0] != width:
         return None
     if not torch.is_grad_enabled():
         return weight

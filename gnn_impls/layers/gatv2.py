@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gnn_impls.aggregations import PairAttention
 from gnn_impls.aggregations.request import Request, accumulation_dtype
+from gnn_impls.compat.torch import members
 from gnn_impls.layers import inputs
 from gnn_impls.layers.attention import Attending, asks, check_shape, for_each_in_batch
 
@@ -79,11 +80,11 @@ class GATv2Conv(Attending, pyg.GATv2Conv):
             raise ValueError("GATv2Conv needs the targets' features, but the second x is None")
         wants_weights = asks(wants_weights)
         links = self._attention_links(edge_index, x_source, x_target, None, wants_weights)
-        own_dtype = self.att.dtype
-        dtype = accumulation_dtype(own_dtype)
-        vector, bias = self._head_parameters(x_source, dtype, "att", "bias")
+        att, bias, res = members(self, "att", "bias", "res")
+        dtype = accumulation_dtype(att.dtype)
+        vector, bias = self._head_parameters(x_source, dtype, att=att, bias=bias)
 
-        residual = self._residual(x_target)
+        residual = None if res is None else self._mapped(res, x_target)
         h = self._heads(self.lin_l, x_source)
         is_shared = self.share_weights and isinstance(x, Tensor)
         targets = h if is_shared else self._heads(self.lin_r, x_target)
@@ -96,8 +97,8 @@ class GATv2Conv(Attending, pyg.GATv2Conv):
             negative_slope=float(self.negative_slope),
             dropout=self._dropout_rate(),
         )
-        attended = self._attend(links, self._request(dtype), attention, wants_weights)
-        return self._joined(attended, residual, x, own_dtype)
+        request = self._request(dtype)
+        return self._attend(links, request, attention, wants_weights, x, att.dtype, residual)
 
     def _on_pyg(self, x: Any, edge_index: Any, edge_attr: Any, wants_weights: Any) -> Any:
         rest = inputs.unwrapped(edge_index, None)[0], edge_attr, wants_weights

@@ -7,12 +7,12 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 
 from gnn_impls.aggregations import WeightedSum
-from gnn_impls.aggregations.request import Links, Request, cast
-from gnn_impls.compat.torch import member
+from gnn_impls.aggregations.request import Links, Request
+from gnn_impls.compat.torch import members
 from gnn_impls.graph import Normalize
 from gnn_impls.layers import inputs, legacy
 from gnn_impls.layers.gcn_rules import GcnRules
-from gnn_impls.layers.linear import fusable_weight, project
+from gnn_impls.layers.linear import fusable_map, project
 
 
 class GCNConv(GcnRules, pyg.GCNConv):
@@ -80,29 +80,29 @@ class GCNConv(GcnRules, pyg.GCNConv):
         return is_learned and self.normalize is True
 
     def _on_backend(self, x: Any, edge_index: Any, edge_weight: Any) -> Tensor:
-        h, lin = inputs.read_features(x, self.node_dim, self._backend), member(self, "lin")
-        weight = fusable_weight(lin, h)
+        h = inputs.read_features(x, self.node_dim, self._backend)
+        lin, bias = members(self, "lin", "bias")
+        weight, inner_bias = fusable_map(lin, h)
         # Reading `lin.weight` would run a parametrization once more than PyG does.
         dtype = (next(lin.parameters(), h) if weight is None else weight).dtype
         links, request, dtype, scale = self._normalised_graph(h, edge_index, edge_weight, dtype)
 
-        if weight is None or not _may_fuse(lin, weight, links, request):
+        if weight is None or inner_bias is not None or not _may_fuse(weight, links, request):
             h, weight = project(lin, h), None
             if request.dtype == torch.float64:
                 h = h.double()
-            elif self.bias is None:  # then nothing but PyG's weights widens autocast's half type
+            elif bias is None:  # then nothing but PyG's weights widens autocast's half type
                 dtype = h.dtype if scale is None else torch.result_type(h, scale)
         width = h.shape[-1] if weight is None else weight.shape[0]
         if not width:
             raise inputs.Detour("the layer has no output channels")
-        bias = inputs.read_parameter(self, "bias", (width,), h, request.dtype)
+        bias = inputs.read_parameter(bias, "bias", (width,), h, request.dtype)
         out = self._aggregate(links, request, WeightedSum(x=h, linear=weight, bias=bias))
-        return cast(inputs.with_leading_axes(out, x), dtype)
+        return inputs.as_output(out, x, dtype)
 
 
-def _may_fuse(lin: torch.nn.Module, weight: Tensor, links: Links, request: Request) -> bool:
+def _may_fuse(weight: Tensor, links: Links, request: Request) -> bool:
     """Whether the back end may apply the linear map, on whichever side of the sum is cheaper."""
-    if member(lin, "bias") is not None or weight.dtype != request.dtype:
-        return False
     # The gradient of the edges' weights would read x, of which a frozen PyG layer keeps nothing.
-    return weight.requires_grad or not inputs.learns_weights(links)
+    may_keep_x = weight.requires_grad or not inputs.learns_weights(links)
+    return may_keep_x and weight.dtype == request.dtype

@@ -7,9 +7,9 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 
-from gnn_impls.compat.torch import member
+from gnn_impls.compat.torch import members
 from gnn_impls.layers import inputs
-from gnn_impls.layers.linear import fusable_weight
+from gnn_impls.layers.linear import fusable_map
 from gnn_impls.layers.summing import ANY_REDUCER, SELECTING, Summing
 
 
@@ -58,13 +58,13 @@ class GINConv(Summing, pyg.GINConv):
 
     def _on_backend(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)
-        reducer, network = self._reducer(), member(self, "nn")
+        reducer, (network,) = self._reducer(), members(self, "nn")
         links = self._sum_links(edge_index, x_source, x_target, size, reducer)
         out = self._summed(links, x_source, reducer=reducer)
         if x_target is not None:
             out = torch.addcmul(out, 1 + self.eps, x_target)
-        out = inputs.with_leading_axes(out, x)
-        return network(out) if fusable_weight(network, out) is None else self._mapped(network, out)
+        out = inputs.as_output(out, x)
+        return network(out) if fusable_map(network, out)[0] is None else self._mapped(network, out)
 
     def _on_pyg(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         return self._pyg_forward(x, *inputs.unwrapped(edge_index, size))

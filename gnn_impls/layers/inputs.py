@@ -11,7 +11,6 @@ from torch_geometric import EdgeIndex
 
 from gnn_impls.aggregations.request import Links
 from gnn_impls.backends import auto
-from gnn_impls.compat.torch import member
 from gnn_impls.graph import Graph, adj_t
 from gnn_impls.graph.checks import check_index_form, describe
 from gnn_impls.graph.recent import as_graph
@@ -60,9 +59,10 @@ def read_pair(x: Any, node_dim: int, backend: str) -> tuple[Tensor, Tensor | Non
     return source, target
 
 
-def with_leading_axes(out: Tensor, x: Any) -> Tensor:
-    """Undo `read_features` on a result."""
+def as_output(out: Tensor, x: Any, dtype: torch.dtype | None = None) -> Tensor:
+    """A result with the leading axes that `read_features` took from `x`, and in `dtype`."""
     x = x if isinstance(x, Tensor) else x[0]
+    out = out if dtype in (None, out.dtype) else out.to(dtype)
     return out if x.dim() <= 3 else out.unflatten(0, x.shape[:-2])
 
 
@@ -71,7 +71,7 @@ def read_links(
 ) -> Links:
     """Settle the numbers of sources and targets, on which graph, features and `size` must agree.
 
-    Given the `width` of the messages, it also settles whether the edges are few enough to walk.
+    An eager call gives the `width` of its messages, which settles whether its edges are walked.
     """
     sources, own = x_source.shape[-2], None
     targets = None if x_target is None else x_target.shape[-2]
@@ -107,7 +107,7 @@ def read_links(
     if width and type(value) is Tensor:
         items = value.shape[1] + max(sources, targets)
         is_small = items * (width + auto.VALUES_PER_CHECK) <= auto.WALKED_VALUES
-    return Links(value, sources, targets, None, is_small)
+    return Links(value, sources, targets, None, is_small, is_eager=bool(width))
 
 
 def read_weights(links: Links, weight: Any, dtype: torch.dtype) -> Links:
@@ -125,7 +125,7 @@ def read_weights(links: Links, weight: Any, dtype: torch.dtype) -> Links:
     if weight.dim() != 1 or (weight.shape[0] != count_edges(links) and weight.shape[0] == 1):
         raise Detour(f"edge_weight is {describe(weight)}")
     weight = weight if weight.is_floating_point() else weight.to(dtype)
-    return Links(links.value, links.sources, links.targets, weight, links.is_small)
+    return Links(links.value, links.sources, links.targets, weight, links.is_small, links.is_eager)
 
 
 def learns_weights(links: Links) -> bool:
@@ -139,10 +139,9 @@ def learns_weights(links: Links) -> bool:
 
 
 def read_parameter(
-    layer: nn.Module, name: str, shape: tuple[int, ...], x: Tensor, dtype: torch.dtype
+    value: Any, name: str, shape: tuple[int, ...], x: Tensor, dtype: torch.dtype
 ) -> Any:
     """A layer's parameter in `dtype`, or None. The user may have replaced it by anything."""
-    value = member(layer, name)
     if value is None:
         return None
     if value.device != x.device:

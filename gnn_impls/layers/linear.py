@@ -6,46 +6,48 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor, nn
 
-from gnn_impls.compat.torch import may_have_hooks, member
+from gnn_impls.compat.torch import may_have_hooks, members
 from gnn_impls.graph.checks import describe
 from gnn_impls.layers.sparse_features import sparse_linear
 
 _FULL_PRECISION = (torch.float32, torch.float64)
+Map = tuple[Tensor | None, Tensor | None]  # a weight and a bias
 
 
-def plain_weight(lin: Any, x: Tensor, name: str = "x") -> Tensor | None:
-    """The weight of `lin`, if calling it on `x` does nothing but `x @ weight.T + bias`."""
+def plain_map(lin: Any, x: Tensor, name: str = "x") -> Map:
+    """The weight and bias of `lin`, if calling it on `x` does nothing but `x @ weight.T + bias`."""
     kind = type(lin)
     if kind is not pyg.Linear and kind is not nn.Linear:
-        return None
-    weight = member(lin, "weight")
+        return None, None
+    weight, bias = members(lin, "weight", "bias")
     if type(weight) is nn.UninitializedParameter and not torch.compiler.is_compiling():
         with torch.inference_mode(False):  # or the weight could never be trained
             lin.initialize_parameters(lin, (x,))
     is_data = type(weight) is nn.Parameter or type(weight) is Tensor
     if not is_data or may_have_hooks(lin) or "forward" in lin.__dict__ or weight.dim() != 2:
-        return None
+        return None, None
     if x.shape[-1] != weight.shape[1] or x.dtype != weight.dtype or x.device != weight.device:
         _check_input(name, x, weight)
-    return weight
+    return weight, bias
 
 
-def fusable_weight(lin: Any, x: Tensor) -> Tensor | None:
-    """`plain_weight`, if a back end can apply it to `x` with the result that torch would give."""
-    weight = plain_weight(lin, x)
+def fusable_map(lin: Any, x: Tensor) -> Map:
+    """`plain_map`, if a back end can apply it to `x` with the result that torch would give."""
+    weight, bias = plain_map(lin, x)
     if weight is None or x.dim() != 2 or x.layout != torch.strided or not weight.shape[0]:
-        return None
-    if x.dtype not in _FULL_PRECISION or x.dtype != weight.dtype:
-        return None
-    return None if torch.is_autocast_enabled("cpu" if x.is_cpu else x.device.type) else weight
+        return None, None
+    is_autocast = torch.is_autocast_enabled("cpu" if x.is_cpu else x.device.type)
+    if is_autocast or x.dtype not in _FULL_PRECISION or x.dtype != weight.dtype:
+        return None, None
+    return weight, bias
 
 
 def project(lin: Any, x: Tensor) -> Tensor:
     """`lin(x)`. A user may have replaced or hooked `lin`, and kernels trust its row count."""
-    weight = plain_weight(lin, x)
+    weight, bias = plain_map(lin, x)
     if weight is not None and x.layout != torch.strided and not x.dense_dim():
         h = sparse_linear(x, weight)
-        return h if lin.bias is None else h + lin.bias
+        return h if bias is None else h + bias
     h = lin(x)
     if h.shape[:-1] != x.shape[:-1]:
         raise ValueError(f"lin must keep the rows of x, {list(x.shape)}, but gave {describe(h)}")

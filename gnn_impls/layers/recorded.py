@@ -153,7 +153,7 @@ class Recorded(Summing):
         if inputs.learns_weights(links):  # their gradient reads x, which the caller may change
             x_source = x_source.clone()
         out = self._summed(links, cast(x_source, dtype), reducer=reducer)
-        return inputs.with_leading_axes(out, x)
+        return inputs.as_output(out, x)
 
     def _multiply(self, spmm: Any, src: Any, other: Tensor, reduce: str = "sum") -> Tensor:
         """Stands in for PyG's `spmm` in the layer's `message_and_aggregate`."""

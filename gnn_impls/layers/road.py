@@ -20,12 +20,12 @@ from gnn_impls.aggregations.request import Links, Request
 from gnn_impls.backends import Backend, BackendUnavailable, auto, compiled, dispatch
 from gnn_impls.backends.registry import check_backend_name, get_backend
 from gnn_impls.compat import torch as compat
-from gnn_impls.compat.torch import is_plain_eager, may_have_hooks, member
+from gnn_impls.compat.torch import is_plain_eager, may_have_hooks, members
 from gnn_impls.graph import Graph
 from gnn_impls.graph.checks import BadWeights
 from gnn_impls.layers.inputs import Detour, read_links
 from gnn_impls.layers.known_code import METHODS, STEPS, Watch, is_known_driver, is_pygs_driver
-from gnn_impls.layers.linear import fusable_weight, project
+from gnn_impls.layers.linear import fusable_map, project
 
 M = TypeVar("M", bound=nn.Module)
 Call = Callable[..., Any]
@@ -155,7 +155,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
             raise Detour("an explainer is masking the edges")
         if self.flow != "source_to_target":
             raise Detour(f"flow is {self.flow!r}")
-        summing = member(self, "aggr_module")
+        (summing,) = members(self, "aggr_module")
         if not self._serves(summing):
             raise Detour(f"aggr is {self.aggr!r}")
         if (
@@ -233,7 +233,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         return x.shape[-1]
 
     def _aggregate(self, links: Links, request: Request, aggregation: Aggregation) -> Tensor:
-        if links.is_small or is_plain_eager():
+        if links.is_eager or is_plain_eager():
             out, name = dispatch.aggregate(links, request, aggregation)
             if self.road == (name, ""):
                 return out
@@ -246,9 +246,8 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
 
     def _mapped(self, lin: nn.Module, x: Tensor, addend: Tensor | None = None) -> Tensor:
         """`lin(x) + addend`, by the back end's own product where that gives the same."""
-        weight = fusable_weight(lin, x) if is_plain_eager() else None
+        weight, bias = fusable_map(lin, x) if is_plain_eager() else (None, None)
         if weight is not None:
-            bias = member(lin, "bias")
             term = bias if addend is None else addend
             fits = term is None or (
                 term.shape in (weight.shape[:1], (x.shape[0], weight.shape[0]))

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import Tensor
 
-from gnn_impls.compat.torch import member
+from gnn_impls.compat.torch import members
 from gnn_impls.layers import inputs
-from gnn_impls.layers.linear import fusable_weight
+from gnn_impls.layers.linear import fusable_map
 from gnn_impls.layers.summing import ANY_REDUCER, SELECTING, Summing
 
 
@@ -69,24 +69,25 @@ class SAGEConv(Summing, pyg.SAGEConv):
 
     def _on_backend(self, x: Any, edge_index: Any, size: Any) -> Tensor:
         x_source, x_target = inputs.read_pair(x, self.node_dim, self._backend)
-        reducer, lin = self._reducer(), member(self, "lin_l")
+        reducer, (lin,) = self._reducer(), members(self, "lin_l")
         links = self._sum_links(edge_index, x_source, x_target, size, reducer)
         is_bipartite = x_target is not x_source
         if self.project and hasattr(self, "lin"):
             x_source = self._mapped(self.lin, x_source).relu()
 
         sums_first = links.is_small or is_bipartite or self._spares_a_backward(x_source)
-        weight = None if sums_first or reducer in SELECTING else fusable_weight(lin, x_source)
-        if weight is None or len(weight) > weight.shape[1]:  # then the summed rows are narrower
+        may_fuse = not sums_first and reducer not in SELECTING
+        weight, bias = fusable_map(lin, x_source) if may_fuse else (None, None)
+        if weight is None or weight.shape[0] > weight.shape[1]:  # the sums are then narrower
             out = self._mapped(lin, self._summed(links, x_source, reducer=reducer))
         else:
-            bias = inputs.read_parameter(lin, "bias", (len(weight),), weight, weight.dtype)
+            bias = inputs.read_parameter(bias, "bias", weight.shape[:1], weight, weight.dtype)
             out = self._summed(links, x_source, weight, bias, reducer)
 
         if self.root_weight and x_target is not None:
-            out = self._mapped(member(self, "lin_r"), x_target, out)
+            out = self._mapped(members(self, "lin_r")[0], x_target, out)
         out = F.normalize(out, dim=-1) if self.normalize else out
-        return inputs.with_leading_axes(out, x)
+        return inputs.as_output(out, x)
 
     def _spares_a_backward(self, x: Tensor) -> bool:
         """Whether summing before the map saves a pass, or keeping an `x` that PyG does not keep."""

@@ -11,7 +11,7 @@ from gnn_impls.aggregations import Message, WeightedSum
 from gnn_impls.aggregations.message import SOURCE_ROW, Reducer
 from gnn_impls.aggregations.request import Links, Request, accumulation_dtype, cast
 from gnn_impls.backends.registry import why_unavailable
-from gnn_impls.compat.torch import is_plain_eager, member
+from gnn_impls.compat.torch import is_plain_eager, members
 from gnn_impls.graph import adj_t
 from gnn_impls.layers import inputs
 from gnn_impls.layers.inputs import Detour
@@ -31,7 +31,7 @@ class Summing(TwoRoads):
     _aggregations = SUMS | {"mean": aggr.MeanAggregation}
 
     def _reducer(self) -> Reducer:
-        return REDUCERS[type(member(self, "aggr_module"))]
+        return REDUCERS[type(members(self, "aggr_module")[0])]
 
     def _sum_request(
         self, dtype: torch.dtype = torch.float32, weighted: bool = False, reducer: str | None = None

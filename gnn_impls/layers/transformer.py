@@ -95,10 +95,10 @@ class TransformerConv(Attending, pyg.TransformerConv):
             scale=float(self.out_channels) ** -0.5,
             dropout=self._dropout_rate(),
         )
-        attended = self._attend(links, self._request(dtype), attention, wants_weights)
         # On a card, autocast takes PyG's softmax, and so its result, to float32.
         is_widened = values.is_cuda and torch.is_autocast_enabled("cuda")
-        result = self._joined(attended, None, x, dtype if is_widened else values.dtype)
+        own_dtype = dtype if is_widened else values.dtype
+        result = self._attend(links, self._request(dtype), attention, wants_weights, x, own_dtype)
         if wants_weights:
             return self._with_root(result[0], x_target), result[1]
         return self._with_root(result, x_target)

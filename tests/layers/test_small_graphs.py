@@ -96,7 +96,8 @@ def test_a_tiny_call_that_would_need_a_layout_runs_pygs_code(is_learned):
         assert ours.road.name == road
 
 
-@pytest.mark.parametrize("kind", ["GCNConv", "SAGEConv"])
+@pytest.mark.parametrize("kind", ["GCNConv", "GATConv", "SAGEConv"])
+@torch.no_grad()
 def test_a_warm_call_makes_few_python_calls(kind):
     layer, arguments, events = getattr(gnn_impls, kind)(6, 7), inputs(), []
     layer(*arguments)

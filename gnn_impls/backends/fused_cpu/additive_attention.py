@@ -9,7 +9,7 @@ from torch import Tensor
 from gnn_impls.aggregations import Attention
 from gnn_impls.backends.fused import Gradients
 from gnn_impls.backends.fused_cpu.heads import edge_arguments, merge_hubs
-from gnn_impls.backends.fused_cpu.jit.runtime import divide, empty, launch, readable, results
+from gnn_impls.backends.fused_cpu.jit.runtime import Work, empty, launch, readable, results
 from gnn_impls.backends.fused_cpu.kernels import additive_attention as kernels
 from gnn_impls.backends.fused_cpu.linear import (
     MIN_ROWS,
@@ -53,22 +53,23 @@ def forward(
     shifts = totals = attended = positive = share = None
     if save or has_hubs:
         shifts, totals = source_score.new_empty(rows, heads), source_score.new_empty(rows, heads)
-    written: tuple[Any, ...] = results(out), None, None
+    for_backward: tuple[Any, ...] = None, None, None
     if save:
         attended, positive = empty(h, rows, heads, channels), empty(h, rows, heads, channels)
         share = source_score.new_empty(rows, heads)
-        written = written[0], results(attended), results(positive)
+        for_backward = results(attended), results(positive), share
     work = schedule.work(2 * heads * channels)
     launch(work, (
         kernels.attend, *edge_arguments(schedule, work, inputs, h, out),
         h, source_score, target_score, _like(inputs.edge, out), readable(inputs.bias),
-        written[0], shifts, totals, *written[1:], share,
+        results(out), shifts, totals, *for_backward,
     ))
     softmax: Any = shifts, totals, attended, positive, share
     if has_hubs:
         merge_hubs(schedule, *softmax, out)
+        out = schedule.node_rows(out)
     made = None if inputs.linear is None else h
-    return schedule.node_rows(out), (made, source_score, target_score, *softmax) if save else ()
+    return out, (made, source_score, target_score, *softmax) if save else ()
 
 
 def backward(
@@ -78,7 +79,7 @@ def backward(
     saved = Saved(*saved)
     h = readable(inputs.x) if saved.h is None else saved.h
 
-    work = divide(targets, 3 * grad.numel())
+    work = Work(targets, 3 * grad.numel())
     terms, grad_target_score = empty(h, targets, kernels.SLOTS, heads), empty(h, targets, heads)
     grad_bias = grad.new_zeros(work.chunks, heads, channels)
     launch(work, (
@@ -127,7 +128,7 @@ def _rows_and_scores(inputs: Attention) -> tuple[Tensor, Tensor, Tensor]:
     h = readable(x) if linear is None else empty(x, nodes, heads, channels)
     scores = kernels.node_scores, h, inputs.src.contiguous(), att_dst, source_score, target_score
     if linear is None:
-        launch(divide(nodes, h.numel()), scores)
+        launch(Work(nodes, h.numel()), scores)
     else:
         multiply(x, linear.t(), None, h.view(nodes, heads * channels), scores)
     return h, source_score, target_score

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused_cpu.jit.runtime import divide, empty, launch
+from gnn_impls.backends.fused_cpu.jit.runtime import Work, empty, launch
 from gnn_impls.backends.fused_cpu.kernels.dropout import MULTIPLIERS, ROW, STEP, drop_values
 
 
@@ -16,7 +16,7 @@ def dropped(x: Tensor, seed: int, p: float) -> Tensor:
     count, out = x.numel(), empty(x, x.numel())
     values = x.resolve_neg().contiguous().view(-1)
     stage = drop_values, described(seed, p), count, values, out
-    launch(divide(-(-count // ROW), 4 * count), stage)
+    launch(Work(-(-count // ROW), 4 * count), stage)
     return out.resize_(x.shape)  # a view could not be changed in place by the caller
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gnn_impls.backends.fused_cpu.jit.functions import lane_sum, minimum
 from gnn_impls.backends.fused_cpu.jit.rows import Slice, runs
-from gnn_impls.backends.fused_cpu.jit.runtime import divide, launch
+from gnn_impls.backends.fused_cpu.jit.runtime import Work, launch
 from gnn_impls.backends.fused_cpu.jit.values import cast
 
 BLOCK = 512
@@ -32,7 +32,7 @@ def equal(given: Tensor, kept: Tensor) -> bool:
 
 def _fingerprint(indices: Tensor) -> Tensor:
     count, values = indices.numel(), indices.contiguous().view(-1)
-    work = divide(-(-count // BLOCK), 4 * count)
+    work = Work(-(-count // BLOCK), 4 * count)
     hashes = indices.new_empty((work.rows, 3), dtype=torch.int64)
     launch(work, (_hash_blocks, count, values, _KEYS[indices.dtype], hashes))
     return hashes

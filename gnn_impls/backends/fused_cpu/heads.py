@@ -9,7 +9,7 @@ from torch import Tensor
 from gnn_impls.aggregations import Aggregation
 from gnn_impls.backends.fused_cpu.dropout import described
 from gnn_impls.backends.fused_cpu.jit.processor import CPU
-from gnn_impls.backends.fused_cpu.jit.runtime import Work, divide, empty, launch, results, scratch
+from gnn_impls.backends.fused_cpu.jit.runtime import Work, empty, launch, results, scratch
 from gnn_impls.backends.fused_cpu.kernels import two_ends
 from gnn_impls.backends.fused_cpu.kernels.dropout import drop_rows
 from gnn_impls.backends.fused_cpu.schedule import Schedule
@@ -52,7 +52,7 @@ def attend_by_both_ends(
 def target_terms(grad: Tensor, saved: Any, with_bias: bool) -> tuple[Tensor, Any]:
     """What the backward reads of each target, and each chunk's share of the bias's gradient."""
     targets, heads, channels = grad.shape
-    work, terms = divide(targets, 2 * grad.numel()), empty(grad, targets, two_ends.SLOTS, heads)
+    work, terms = Work(targets, 2 * grad.numel()), empty(grad, targets, two_ends.SLOTS, heads)
     grad_bias = grad.new_zeros(work.chunks, heads, channels) if with_bias else None
     launch(work, (two_ends.target_terms, grad, *saved, terms, grad_bias))
     return terms, grad_bias

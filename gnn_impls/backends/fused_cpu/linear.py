@@ -14,7 +14,6 @@ from gnn_impls.backends.fused_cpu.jit.runtime import (
     BLOCK_ROWS,
     Stage,
     Work,
-    divide,
     empty,
     launch,
     results,
@@ -55,7 +54,7 @@ def multiply(
     else:
         torch.addmm(bias, a, b, out=out)
     if then:
-        launch(divide(rows, rows * (width + inner * width // PRODUCTS_PER_VALUE)), *then)
+        launch(Work(rows, rows * (width + inner * width // PRODUCTS_PER_VALUE)), *then)
     return out
 
 
@@ -86,7 +85,7 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
         return outer(b, a).T.contiguous()
     # Each chunk has sums of its own. Together they take half the room of the larger factor.
     most = min(max(rows // max(2 * width, 4 * BLOCK_ROWS), 2), 64)
-    work = divide(rows, rows * inner * width // PRODUCTS_PER_VALUE, most)
+    work = Work(rows, rows * inner * width // PRODUCTS_PER_VALUE, most)
     sums, panel = a.new_zeros(work.chunks, inner, width), scratch(a, work, lanes, BLOCK_ROWS)
     launch(work, (kernels.outer, a.contiguous(), b.contiguous(), *panel, sums))
     return column_sums(sums)
@@ -97,7 +96,7 @@ def column_sums(rows: Tensor) -> Tensor:
     count = rows.numel()
     if count < SERIAL_VALUES:
         return rows.sum(0)
-    work = divide(rows.shape[0], 2 * count, min(32, rows.shape[0] // 8))
+    work = Work(rows.shape[0], 2 * count, min(32, rows.shape[0] // 8))
     sums = rows.new_zeros(work.chunks, *rows.shape[1:])
     launch(work, (kernels.add_rows, rows.flatten(1), sums.flatten(1)))
     return sums[0] if work.chunks == 1 else column_sums(sums)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gnn_impls.backends.fused_cpu.jit.runtime import MAX_CHUNKS, Work, divide, launch
+from gnn_impls.backends.fused_cpu.jit.runtime import MAX_CHUNKS, Work, launch
 from gnn_impls.backends.fused_cpu.kernels import LOOKAHEAD
 from gnn_impls.backends.fused_cpu.kernels.schedule import NODE, ROW_COST, SPAN, group
 from gnn_impls.graph.edges import Edges, LoopedEdges
@@ -32,7 +32,7 @@ class Schedule(NamedTuple):
 
     def work(self, width: int, further_values: int = 0) -> Work:
         values = (self.edges + ROW_COST * self.rows) * width + further_values
-        return divide(self.rows, values, bounds=self.bounds)
+        return Work(self.rows, values, bounds=self.bounds)
 
     @property
     def hubs(self) -> Tensor:
@@ -53,9 +53,8 @@ class Schedule(NamedTuple):
 
 def schedule_of(edges: Edges, by_source: bool = False, with_ids: bool = False) -> Schedule:
     """Grouped by target for a forward pass, or by source for a backward. Built on first use."""
-    return edges.cached(
-        ("cpu schedule", by_source, with_ids), lambda: build(edges, by_source, with_ids)
-    )
+    key = "cpu schedule", by_source, with_ids
+    return edges._cache.get(key) or edges.cached(key, lambda: build(edges, by_source, with_ids))
 
 
 def build(edges: Edges, by_source: bool, with_ids: bool, hub_edges: int = 0) -> Schedule:

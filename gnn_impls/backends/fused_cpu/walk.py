@@ -39,10 +39,10 @@ class _Walk:
         # Each edge's coefficient, and then room for each node's degree.
         self.factors = array("d", [0]) * (count + loops + max(self.sizes) + 1)
         addresses = self.ends.buffer_info()[0], self.factors.buffer_info()[0]
-        self.listed = Special(_LISTED, addresses, None)
+        self.listed = Special((_LISTED, addresses, None))
         weight = None if links.weight is None else links.weight.contiguous()
         self.pending: tuple[Stage, ...] = ((
-            _list_edges, Special(_FLAT[index.dtype], (index.data_ptr(),), index), weight, count,
+            _list_edges, Special((_FLAT[index.dtype], (index.data_ptr(),), index)), weight, count,
             *self.sizes, loops, weight is not None and float(request.loop_weight),
             request.normalize, self.listed,
         ),)

@@ -19,7 +19,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import Linear
 
-from gnn_impls.compat.torch import may_have_hooks, member
+from gnn_impls.compat.torch import may_have_hooks, members
 from gnn_impls.layers.inputs import Detour
 from gnn_impls.layers.recording.stand_in import FUNCTIONS, StandIn, Unreadable, term_of
 from gnn_impls.layers.recording.terms import Misfit, Term, check_not_joined
@@ -113,7 +113,7 @@ class Sandbox:
                 return self._bound(found, owner)
             fallback = getattr(kind, "__getattr__", None)
             if fallback is None or fallback is nn.Module.__getattr__:
-                return self.admit(member(owner, name) if fallback else getattr(owner, name))
+                return self.admit(members(owner, name)[0] if fallback else getattr(owner, name))
         raise Detour(f"its message uses {kind.__name__}.{name}")
 
     def _bound(self, found: Any, owner: object) -> object:

@@ -14,7 +14,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -50,38 +50,33 @@ _float_bits = struct.Struct("d").pack
 Stage = tuple[Any, ...]
 
 
-class Work(NamedTuple):
-    """Rows, cut into chunks. The cut never depends on the threads, so neither does any sum."""
+class Work:
+    """Rows that read so many `values`, cut into a power of two of chunks, which deals out evenly.
 
-    rows: int
-    chunks: int = 1
-    threads: int = 1
-    bounds: Tensor | None = None  # where each of MAX_CHUNKS equal shares of work starts
+    The cut never depends on the threads, so neither does any sum. `bounds` says where each of
+    MAX_CHUNKS equal shares of the work starts, if rows differ in their cost.
+    """
+
+    def __init__(
+        self, rows: int, values: int = 0, most: int = MAX_CHUNKS, bounds: Tensor | None = None
+    ) -> None:
+        self.rows, self.chunks, self.threads, self.bounds = rows, 1, 1, None
+        if values >= 2 * CHUNK_WORK:
+            self.chunks = 1 << max(min(values // CHUNK_WORK, most, MAX_CHUNKS).bit_length() - 1, 0)
+            self.threads, self.bounds = min(self.chunks, torch.get_num_threads()), bounds
 
 
-class Special(NamedTuple):
-    """An argument from `fixed`, `results`, `scratch` or `handed_on`."""
-
-    kind: tuple[Any, ...]
-    slots: tuple[int, ...]
-    memory: object  # keeps the addresses valid
+class Special(tuple[tuple[Any, ...], tuple[int, ...], object]):
+    """An argument that is described already: its kind, its slots, and what owns their memory."""
 
 
 _NO_TENSORS = {int, float, bool, tuple, type(None), FunctionType, Special}  # faster than isinstance
 
 
-def divide(rows: int, values: int, most: int = MAX_CHUNKS, bounds: Tensor | None = None) -> Work:
-    """Work that reads so many `values`, in a power of two of chunks, which deals out evenly."""
-    if values < 2 * CHUNK_WORK:
-        return Work(rows)
-    chunks = 1 << max(min(values // CHUNK_WORK, most, MAX_CHUNKS).bit_length() - 1, 0)
-    return Work(rows, chunks, min(chunks, torch.get_num_threads()), bounds)
-
-
 def fixed(*arguments: Any) -> Special:
     """A tuple of arguments that many launches share, described once."""
     slots: list[int] = []
-    return Special(("tuple", _kinds(arguments, slots)), tuple(slots), arguments)
+    return Special((("tuple", _kinds(arguments, slots)), tuple(slots), arguments))
 
 
 def results(tensor: Tensor | None) -> Tensor | Special | None:
@@ -92,7 +87,7 @@ def results(tensor: Tensor | None) -> Tensor | Special | None:
     is_aligned = address % CACHE_LINE == tensor.stride(0) * tensor.itemsize % CACHE_LINE == 0
     if not is_aligned or (run % CPU.register_bytes and CPU.register_bytes % run):
         return tensor
-    return Special(("past cache", tensor.dtype, tensor.shape[1:], None), (address,), tensor)
+    return Special((("past cache", tensor.dtype, tensor.shape[1:], None), (address,), tensor))
 
 
 def scratch(like: Tensor, work: Work, width: int, *heights: int) -> list[Special]:
@@ -101,7 +96,7 @@ def scratch(like: Tensor, work: Work, width: int, *heights: int) -> list[Special
     room, kind = like.new_empty(work.threads * size), ("scratch", like.dtype, (width,), None)
     address = room.data_ptr()
     for height in heights:
-        parts.append(Special(kind, (address, size), room))
+        parts.append(Special((kind, (address, size), room)))
         address += height * width * room.itemsize
     return parts
 
@@ -111,19 +106,18 @@ def handed_on(like: Tensor, work: Work, width: int) -> Special:
     stride = width + _APART - width % 16
     room = like.new_empty(work.threads * BLOCK_ROWS * stride)
     kind = "handed on", like.dtype, (width,), (stride, 1)
-    return Special(kind, (room.data_ptr(), BLOCK_ROWS * stride), room)
+    return Special((kind, (room.data_ptr(), BLOCK_ROWS * stride), room))
 
 
 def launch(work: Work, *stages: Stage) -> None:
     """Run the stages in turn on each block of rows, which stays in the cache between them."""
-    rows, chunks, threads, bounds = work
-    frame = [0, chunks, rows, 0 if bounds is None else bounds.data_ptr()]
-    kinds = tuple([_kinds(stage, frame) for stage in stages])
+    frame = [0, work.chunks, work.rows, 0 if work.bounds is None else work.bounds.data_ptr()]
+    kinds = tuple(map(_kinds, stages, itertools.repeat(frame)))
     address = _compiled.get(kinds)
     if address is None:
         address = _compiled[kinds] = code.build("kernel", functools.partial(write, kinds))
     memory = array("q", frame)
-    if _parallel_for(0, threads, 1, address, memory.buffer_info()[0]):
+    if _parallel_for(0, work.threads, 1, address, memory.buffer_info()[0]):
         raise RuntimeError(f"torch could not run the kernel {stages[0][0].__name__}")
 
 
@@ -140,8 +134,9 @@ def _kinds(arguments: Sequence[Any], frame: list[int]) -> tuple[Any, ...]:
             frame.append(each)
             kinds.append(("i64",))
         elif kind is Special:
-            frame += each.slots
-            kinds.append(each.kind)
+            described, slots, _ = each
+            frame += slots
+            kinds.append(described)
         elif kind is float:
             frame.append(int.from_bytes(_float_bits(each), sys.byteorder, signed=True))
             kinds.append(("double",))

@@ -83,8 +83,9 @@ def softmax(scores: Any, weights: Any, first: int, last: int, heads: Slice, drop
 
 @inlined
 def gather(
-    weights: Any, rows: Any, neighbours: Any, first: int, last: int, heads: Slice, c: Slice, ahead: int
-) -> Any:
+    weights: Any, rows: Any, neighbours: Any, first: int, last: int,
+    heads: Slice, c: Slice, ahead: int,
+) -> Any:  # fmt: skip
     """For each of `weights`, one tile of the sum of weights[e] * rows[j]. `ahead` prefetches."""
     sums = [rows.full(0, heads, c)] * len(weights)
     for e in range(first, last):
