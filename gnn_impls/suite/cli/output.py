@@ -39,13 +39,14 @@ def show_early(path: Path) -> None:
     """Print the table of what a run has stored so far."""
     from tqdm.auto import tqdm
 
-    from gnn_impls.suite.report.analysis.ranking import busy_warning
-    from gnn_impls.suite.report.text.verdict import first_tables
+    from gnn_impls.suite.report.analysis import ranking, selection
+    from gnn_impls.suite.report.text.verdict import first_table
     from gnn_impls.suite.store import table
 
     results = table.load([path])[0]
-    parts = [wrapped(busy_warning(results))]
-    for rows, caption in first_tables(results):
+    parts = [wrapped(ranking.busy_warning(results))]
+    for cells in selection.groups(results, *selection.SETUP):
+        caption, rows = first_table(selection.showcase(selection.headline(cells)))
         parts += [common.aligned(rows), wrapped(caption, "The run goes on.")]
     with tqdm.external_write_mode():
         print(*filter(None, parts), sep="\n\n", end="\n\n", flush=True)
@@ -109,10 +110,6 @@ def _cells(results: pd.DataFrame) -> str:
     for cell in results.sort_values([*setup, "steady_seconds"], kind="stable").itertuples():
         sizes = [words.size(cell.peak_bytes), words.size(cell.layout_bytes)]
         time = words.time(cell) if cell.status == "ok" else words.MISSING
-        status = ", ".join([cell.status, *words.flaws(cell)]) + f": {cell.reason}" * bool(
-            cell.reason
-        )
-        rows.append(
-            [*(str(getattr(cell, name)) for name in setup), cell.backend, time, *sizes, status]
-        )
+        keys = [str(getattr(cell, name)) for name in setup]
+        rows.append([*keys, cell.backend, time, *sizes, words.remarks(cell, cell.status)])
     return common.aligned(rows)

@@ -97,7 +97,7 @@ def costs(pair: Row, rival: str) -> str:
     change = f"{'saves' if saved >= 0 else 'adds'} {size(abs(saved))}"
     return (
         f"{relation(pair, rival)} ({times}), and "
-        f"{'saves no memory that is known' if pd.isna(saved) else change} "
+        f"{'its memory cannot be compared' if pd.isna(saved) else change} "
         f"({memory(pair.memory)} against {memory(pair.rival_memory)})"
     )
 
@@ -118,11 +118,12 @@ def memory(num_bytes: float) -> str:
     return "unknown" if pd.isna(num_bytes) else size(num_bytes)
 
 
-def flaws(cell: Row) -> list[str]:
-    """Why its time is less sure than others."""
+def remarks(cell: Row, *first: str) -> str:
+    """Why its time is less sure than others, or why it has none."""
     starved = [f"had {percent(cell.cpu_share)} of the CPU"] * is_starved(cell.cpu_share)
     few = [f"{FEW} only {counted(cell.samples, 'round')}"] * bool(cell.samples < ENOUGH_ROUNDS)
-    return ["noisy"] * bool(cell.noisy) + starved + few
+    flaws = ", ".join(filter(None, [*first, "noisy" * bool(cell.noisy), *starved, *few]))
+    return ": ".join(filter(None, [flaws, cell.reason]))
 
 
 def listing(items: Iterable[str], joint: str = "and") -> str:

@@ -13,7 +13,7 @@ from gnn_impls.suite.report import words
 from gnn_impls.suite.report.figures.charts import CHARTS, Chart, figures
 from gnn_impls.suite.report.methods import label
 from gnn_impls.suite.report.text.advice import advice, paragraphs
-from gnn_impls.suite.report.text.summaries import summaries
+from gnn_impls.suite.report.text.summaries import summaries, without_constants
 from gnn_impls.suite.report.text.verdict import Answer, answers
 from gnn_impls.suite.store.records import replace_file
 from gnn_impls.suite.store.schema import ENOUGH_ROUNDS
@@ -35,7 +35,7 @@ _NUMBERS: dict[str, tuple[str, Callable[[float], str]]] = {
     "threads": ("threads", words.count),
     "error": ("error", words.error),
 }
-_SAID_ONCE_IF_CONSTANT = ["machine", "device", "task", "dtype", "threads"]
+_FILTERS = ["device", "task", "layer", "mode", "backend", "status"]
 # An underscore inside a word, as in fused_cpu, is already plain text.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -146,35 +146,20 @@ def _markdown_text(value: object) -> str:
 
 
 def _all_cells(table: pd.DataFrame) -> dict[str, Any]:
-    """Each cell's fields as (text, number to sort by), and the values to filter by."""
+    """Each cell's texts, the numbers to sort them by, and the values to filter by."""
     rows = list(table.itertuples())
-    notes = (
-        [cell.reason, cell.chosen and f"chose {cell.chosen}", *words.flaws(cell)] for cell in rows
+    numbers = pd.DataFrame({heading: table[column] for heading, (column, _) in _NUMBERS.items()})
+    texts = table.assign(layer=[*map(words.layer, rows)])[_NAMES].assign(
+        **{heading: numbers[heading].map(text) for heading, (_, text) in _NUMBERS.items()},
+        checked=table.checked,
+        reason=[words.remarks(cell, cell.chosen and f"chose {cell.chosen}") for cell in rows],
     )
-    cells = table.assign(
-        layer=[*map(words.layer, rows)], reason=["; ".join(filter(None, parts)) for parts in notes]
-    )
-    fields: dict[str, list[tuple[str, float | str | None]]]
-    fields = {name: [(text, None) for text in cells[name]] for name in _NAMES}
-    for heading, (column, text) in _NUMBERS.items():
-        fields[heading] = [
-            (text(value), "" if pd.isna(value) else value) for value in cells[column]
-        ]
-    fields |= {name: [(text, None) for text in cells[name]] for name in ("checked", "reason")}
-    fields["time"] = [
-        (text + words.mark(cell.samples < ENOUGH_ROUNDS), value)
-        for cell, (text, value) in zip(rows, fields["time"], strict=True)
-    ]
-    shown = [
-        name for name in fields if name not in _SAID_ONCE_IF_CONSTANT or len({*fields[name]}) > 1
-    ]
-    filters = ("device", "task", "layer", "mode", "backend", "status")
+    texts["time"] += (table.samples < ENOUGH_ROUNDS).map(words.mark)
+    texts = without_constants(texts, ["machine", "device", "task", "dtype", "threads"])
     return {
-        "headings": shown,
-        "cells": list(
-            zip(cells.status, zip(*map(fields.__getitem__, shown), strict=True), strict=True)
-        ),
-        "filters": {name: sorted(set(cells[name])) for name in filters if name in shown},
+        "headings": list(texts),
+        "cells": zip(texts.to_dict("records"), numbers.to_dict("records"), strict=True),
+        "filters": {name: sorted(set(texts[name])) for name in _FILTERS if name in texts},
     }
 
 

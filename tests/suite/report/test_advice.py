@@ -38,12 +38,12 @@ def test_an_unknown_peak_claims_no_saving(unknown):
     seconds = {"csr": 1.0, "pyg": 4.0, "pyg_sparse": 3.0}
     cells = [cell(*p, peak_bytes=NAN if p[0] == unknown else 2**30) for p in seconds.items()]
     text = text_of(advice(table(*cells)))
-    assert "saves no memory that is known" in text and "unknown" in text
+    assert "its memory cannot be compared" in text and "unknown" in text
 
 
 def test_a_plug_ins_unknown_layout_claims_no_saving():
     cells = cell("mine", 1.0, layout_bytes=NAN), cell("pyg", 4.0, peak_bytes=2**30)
-    assert "saves no memory that is known (unknown against" in text_of(advice(table(*cells)))
+    assert "its memory cannot be compared (unknown against" in text_of(advice(table(*cells)))
 
 
 def test_a_tie_never_skips_a_faster_method():

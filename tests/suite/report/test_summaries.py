@@ -56,8 +56,8 @@ def test_the_speed_up_is_over_the_strongest_rival_on_each_graph():
     ]
     (means,) = rows("The fused kernels by model", *cells)
     assert (means["over PyG at its best"], means["least over PyG"]) == ("4×", "2×")
-    assert (means["over the strongest rival"], means["less memory than PyG"]) == ("3×", "5×")
-    assert (means["over CSR"], means["which is"]) == ("4.5×", "PyG or CSR")
+    assert (means["over that rival"], means["less memory than PyG"]) == ("3×", "5×")
+    assert (means["over CSR"], means["strongest rival"]) == ("4.5×", "PyG or CSR")
     graphs = rows("Times on each graph", *cells)
     leads = [(row["over the next"], row["our best over PyG"]) for row in graphs]
     assert leads == [("2×", "2×"), ("4.5×", "8×")]
@@ -77,6 +77,17 @@ def test_each_width_has_a_row_for_each_mode():
         ("GCN 100→100", "inference", "2×", "100×"),
         ("GCN 100→100", "training", "3×", "100×"),
     ]
+
+
+def test_small_graphs_show_the_rival_that_beats_the_fused_kernels():
+    cells = [
+        cell(backend, seconds, sweeps="size", **graph(nodes, 4 * nodes))
+        for nodes in (1000, 10)
+        for backend, seconds in (("fused_cpu", 20), ("dense", nodes), ("pyg", 60))
+    ]
+    found = rows("The fused kernels by size", *cells)
+    leads = [(row["strongest rival"], row["over that rival"]) for row in found]
+    assert leads == [("dense", "0.50×"), ("PyG", "3×")]
 
 
 def test_any_sweep_and_variant_gets_a_table():

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from gnn_impls.suite.report.text.verdict import answers, verdict
-from tests.suite.report.synthetic import GAT, OWN_MODEL, cell, full_run, graph, table
+from tests.suite.report.synthetic import GAT, OWN_MODEL, cell, curve, full_run, graph, table
 
 
 def sentences(*cells):
@@ -47,9 +47,9 @@ def test_coo_against_the_edge_list_is_a_mean_from_the_size_shown_up():
 @pytest.mark.parametrize(
     ("place", "seconds", "text"),
     [
-        ({"sweeps": "real"}, 0.5, " On real graphs, however, it is 2× faster than the edge list."),
+        ({"sweeps": "real"}, 0.5, " On real graphs, however, COO is 2× faster than the edge list."),
         ({"sweeps": "real"}, 3, ""),
-        ({"threads": 1, **graph(9, 9)}, 1, " On one thread, however, it ties with the edge list."),
+        ({"threads": 1, **graph(9, 9)}, 1, " On one thread, however, COO ties with the edge list."),
     ],
 )
 def test_a_finding_says_where_it_fails(place, seconds, text):
@@ -74,7 +74,7 @@ def test_a_back_end_that_is_wrong_in_one_mode_is_not_recommended():
     cells = [cell("mine", 1), cell("coo", 2), cell("dense", 4)]
     cells += [cell("mine", status="mismatch", mode="training"), cell("coo", 2, mode="training")]
     (answer,) = answers(table(*cells))
-    assert answer.sentences[-1].startswith("For GCN, use coo")
+    assert answer.sentences[-1].startswith("For GCN 64→64, use coo")
 
 
 def test_the_answer_on_one_graph():
@@ -86,11 +86,11 @@ def test_the_answer_on_one_graph():
     assert tutorial.endswith(
         "the tutorials' dense code ties with the edge list, with 1.00× the memory."
     )
-    assert coo.endswith("For GCN, COO is 29× faster than the edge list, with 1.00× the memory.")
-    assert dense.endswith("For GCN, dense is 2× faster than COO, with 3× the memory.")
+    assert coo.endswith("edges, COO is 29× faster than the edge list, with 1.00× the memory.")
+    assert dense.endswith("edges, dense is 2× faster than COO, with 3× the memory.")
     assert mine.startswith("Your plug-in mine ran as GCN 64→64. In inference, it gave wrong")
     assert choice == (
-        "For GCN, use fused_cpu: it is 2× faster than the next, dense (inference on cora with "
+        "For GCN 64→64, use fused_cpu: it is 2× faster than the next, dense (inference on cora with "
         "1,000 nodes and 9,990 edges). fused_cpu is 8× faster than PyG at its best."
     )
     assert answer.notes == ["8 benchmarks: 7 timed, 1 mismatch (mine)."]
@@ -172,8 +172,10 @@ def test_each_model_gets_its_own_choice():
     cells = [cell("csr", 1, mode=mode) for mode in ("inference", "training")]
     cells += [cell("fused_cpu", 1.3, mode=mode) for mode in ("inference", "training")]
     gcn, gat, _ = sentences(*cells, cell("csr", 12, **GAT), cell("fused_cpu", 1, **GAT))
-    assert gcn.startswith("For GCN, use csr: it is 1.30× faster than the next")
-    assert gat.startswith("For GAT, use fused_cpu: it is 12× faster than the next, csr")
+    assert gcn.startswith("For GCN 64→64, use csr: it is 1.30× faster than the next")
+    assert gat.startswith(
+        "For GAT 64→8 heads of 8, use fused_cpu: it is 12× faster than the next, csr"
+    )
 
 
 def test_modes_that_disagree_are_told_apart():
@@ -181,19 +183,19 @@ def test_modes_that_disagree_are_told_apart():
     one, other, _ = sentences(
         *cells, cell("csr", 3, mode="training"), cell("coo", 1, mode="training")
     )
-    assert one.startswith("For GCN, use csr") and "(inference on" in one
-    assert other.startswith("For GCN, use coo") and "(training on" in other
+    assert one.startswith("For GCN 64→64, use csr") and "(inference on" in one
+    assert other.startswith("For GCN 64→64, use coo") and "(training on" in other
 
 
 def test_a_choice_that_loses_on_some_graph_says_so():
     small = graph(64, 256)
     cells = cell("csr", 2), cell("coo", 1), cell("csr", 1, **small), cell("coo", 9, **small)
-    assert "On 1 graph of 1,000 nodes, coo beats csr." in sentences(*cells)[0]
+    assert "In inference on 1 graph of 1,000 nodes, coo beats csr." in sentences(*cells)[0]
 
 
 def test_auto_counts_where_its_choice_was_not_timed():
     auto = cell("auto", 1, chosen="fused_cpu")
-    assert sentences(auto, cell("coo", 2))[0].startswith("For GCN, use auto")
+    assert sentences(auto, cell("coo", 2))[0].startswith("For GCN 64→64, use auto")
     assert "use fused_cpu" in sentences(auto, cell("coo", 2), cell("fused_cpu", 1))[0]
 
 
@@ -225,7 +227,7 @@ def test_a_users_layer_leads(own, text):
 
 def test_a_tie_names_both():
     choice, _ = sentences(cell("csr", 1.0, **GAT), cell("coo", 1.01, **GAT))
-    assert choice.startswith("For GAT, use csr or coo: they tie (")
+    assert choice.startswith("For GAT 64→8 heads of 8, use csr or coo: they tie (")
 
 
 def test_gains_and_losses_that_cancel_are_a_tie_with_pyg():
@@ -233,6 +235,25 @@ def test_gains_and_losses_that_cancel_are_a_tie_with_pyg():
     cells += [cell("csr", 2, **graph(99, 256)), cell("pyg", 1, **graph(99, 256))]
     cells += [cell("csr", 1, **graph(64, 256)), cell("coo", 2, **graph(64, 256))]
     assert "csr ties with PyG at its best" in " ".join(sentences(*cells))
+
+
+def test_the_lead_over_pyg_says_where_it_fails():
+    costs = {"fused_cpu": 1, "csr": 1.5, "pyg": 3}
+    cells = [cell(*pair, **graph(n, 4 * n)) for n in (100, 1000) for pair in costs.items()]
+    cells += [cell(*pair, threads=1, **graph(100, 400)) for pair in (("fused_cpu", 2), ("pyg", 1))]
+    assert sentences(*cells)[0].endswith("On one thread, however, fused_cpu is 2× slower than PyG.")
+
+
+def test_a_choice_names_its_layer_since_another_shape_may_have_another_winner():
+    wide = {"in_channels": 256, "out_channels": 256}
+    cells = cell("csr", 1), cell("coo", 2), cell("csr", 2, **wide), cell("coo", 1, **wide)
+    assert sentences(*cells)[0].startswith("For GCN 64→64, use csr")
+
+
+@pytest.mark.parametrize(("asked", "probe"), [("density", "crossover"), ("custom", "custom probe")])
+def test_graphs_that_close_in_on_a_crossover_stay_out_of_a_mean(asked, probe):
+    cells = curve({0.01: 4, 0.5: 4}, asked) + curve({0.1: 1}, probe)
+    assert "4× faster than the next, coo (inference, on average over 2" in sentences(*cells)[-2]
 
 
 def test_a_mismatch_of_pyg_voids_its_ratio():

@@ -118,7 +118,7 @@ def pairs_along(axis: Axis, table: pd.DataFrame) -> pd.DataFrame:
 class Crossover(NamedTuple):
     """How a method fares against another along an axis, and from where to where."""
 
-    kind: str  # a verb: overtakes, falls behind, leads, trails, ties with or is undecided against
+    kind: str  # a verb: overtakes, falls behind, leads, trails, ties with, and so on
     low: float
     high: float
 
@@ -137,7 +137,7 @@ class Crossover(NamedTuple):
         if self.crosses and not self.low < x < self.high:
             return (x > self.low) == (self.kind == "overtakes")
         is_measured = self.low <= x <= self.high
-        return {"leads": True, "trails": False}.get(self.kind) if is_measured else None
+        return {"leads": True, "trails": False}.get(self.kind.split()[0]) if is_measured else None
 
 
 def crossover(pairs: pd.DataFrame) -> Crossover:
@@ -152,7 +152,10 @@ def crossover(pairs: pd.DataFrame) -> Crossover:
     ends_ahead = clear.outcome.iloc[-1] == "slower"
     before = clear[clear.outcome != clear.outcome.iloc[-1]]
     if before.empty:
-        return Crossover("leads" if ends_ahead else "trails", clear.x.min(), clear.x.max())
+        low, high = clear.x.min(), clear.x.max()
+        ties = (pairs.x.between(low, high) & (pairs.outcome == "tied")).any()
+        kind = ("leads" if ends_ahead else "trails") + (" or ties with" if ties else "")
+        return Crossover(kind, low, high)
     after = clear[clear.x >= before.x.max()].drop(before.index, errors="ignore")
     firm = clear.x[(clear.low > _FIRM_LEAD) | (clear.high < 1 / _FIRM_LEAD)]
     low = max(firm.filter(before.index), default=before.x.min())

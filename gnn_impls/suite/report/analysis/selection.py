@@ -29,6 +29,11 @@ def in_sweeps(table: pd.DataFrame, *sweeps: str) -> pd.DataFrame:
     return table.loc[[not set(sweeps).isdisjoint(tags.split()) for tags in table.sweeps]]
 
 
+def without_probes(table: pd.DataFrame) -> pd.DataFrame:
+    """Drops the graphs that only close in on a crossover, which differ from run to run."""
+    return preferring(table[~table.sweeps.str.fullmatch("crossover|custom .*probe")], table)
+
+
 def plain_calls(table: pd.DataFrame) -> pd.DataFrame:
     """The calls of a layer on a prepared graph, or of a user's whole model."""
     return table[table.task.isin(["layer", "model"])]
@@ -61,9 +66,8 @@ def main_models(table: pd.DataFrame) -> pd.DataFrame:
 def headline(cells: pd.DataFrame) -> pd.DataFrame:
     """The cells of one machine and device that the answer rests on: one layer for each model."""
     cells = main_models(preferring(plain_calls(cells), cells))
-    cells = _commonest(cells, ["task", "variant", "dtype", "threads"])
-    layers = [_commonest(own, SHAPE) for _, own in cells.groupby("model")]
-    return ordered(pd.concat(layers[: len(MODELS)]), "model")
+    cells = max(groups(cells, "task", "variant", "dtype", "threads"), key=len)
+    return pd.concat(max(groups(own, *SHAPE), key=len) for own in by_model(cells)[: len(MODELS)])
 
 
 def showcase(cells: pd.DataFrame) -> pd.DataFrame:
@@ -71,13 +75,18 @@ def showcase(cells: pd.DataFrame) -> pd.DataFrame:
     cells = preferring(cells[cells["mode"] == "training"], cells)
     cells = preferring(in_sweeps(cells, "size"), cells)
     cells = cells.sort_values(["nodes", "edges"], ascending=[False, True])
-    graphs = [own for _, own in cells.groupby("graph", sort=False)]
+    graphs = groups(cells, "graph")
     sure = timed(cells[cells.samples >= ENOUGH_ROUNDS]).graph.value_counts()
     return ordered(max(graphs, key=lambda own: sure.get(own.graph.iloc[0], 0)), "model")
 
 
-def _commonest(cells: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    return max((own for _, own in cells.groupby(columns, sort=False)), key=len)
+def groups(rows: pd.DataFrame, *keys: str) -> list[pd.DataFrame]:
+    """The rows that share these columns, in the order in which they first appear."""
+    return [own for _, own in rows.groupby(list(keys), sort=False)]
+
+
+def by_model(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    return groups(ordered(rows, "model"), "model")
 
 
 def ordered(rows: pd.DataFrame, *columns: str) -> pd.DataFrame:

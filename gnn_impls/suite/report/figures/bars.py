@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from gnn_impls.suite.report import words
 from gnn_impls.suite.report.analysis.ranking import fused_leads, mean
-from gnn_impls.suite.report.analysis.selection import SERIES, SHAPE, contenders, ordered
+from gnn_impls.suite.report.analysis.selection import SERIES, SHAPE, contenders, groups, ordered
 from gnn_impls.suite.report.figures import canvas
 from gnn_impls.suite.report.figures.canvas import INK, Looks, Measure, log_axis, panels, shortened
 from gnn_impls.suite.report.methods import label
@@ -57,16 +57,13 @@ def _bars(measure: Measure, cells: pd.DataFrame, looks: Looks) -> Figure:
 def fused_lead(cells: pd.DataFrame, looks: Looks) -> Figure | None:
     """Each other method's mean time over that of the fused kernels, layer by layer."""
     rows = []
-    for _, pairs in ordered(fused_leads(contenders(cells)), *SHAPE, "mode").groupby(
-        SERIES, sort=False
-    ):
+    for pairs in groups(ordered(fused_leads(contenders(cells)), *SHAPE, "mode"), *SERIES):
         first, graphs = pairs.iloc[0], pairs.graph.nunique()
         name = f"{shortened(words.layer(first), 34)}\non {words.counted(graphs, 'graph')}"
         for backend, own in pairs.groupby("rival_backend"):
             if len(own) == graphs:  # or its mean would be over other work
-                rows.append(
-                    {**first[SERIES], **mean(own)._asdict(), "backend": backend, "row": name}
-                )
+                keys = {**first[SERIES], "backend": backend, "row": name}
+                rows.append(keys | mean(own)._asdict())
     if not rows:
         return None
     means = pd.DataFrame(rows).rename(columns={"speedup": "value"}).assign(layer="", place="")
@@ -83,9 +80,8 @@ def _marks(
     for axes, panel in grid:
         rows = {name: row for row, name in enumerate(panel.row.unique())}
         for method, own in panel.groupby("backend"):
-            heights = own.row.map(rows) + 0.7 * (
-                (methods.index(str(method)) + 0.5) / len(methods) - 0.5
-            )
+            shift = (methods.index(str(method)) + 0.5) / len(methods) - 0.5
+            heights = own.row.map(rows) + 0.7 * shift
             look = looks.of(str(method))
             axes.plot(own.value, heights, linestyle="", markersize=6, **look)
             axes.hlines(heights, own.low, own.high, color=look["color"], linewidth=1)

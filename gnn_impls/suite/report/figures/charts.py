@@ -61,8 +61,8 @@ CHARTS = [
         lambda cells: pd.concat([cells[:0], *(headline(own) for _, own in cells.groupby(SETUP))]),
         dense_map,
         "The tuned dense matrix against each sparse method, on random graphs. Density is the share "
-        "of possible edges that exist. The diamonds are real graphs, in the colour of the winner "
-        "where both methods were timed on them.",
+        "of possible edges that exist. The diamonds are real graphs, in the colour of the winner, "
+        "or white if the two were not both timed on them.",
     ),
     Chart(
         "fused_lead",

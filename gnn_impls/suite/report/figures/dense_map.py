@@ -75,7 +75,7 @@ def _column(axes: Axes, pairs: pd.DataFrame) -> None:
     column = pairs.column.iloc[0]
     if (point := curves.crossover(pairs)).crosses:
         axes.vlines(column - 0.42, point.low, point.high, color=INK, linewidth=2.5)
-    pairs = selection.preferring(pairs[pairs.sweeps != "crossover"], pairs)
+    pairs = selection.without_probes(pairs)
     at = pairs.density.to_numpy()
     borders = np.r_[at[0] / _OVERHANG, np.sqrt(at[1:] * at[:-1]), at[-1] * _OVERHANG]
     for pair, low, high in zip(pairs.itertuples(), borders[:-1], borders[1:], strict=True):

@@ -38,7 +38,7 @@ def advice(table: pd.DataFrame) -> list[Entry]:
     PyG's fastest path. `pyg_bytes` is the memory of PyG's leanest, and `code` uses the winner.
     """
     cells = selection.ordered(selection.plain_calls(table), "model", "mode")
-    entries = (_entry(own) for _, own in cells.groupby(WORKLOAD, sort=False))
+    entries = map(_entry, selection.groups(cells, *WORKLOAD))
     return [json.loads(pd.Series(entry).to_json(double_precision=15)) for entry in entries]
 
 
@@ -61,9 +61,8 @@ def _entry(cells: pd.DataFrame) -> Entry:
     if pd.notna(winner.speedup):
         entry |= {"pyg_path": winner.rival_backend, "pyg_ratio": winner.speedup}
         entry["pyg_tie"] = winner.outcome not in CLEAR
-    sizes = winner.rename({"rival_memory": "pyg_bytes"})[
-        ["peak_bytes", "layout_bytes", "pyg_bytes"]
-    ]
+    sizes = winner[["peak_bytes", "layout_bytes"]].copy()
+    sizes["pyg_bytes"] = winner.rival_memory
     entry |= {name: round(size) for name, size in sizes.dropna().items()}
     entry["dense_or_sparse"] = _dense_or_sparse(cells)
     return entry | {"code": _code(entry, cells), "sentences": [*_sentences(entry, winner)]}

@@ -3,7 +3,7 @@
 Each says where it was measured, and none rests on a time from too few rounds.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,11 @@ import pandas as pd
 from gnn_impls.suite.report import words
 from gnn_impls.suite.report.analysis import curves, selection
 from gnn_impls.suite.report.analysis.ranking import CLEAR, against, against_pyg, fastest, mean
-from gnn_impls.suite.report.analysis.selection import contenders, method, only, preferring, timed
+from gnn_impls.suite.report.analysis.selection import by_model, method, only, preferring, timed
 from gnn_impls.suite.report.methods import named, prose
 from gnn_impls.suite.store.schema import WORKLOAD
 
 _LAYER_AND_MODE = [column for column in selection.SERIES if column != "threads"]
-
-
-def by_model(cells: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    groups = selection.ordered(cells, "model").groupby("model", sort=False)
-    return [(words.model(str(model)), own) for model, own in groups]
 
 
 def agreement(cells: pd.DataFrame) -> str:
@@ -53,8 +48,7 @@ def three_methods(shown: pd.DataFrame, main: pd.DataFrame, cells: pd.DataFrame) 
     # These two are close, so the noise of one graph or one mode could decide it.
     larger = preferring(selection.in_sweeps(main[main.nodes >= first.nodes], "size"), shown)
     rivalries.append((method(larger, "coo"), method(larger, "edge_list")))
-    places: list[str] = []
-    paragraphs = [" ".join(_versus(own, rivals, cells, places)) for own, rivals in rivalries]
+    paragraphs = [" ".join(_versus(own, rivals, cells)) for own, rivals in rivalries]
     return [*paragraphs, *axes, _limit_of_dense(main)]
 
 
@@ -71,47 +65,39 @@ def _where(pairs: pd.DataFrame) -> str:
     return f"{modes}, on average over {words.graphs(pairs)}"
 
 
-def _versus(
-    own: pd.DataFrame, rivals: pd.DataFrame, cells: pd.DataFrame, places: list[str]
-) -> Iterator[str]:
-    """For each model, one method's time and memory against those of the fastest rival.
-
-    It says where they were measured, unless that is the last of the `places` said so far.
-    """
-    for name, mine in by_model(own):
-        subject = f"For {name}, {prose(mine.backend.iloc[0])}"
+def _versus(own: pd.DataFrame, rivals: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
+    """For each layer, one method's time and memory against those of the fastest rival."""
+    said = ""
+    for mine in by_model(own):
+        layer, name = words.layer(mine.iloc[0]), prose(mine.backend.iloc[0])
         if len(pairs := _sure(against(mine, rivals))):
-            if places[-1:] != [_where(pairs)]:
-                places.append(_where(pairs))
-                yield f"These figures are for {places[-1]}."
-            found = mean(pairs)
+            place = f" in {_where(pairs)}" * (_where(pairs) != said)
+            found, rival, said = mean(pairs), prose(pairs.rival_backend.iloc[0]), _where(pairs)
             size = f", with {words.ratio(1 / found.saving)} the memory" * pd.notna(found.saving)
-            yield f"{subject} {words.relation(found, prose(pairs.rival_backend.iloc[0]))}{size}."
-            yield from _exceptions(pairs, cells, prose)
+            yield f"For {layer}{place}, {name} {words.relation(found, rival)}{size}."
+            yield from _exceptions(pairs, cells, name, rival)
         elif (status := mine.status.iloc[0]) in selection.LIMITS:
-            yield f"{subject} is {words.status(status)}, so it has no time."
+            yield f"For {layer} in {_where(mine)}, {name} is {words.status(status)}."
 
 
 def _elsewhere(pairs: pd.DataFrame, cells: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The two methods of these pairs on real graphs and on one thread, with the same layer."""
+    """The methods of these pairs on real graphs and on one thread, with the same layer."""
     first = pairs.iloc[0]
     real = cells.family.isin(selection.REAL) & (cells.threads == first.threads)
     one_thread = (cells.threads == 1) & (first.threads > 1)
     for place, is_there in (("real graphs", real), ("one thread", one_thread)):
         if is_there.any():
             there = cells[is_there].merge(pairs[_LAYER_AND_MODE].drop_duplicates())
-            found = against(method(there, first.backend), method(there, first.rival_backend))
+            rivals = there[there.backend.isin(pairs.rival_backend)]
+            found = against(method(there, first.backend), rivals)
             yield place, found[found.speedup.notna() & ~found.few]
 
 
-def _exceptions(
-    pairs: pd.DataFrame, cells: pd.DataFrame, name: Callable[[str], str]
-) -> Iterator[str]:
+def _exceptions(pairs: pd.DataFrame, cells: pd.DataFrame, name: str, rival: str) -> Iterator[str]:
     """Where the mean of these pairs does not hold."""
     for place, others in _elsewhere(pairs, cells):
         if (found := mean(others)).outcome not in (mean(pairs).outcome, "undecided"):
-            relation = words.relation(found, name(pairs.rival_backend.iloc[0]))
-            yield f"On {place}, however, it {relation}."
+            yield f"On {place}, however, {name} {words.relation(found, rival)}."
 
 
 def _along(axis: curves.Axis, pairs: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
@@ -121,8 +107,8 @@ def _along(axis: curves.Axis, pairs: pd.DataFrame, cells: pd.DataFrame) -> Itera
     pairs = selection.main_models(preferring(only(pairs, *selection.PLAIN_SPARSE), pairs))
     if axis is curves.DENSITY:
         yield "Density is the share of possible edges that exist."
-    for _, own in by_model(preferring(curves.without_the_map(pairs), pairs)):
-        options = [curve for _, curve in own.groupby(curves.CURVE, sort=False)]
+    for own in by_model(preferring(curves.without_the_map(pairs), pairs)):
+        options = selection.groups(own, *curves.CURVE)
         curve = max(options, key=lambda each: (each.backend.nunique(), each.x.nunique()))
         first = curve.iloc[0]
         opening = f"For {first.layer} in {first['mode']} on {first.place}, as {axis.prose} grows, "
@@ -143,7 +129,7 @@ def _clauses(axis: curves.Axis, found: dict[str, curves.Crossover]) -> str:
     for name, point in found.items():
         rivals.setdefault(point.kind, {}).setdefault(point.span(axis), []).append(prose(name))
     return "; it ".join(
-        f"{verb} " + ", ".join(f"{words.listing(who)} {span}" for span, who in spans.items())
+        f"{verb} " + ", and ".join(f"{words.listing(who)} {span}" for span, who in spans.items())
         for verb, spans in rivals.items()
     )
 
@@ -167,8 +153,9 @@ def _limit_of_dense(cells: pd.DataFrame) -> str:
     too_large = only(cells[cells.status == "too_large"], "dense")
     if too_large.empty or cells.graph.nunique() == 1:
         return ""
-    sizes = {name: words.counted(own.nodes.min(), "node") for name, own in by_model(too_large)}
-    limits = [f"at {size} for {name}" for name, size in sizes.items()]
+    smallest = selection.ordered(too_large, "model", "nodes").drop_duplicates("model")
+    sizes = {cell.model: words.counted(cell.nodes, "node") for cell in smallest.itertuples()}
+    limits = [f"at {size} for {words.model(name)}" for name, size in sizes.items()]
     if len(set(sizes.values())) == 1 and len(sizes) == cells.model.nunique():
         limits = [f"at {min(sizes.values())}"]
     return f"Dense no longer fits in memory {words.listing(limits)}."
@@ -177,25 +164,22 @@ def _limit_of_dense(cells: pd.DataFrame) -> str:
 def recommendations(main: pd.DataFrame, cells: pd.DataFrame) -> list[str]:
     """What to use for each model. A method that gave wrong numbers anywhere is never named."""
     wrong = main[main.status == "mismatch"]
-    # The graphs that close in on a crossover differ from run to run, and would outvote the rest.
-    main = preferring(main[main.sweeps != "crossover"], main)
+    main = selection.without_probes(main)
     void = main[WORKLOAD].apply(tuple, axis=1).isin(only(wrong, "peer")[WORKLOAD].itertuples(False))
     main = main[~void.where(main.group == "peer", main.backend.isin(wrong.backend))]
-    main = timed(contenders(main))
+    main = timed(selection.contenders(main))
     if not main.duplicated(WORKLOAD).any():
         names = [*map(named, main.backend.unique())]
         return [f"Only {words.listing(names)} got a time." if names else "Nothing got a time."]
     found = []
-    for name, own in by_model(main):
-        modes = [each for _, each in own.groupby("mode")]
+    for own in by_model(main):
+        modes = selection.groups(own.sort_values("mode"), "mode")
         # Between two that are close, the order in one mode is chance.
         differ = len({_ranked(each)[0] for each in modes}) > 1 and any(
             mean(_lead(each)).outcome in CLEAR for each in modes
         )
-        found += [
-            " ".join([f"For {name},", *_choice(part, cells)])
-            for part in (modes if differ else [own])
-        ]
+        opening = f"For {words.layer(own.iloc[0])}, "
+        found += [opening + " ".join(_choice(part, cells)) for part in (modes if differ else [own])]
     return found
 
 
@@ -224,13 +208,15 @@ def _choice(own: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
         yield f"use {named(best)} or {second}: they tie ({_where(pairs)})."
     else:
         yield f"the choice between {named(best)} and {second} is undecided ({_where(pairs)})."
-    yield from _exceptions(pairs, cells, named)
+    yield from _exceptions(pairs, cells, named(best), second)
     wins = against(fastest(own), method(own, best))
     if len(wins := wins[wins.outcome == "faster"]):
         winners = words.listing(map(named, wins.backend.unique()), "or")
-        yield f"On {words.graphs(wins)}, {winners} beats {named(best)}."
+        modes = words.listing(sorted(set(wins["mode"])), "or")
+        yield f"In {modes} on {words.graphs(wins)}, {winners} beats {named(best)}."
     # The sweep of this name has all of PyG's paths.
     own = preferring(selection.in_sweeps(own, "race"), own)
     if len(gains := _sure(against_pyg(method(own[own.group != "peer"], best), own))):
         place = f" ({_where(gains)})" * (_where(gains) != _where(pairs))
         yield f"{named(best)} {words.relation(mean(gains), 'PyG at its best')}{place}."
+        yield from _exceptions(gains, cells, named(best), "PyG")

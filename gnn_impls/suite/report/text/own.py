@@ -7,7 +7,7 @@ import pandas as pd
 from gnn_impls.suite.report import words
 from gnn_impls.suite.report.analysis import selection
 from gnn_impls.suite.report.analysis.ranking import against, against_pyg, fastest, memory
-from gnn_impls.suite.report.analysis.selection import contenders, only, ordered, timed
+from gnn_impls.suite.report.analysis.selection import contenders, groups, only, ordered, timed
 from gnn_impls.suite.report.methods import named
 from gnn_impls.suite.store.schema import PARTS, WORKLOAD
 
@@ -17,15 +17,14 @@ _KINDS = {"layer": "layer", "plugin": "plug-in"}
 def own_entrants(cells: pd.DataFrame) -> list[str]:
     """A paragraph for each of a user's layers and plug-ins, and each model that it ran."""
     mine = ordered(only(cells[cells.task != "model"], *_KINDS), "model", "mode")
-    groups = mine.groupby(["backend", "model", "in_channels", "out_channels", "heads"], sort=False)
-    return [" ".join(_entrant(own, cells)) for _, own in groups]
+    return [" ".join(_entrant(own, cells)) for own in groups(mine, "backend", *selection.SHAPE)]
 
 
 def _entrant(own: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
     first = own.iloc[0]
     yield f"Your {_KINDS[first.group]} {first.backend} ran as {words.layer(first)}."
     rivals = contenders(cells[~cells.group.isin(list(_KINDS))])
-    for _, row in own.groupby(WORKLOAD, sort=False):
+    for row in groups(own, *WORKLOAD):
         yield f"In {row['mode'].iloc[0]}, {_standing(row, rivals)}."
     if first.finding:
         yield first.finding
@@ -86,8 +85,8 @@ def accelerated_layers(cells: pd.DataFrame) -> list[str]:
 
 def whole_model(cells: pd.DataFrame) -> list[str]:
     """For each mode, what `accelerate` gains, and where a call's time goes."""
-    modes = ordered(cells[cells.task == "model"], "mode").groupby(WORKLOAD, sort=False)
-    return [" ".join(_accelerated(own)) for _, own in modes]
+    modes = ordered(cells[cells.task == "model"], "mode")
+    return [" ".join(_accelerated(own)) for own in groups(modes, *WORKLOAD)]
 
 
 def _accelerated(cells: pd.DataFrame) -> Iterator[str]:

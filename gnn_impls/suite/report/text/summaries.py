@@ -37,7 +37,7 @@ def _groups(cells: pd.DataFrame, *keys: str) -> Iterable[pd.DataFrame]:
     """Layer by layer, and within a layer from the smallest graph up."""
     order = [*SETUP, "task", "variant", "model", "heads", "in_channels", "out_channels", "mode"]
     cells = selection.ordered(cells, *order, "edges", "graph", "threads", "group", "backend")
-    return (own for _, own in cells.groupby(list(keys), sort=False))
+    return selection.groups(cells, *keys)
 
 
 def _cells(cells: pd.DataFrame) -> Iterable[pd.Series]:
@@ -72,29 +72,32 @@ def _crossovers(axis: curves.Axis, of_memory: bool, table: pd.DataFrame) -> Line
         yield row
 
 
-def _speedups(sweeps: tuple[str, ...], table: pd.DataFrame) -> Lines:
+def _speedups(sweeps: tuple[str, ...], keys: list[str], table: pd.DataFrame) -> Lines:
+    """A row of means for each group of workloads that share the `keys`."""
     if (cells := contenders(selection.in_sweeps(table, *sweeps))).empty:
         return
     fused, others = only(cells, "fused"), cells[cells.group != "fused"]
     over_pyg, each = against_pyg(fused, cells), ranking.fused_leads(cells[cells.group != "peer"])
-    # Each width is timed on one graph, which may differ from sweep to sweep.
-    keys = [*SERIES, "graph"] if "width" in sweeps else SERIES
     for pairs in _groups(against(fused, others).dropna(subset="speedup"), *keys):
         pyg, leads = over_pyg.merge(pairs[WORKLOAD]), each.merge(pairs[WORKLOAD])
         yield {
             **_keys(pairs.iloc[0], "layer", "mode"),
             "on": words.graphs(pairs),
-            "over the strongest rival": words.lead(mean(pairs)),
-            "least": words.lead(pairs.loc[pairs.speedup.idxmin()]),
-            "which is": words.listing(map(label, pairs.rival_backend.unique()), "or"),
+            "strongest rival": words.listing(map(label, pairs.rival_backend.unique()), "or"),
+            "over that rival": words.lead(mean(pairs)),
+            "least over that rival": _least(pairs),
             "over PyG at its best": words.lead(mean(pyg)),
-            "least over PyG": words.lead(pyg.sort_values("speedup").iloc[0]),
+            "least over PyG": _least(pyg),
             "less memory than PyG": words.ratio(mean(pyg).saving),
         } | {
             f"over {label(str(name))}": words.lead(mean(own))
             for name, own in leads.groupby("rival_backend", sort=False)
             if len(own) == len(pairs)
         }
+
+
+def _least(pairs: pd.DataFrame) -> str:
+    return words.lead(pairs.sort_values("speedup").iloc[0]) if len(pairs) > 1 else words.MISSING
 
 
 def _times(cells: pd.DataFrame) -> Lines:
@@ -124,7 +127,7 @@ def _tasks(tasks: tuple[str, ...], table: pd.DataFrame) -> Lines:
 
 def _other_graphs(table: pd.DataFrame) -> Lines:
     """The workloads that no figure has a line through, and no other table sums up."""
-    cells = selection.plain_calls(table)
+    cells = selection.without_probes(selection.plain_calls(table))
     drawn = {tag for axis in curves.AXES for tag in axis.sweeps}
     shown = [drawn.isdisjoint(tags.split()) or "custom" in tags for tags in cells.sweeps]
     shown_cells = cells[np.array(shown, bool) & ~cells.sweeps.isin(["race", "scaling"])]
@@ -219,8 +222,9 @@ def _equality(table: pd.DataFrame) -> Lines:
 
 
 _RANGES = (
-    "How the first method of each column fares. A change of the lead lies between the last point "
-    "that one method clearly won and the first that the other did."
+    "How the first method of each column fares. Where the lead changes, the range runs from the "
+    "last point that one method surely won by a tenth to the first that the other did. Outside any "
+    "other range, the two tied, were undecided or were not both timed."
 )
 SUMMARIES = [
     *(
@@ -237,19 +241,22 @@ SUMMARIES = [
         "How many times as fast they are, as geometric means over all the graphs. The strongest "
         "rival is the fastest other method on each graph, PyG's paths and ours alike. For memory, "
         "PyG counts with its leanest path.",
-        partial(_speedups, ("race",)),
+        partial(_speedups, ("race",), SERIES),
     ),
-    Summary(
-        "The fused kernels by width",
-        "How many times as fast they are as the width grows.",
-        partial(_speedups, ("width", "wide")),
+    *(
+        Summary(
+            f"The fused kernels by {name}",
+            "How many times as fast they are as the fastest other method, and as each of them.",
+            partial(_speedups, sweeps, WORKLOAD),
+        )
+        for name, sweeps in (("size", ("size", "small")), ("width", ("width", "wide")))
     ),
     Summary(
         "Whole training steps",
-        "The forward pass, the loss, the backward pass and Adam's update of a whole model. Our "
-        "dropout is faster than torch's. In the plain GCN and GAT every method has it, PyG "
-        "included. In GraphSAGE and the textbook program only ours have it, from accelerate, so "
-        "the gap between the two textbook rows is dropout's.",
+        "The forward pass, the loss, the backward pass and Adam's update of a whole model. The "
+        "textbook program then evaluates the model too. In the other GCNs and GATs every method "
+        "uses our dropout, PyG included. In GraphSAGE and the textbook program only ours do, so "
+        "the gap between the two textbook rows is what our dropout adds.",
         partial(_tasks, ("epoch", "epoch_sparse")),
     ),
     Summary(
@@ -309,5 +316,9 @@ def summaries(
     for summary in SUMMARIES:
         if lines := list(summary.lines(table)):
             frame = pd.DataFrame(lines).fillna(words.MISSING)
-            constant = [name for name in _SAID_IF_THEY_VARY if frame[name].nunique() == 1]
-            yield summary, frame.loc[:, frame.ne(words.MISSING).any()].drop(columns=constant)
+            frame = frame.loc[:, frame.ne(words.MISSING).any()]
+            yield summary, without_constants(frame, _SAID_IF_THEY_VARY)
+
+
+def without_constants(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    return frame.drop(columns=[name for name in names if frame[name].nunique() == 1])

@@ -26,14 +26,7 @@ class Answer(NamedTuple):
 
 def answers(table: pd.DataFrame) -> list[Answer]:
     """An answer for each machine and device."""
-    return [_answer(cells) for _, cells in table.groupby(selection.SETUP, sort=False)]
-
-
-def first_tables(table: pd.DataFrame) -> Iterator[tuple[list[list[str]], str]]:
-    """The rows and caption of each answer, which take far less time than its findings."""
-    for _, cells in table.groupby(selection.SETUP, sort=False):
-        shown = selection.showcase(selection.headline(cells))
-        yield (rows := _rows(shown)), _caption(shown, rows)
+    return [_answer(cells) for cells in selection.groups(table, *selection.SETUP)]
 
 
 def verdict(found: list[Answer]) -> list[str]:
@@ -59,31 +52,27 @@ def _answer(cells: pd.DataFrame) -> Answer:
         ]
     )
     sentences = [*filter(None, [busy_warning(cells), *sentences])]
-    rows = _rows(shown)
-    return Answer(
-        words.setup(cells.iloc[0]), sentences, _caption(shown, rows), rows, [*_notes(cells)]
-    )
+    return Answer(words.setup(cells.iloc[0]), sentences, *first_table(shown), [*_notes(cells)])
 
 
-def _caption(shown: pd.DataFrame, rows: list[list[str]]) -> str:
+def first_table(shown: pd.DataFrame) -> tuple[str, list[list[str]]]:
+    """The caption and the rows of the table of the showcase's cells."""
     first = shown.iloc[0]
-    layers = words.listing(words.layer(own.iloc[0]) for _, own in findings.by_model(shown))
-    call = f"One {first['mode']} call of {layers}"
-    note = f" {words.FEW_NOTE}" * any(text.endswith(words.FEW) for row in rows for text in row)
-    return f"{call}, on {words.graph(first)}. Timed on {words.setup(first)}.{note}"
-
-
-def _rows(shown: pd.DataFrame) -> list[list[str]]:
+    layers = words.listing(words.layer(own.iloc[0]) for own in selection.by_model(shown))
     shown = selection.ordered(selection.contenders(shown).assign(memory=memory), "group", "backend")
     methods = list(shown.drop_duplicates("backend").itertuples())
     names = [method.backend for method in methods]
     columns = [["method", *names], ["what it is", *map(description, methods)]]
-    for name, own in findings.by_model(shown):
+    for own in selection.by_model(shown):
         times = {cell.backend: words.time(cell) for cell in own.itertuples()}
         sizes = {c.backend: words.memory(c.memory) for c in selection.timed(own).itertuples()}
-        for heading, texts in ((f"{name} time", times), (f"{name} memory", sizes)):
+        for cost, texts in (("time", times), ("memory", sizes)):
+            heading = f"{words.model(own.model.iloc[0])} {cost}"
             columns.append([heading, *(texts.get(method, words.MISSING) for method in names)])
-    return [list(row) for row in zip(*columns, strict=True)]
+    call = f"One {first['mode']} call of {layers}, on {words.graph(first)}."
+    note = f" {words.FEW_NOTE}" * bool((shown.samples < ENOUGH_ROUNDS).any())
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    return f"{call} Timed on {words.setup(first)}.{note}", rows
 
 
 def _notes(cells: pd.DataFrame) -> Iterator[str]:
