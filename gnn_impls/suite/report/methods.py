@@ -36,7 +36,7 @@ METHODS = {
     "auto": Method("auto", "#5b7fa6", "p"),
     "floor": Method("reading alone", "#000000", "_"),
     "pyg": Method("PyG", "#4a4a4a", "<"),
-    "pyg_sparse": Method("PyG on CSR", "#858585", ">", "PyG on a CSR matrix"),
+    "pyg_sparse": Method("PyG sparse", "#858585", ">", "PyG on its fastest sparse format"),
     "pyg_compiled": Method("PyG compiled", "#7a6a58", "*", "PyG under torch.compile"),
 }
 

@@ -241,7 +241,7 @@ def test_the_lead_over_pyg_says_where_it_fails():
     costs = {"fused_cpu": 1, "csr": 1.5, "pyg": 3}
     cells = [cell(*pair, **graph(n, 4 * n)) for n in (100, 1000) for pair in costs.items()]
     cells += [cell(*pair, threads=1, **graph(100, 400)) for pair in (("fused_cpu", 2), ("pyg", 1))]
-    assert sentences(*cells)[0].endswith("On one thread, however, fused_cpu is 2× slower than PyG.")
+    assert "On one thread, however, fused_cpu is 2× slower than PyG." in sentences(*cells)[-2]
 
 
 def test_a_choice_names_its_layer_since_another_shape_may_have_another_winner():
