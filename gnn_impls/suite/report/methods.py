@@ -43,7 +43,7 @@ METHODS = {
 # What a path of PyG's needs beyond the layer, in the lines to paste.
 PEER_CODE = {
     "pyg_compiled": "torch.compile({})",
-    "pyg_sparse": "{}  # on a sparse adj_t, built once",
+    "pyg_sparse": "{}  # with the graph as {form}, built once",
 }
 
 

@@ -121,6 +121,11 @@ def test_the_code_for_a_peer_builds_its_layer(peer):
     ast.parse(code)
 
 
+def test_the_code_for_pyg_names_the_format_that_was_timed():
+    (entry,) = advice(table(cell("pyg_sparse", 1.0, chosen="EdgeIndex"), cell("coo", 2.0)))
+    assert entry["code"][-1].endswith("# with the graph as EdgeIndex, built once")
+
+
 def test_a_plug_ins_name_stays_a_string():
     name = "a'\")\nimport os"
     (entry,) = advice(table(cell(name, 1.0)))

@@ -1,6 +1,6 @@
 """Figures with a row for each thing compared: methods, graphs or layers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -47,10 +47,8 @@ def _bars(measure: Measure, cells: pd.DataFrame, looks: Looks) -> Figure:
             place = min(end, limit), row
             axes.annotate(text, place, (5, 0), textcoords="offset points", va="center", size=9.5)
         axes.set_xlim(low / 2, limit)
-        _name_rows(axes, panel.row)
+        _name_axes(axes, list(panel.row), measure.text, f"{measure.label}, on a log axis")
         axes.grid(visible=False)
-        log_axis(axes.xaxis, measure.text, f"{measure.label}, on a log axis")
-        axes.locator_params(axis="x", numticks=5)
     return figure
 
 
@@ -88,9 +86,7 @@ def _marks(
             canvas.mark_few(axes, own.value, heights, own.few)
         axes.vlines(even, -1, len(rows), color=INK, linewidth=1)
         axes.set_xlim(min([*even, cells.value.min()]) / 1.5, cells.value.max() * 2)
-        log_axis(axes.xaxis, text, name)
-        axes.locator_params(axis="x", numticks=5)
-        _name_rows(axes, rows)
+        _name_axes(axes, rows, text, name)
         axes.grid(visible=False, axis="y")
         for row in range(0, len(rows), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
@@ -99,8 +95,9 @@ def _marks(
     return figure
 
 
-def _name_rows(axes: Axes, names: Iterable[str]) -> None:
-    names = list(names)
-    axes.set_yticks(range(len(names)), names)
-    axes.set_ylim(len(names) - 0.4, -0.6)
+def _name_axes(axes: Axes, rows: Collection[str], text: Callable[[float], str], name: str) -> None:
+    log_axis(axes.xaxis, text, name)
+    axes.locator_params(axis="x", numticks=5)
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)

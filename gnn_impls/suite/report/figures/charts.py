@@ -12,7 +12,7 @@ from gnn_impls.suite.report.analysis import curves
 from gnn_impls.suite.report.analysis.selection import SETUP, headline, in_sweeps, plain_calls
 from gnn_impls.suite.report.figures import canvas
 from gnn_impls.suite.report.figures.bars import by_method, fused_lead
-from gnn_impls.suite.report.figures.canvas import MEMORY, MUTED, TIME, Looks, Measure, shortened
+from gnn_impls.suite.report.figures.canvas import MEMORY, MUTED, TIME, Looks, shortened
 from gnn_impls.suite.report.figures.dense_map import dense_map
 from gnn_impls.suite.report.figures.lines import lines
 
@@ -37,24 +37,23 @@ def _named_graphs(cells: pd.DataFrame) -> pd.DataFrame:
     return cells if on_axes.empty else cells[cells.sweeps == "custom"]
 
 
-def _bar_chart(measure: Measure) -> Chart:
-    name, title = f"{measure.name}_by_backend", f"{measure.name.title()} by method"
-    return Chart(name, title, _named_graphs, partial(by_method, measure), _CAPTIONS[measure])
+def _curves(axis: curves.Axis, cells: pd.DataFrame) -> pd.DataFrame:
+    return curves.without_the_map(curves.along(axis, cells))
 
 
-def _line_chart(axis: curves.Axis, measure: Measure) -> Chart:
-    return Chart(
-        f"{measure.name}_vs_{axis.name}",
-        f"{measure.name.title()} against {axis.prose}",
-        lambda cells: curves.without_the_map(curves.along(axis, cells)),
-        partial(lines, axis, measure),
-        _CAPTIONS[measure],
-    )
-
+# Each of these is drawn once for time and once for memory.
+_COSTS: list[tuple[str, str, Callable[..., pd.DataFrame], Callable[..., Figure | None]]] = [
+    (f"vs_{axis.name}", f"against {axis.prose}", partial(_curves, axis), partial(lines, axis))
+    for axis in curves.AXES
+]
+_COSTS.append(("by_backend", "by method", _named_graphs, by_method))
 
 CHARTS = [
-    *(_line_chart(axis, measure) for axis in curves.AXES for measure in (TIME, MEMORY)),
-    *map(_bar_chart, (TIME, MEMORY)),
+    *(
+        Chart(f"{of.name}_{name}", f"{of.name.title()} {title}", select, partial(draw, of), caption)
+        for name, title, select, draw in _COSTS
+        for of, caption in _CAPTIONS.items()
+    ),
     Chart(
         "dense_vs_sparse",
         "Dense or sparse?",

@@ -119,7 +119,8 @@ def _code(entry: Entry, cells: pd.DataFrame) -> list[str]:
         if entry["dtype"] != "float32":
             layer += f".to(torch.{entry['dtype']})"
         imports = f"from {'torch_geometric.nn' if is_peer else 'gnn_impls'} import {model.layer}"
-        line = "layer = " + PEER_CODE.get(entry["winner"], "{}").format(layer)
+        form = selection.method(cells, entry["winner"]).chosen.iloc[0] or "a sparse matrix"
+        line = "layer = " + PEER_CODE.get(entry["winner"], "{}").format(layer, form=form)
     if entry["group"] == "plugin":
         line += "  # once your plug-in is registered"
     return ["import torch"] * ("torch." in line) + [imports, line]
