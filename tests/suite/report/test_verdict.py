@@ -90,8 +90,8 @@ def test_the_answer_on_one_graph():
     assert dense.endswith("edges, dense is 2× faster than COO, with 3× the memory.")
     assert mine.startswith("Your plug-in mine ran as GCN 64→64. In inference, it gave wrong")
     assert choice == (
-        "For GCN 64→64, use fused_cpu: it is 2× faster than the next, dense (inference on cora with "
-        "1,000 nodes and 9,990 edges). fused_cpu is 8× faster than PyG at its best."
+        "For GCN 64→64, use fused_cpu: it is 2× faster than the next, dense (inference on cora "
+        "with 1,000 nodes and 9,990 edges). fused_cpu is 8× faster than PyG at its best."
     )
     assert answer.notes == ["8 benchmarks: 7 timed, 1 mismatch (mine)."]
     methods = [row[0] for row in answer.rows[1:]]
