@@ -149,7 +149,7 @@ def layer(cell: Row) -> str:
 def graph(cell: Row) -> str:
     if pd.isna(cell.nodes):
         return cell.graph
-    name = _FAMILIES.get(cell.family, cell.graph)
+    name = "batches from " * (cell.task == "batches") + _FAMILIES.get(cell.family, cell.graph)
     return f"{name} with {counted(cell.nodes, 'node')} and {counted(cell.edges, 'edge')}"
 
 

@@ -225,6 +225,11 @@ def test_a_users_layer_leads(own, text):
     assert lead == f"Your layer mine ran as GCN 64→64. In inference, {text}"
 
 
+def test_a_batch_is_not_called_the_whole_graph():
+    (answer,) = answers(table(cell("coo", 1, task="batches")))
+    assert "on batches from cora with 1,000 nodes" in answer.caption
+
+
 def test_a_tie_names_both():
     choice, _ = sentences(cell("csr", 1.0, **GAT), cell("coo", 1.01, **GAT))
     assert choice.startswith("For GAT 64→8 heads of 8, use csr or coo: they tie (")

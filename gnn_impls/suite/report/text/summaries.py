@@ -246,7 +246,7 @@ SUMMARIES = [
     *(
         Summary(
             f"The fused kernels by {name}",
-            "How many times as fast they are as the fastest other method, and as each of them.",
+            "How many times as fast they are as the fastest other method, and as each of ours.",
             partial(_speedups, sweeps, WORKLOAD),
         )
         for name, sweeps in (("size", ("size", "small")), ("width", ("width", "wide")))
