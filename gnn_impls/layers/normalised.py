@@ -14,7 +14,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from gnn_impls.aggregations import WeightedSum
 from gnn_impls.aggregations.request import Links, Request
-from gnn_impls.backends import dispatch
+from gnn_impls.backends import auto, dispatch
 from gnn_impls.compat.torch import is_plain_eager, version
 from gnn_impls.graph import Edges, Graph, adj_t
 from gnn_impls.graph.checks import BadWeights
@@ -23,7 +23,6 @@ from gnn_impls.layers.known_code import Watch, with_globals
 from gnn_impls.layers.road import is_small_for_a_gpu
 
 SEE_THE_NORM = ("forward", "message", "message_and_aggregate")
-FEWEST_KEPT_EDGES = 2**12  # fewer are often a new batch, and are walked as they came
 _WITH_WEIGHTS = Request(kind=WeightedSum, backend="auto", dtype=torch.float32, weighted=True)
 
 
@@ -109,14 +108,16 @@ def keeping_its_norm(kind: Any, parent: Any) -> Callable[..., Any]:
 
 
 def _repays_keeping(layer: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
-    """Whether a `Graph` of the normalised edges costs less than normalising them again."""
+    """Whether the normalised edges are worth sorting, for all the layer's hops, and so keeping."""
     x = arguments[0] if arguments else options.get("x")
     if layer._backend != "auto" or not isinstance(x, Tensor) or not x.dim():
         return True
     for each in (*arguments, *options.values()):
         if isinstance(each, Tensor) and not each.is_floating_point() and each.dim() == 2:
-            is_small = x.is_cuda and is_small_for_a_gpu(each, x.shape[-1])
-            return not is_small and each.shape[1] >= FEWEST_KEPT_EDGES
+            if x.is_cuda and is_small_for_a_gpu(each, x.shape[-1]):
+                return False
+            items = (each.shape[1] + 2 * x.shape[0]) * vars(layer).get("K", 1)  # with self-loops
+            return items * (x.shape[-1] + auto.VALUES_PER_CHECK) > auto.WALKED_VALUES
     return True
 
 
@@ -140,6 +141,7 @@ def _with_graphs(result: Any, nodes: int) -> tuple[Any, _Known | None]:
         result = (value := index.view_as(index)), weight  # its graph must not hold it in turn
     assert values is not None
     unweighted = Graph(Edges(index.contiguous(), nodes, index.device))
+    unweighted._edges.is_from_a_call = True
     try:
         weighted = unweighted._with_weight(values)
         value._known = _Known(weight, version(values), weighted, unweighted)

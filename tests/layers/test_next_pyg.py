@@ -18,7 +18,7 @@ from torch_geometric.nn.conv import appnp, gat_conv, gcn_conv
 
 import gnn_impls
 from gnn_impls import accelerate
-from gnn_impls.layers import known_code, normalised
+from gnn_impls.layers import known_code
 from gnn_impls.layers.accelerated import CLASSES
 from tests.layers.both_imports import Model, inputs
 
@@ -92,7 +92,7 @@ def test_a_release_with_a_new_option_is_not_trusted(release):
 
 
 def test_a_release_may_change_its_normalised_weights_in_place(release, monkeypatch):
-    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
+    monkeypatch.setattr("gnn_impls.backends.auto.WALKED_VALUES", 0)
     release(appnp.APPNP, "forward", "h = x\n", "h = x; edge_weight.mul_(2)\n")
     theirs, arguments = pyg.APPNP(2, 0.1), inputs()
     ours = accelerate(copy.deepcopy(theirs))

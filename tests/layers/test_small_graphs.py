@@ -3,6 +3,7 @@
 import copy
 import sys
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from torch.testing import assert_close
 import gnn_impls
 from gnn_impls import GCNConv, SAGEConv, accelerate
 from gnn_impls.backends import dispatch
+from gnn_impls.layers import normalised
 from tests.layers.both_imports import EDGES, NODES, assert_same, inputs, with_gradients
 
 pytestmark = pytest.mark.usefixtures("asserted_road")
@@ -94,6 +96,16 @@ def test_a_tiny_call_that_would_need_a_layout_runs_pygs_code(is_learned):
         with torch.set_grad_enabled(is_learned):
             assert_close(ours(*call), theirs(*call))
         assert ours.road.name == road
+
+
+@pytest.mark.parametrize(("hops", "is_kept"), [(1, False), (10, True)])
+def test_normalised_edges_are_kept_only_if_the_hops_repay_sorting_them(hops, is_kept):
+    theirs, call = pyg.APPNP(hops, 0.1), inputs(500, 5000)
+    ours = accelerate(copy.deepcopy(theirs))
+    with mock.patch.object(normalised, "gcn_norm", wraps=normalised.gcn_norm) as keeping:
+        assert_close(ours(*call), theirs(*call))
+    assert keeping.called == is_kept
+    assert ours.road.name == "fused_cpu"
 
 
 @pytest.mark.parametrize("kind", ["GCNConv", "GATConv", "SAGEConv"])

@@ -113,7 +113,7 @@ def test_a_patch_counts_whether_it_comes_before_or_after(kind, place, request):
 
 @pytest.mark.parametrize(("module", "layer"), [(gcn_conv, "GCNConv"), (appnp, "APPNP")])
 def test_a_patch_on_gcn_norm_counts(module, layer, monkeypatch, request):
-    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
+    monkeypatch.setattr("gnn_impls.backends.auto.WALKED_VALUES", 0)
     if layer == "GCNConv":
         request.applymarker(pytest.mark.on_pygs_road)
     theirs = pyg.GCNConv(8, 8) if layer == "GCNConv" else pyg.APPNP(2, 0.1)
@@ -132,7 +132,7 @@ def test_a_patch_on_gcn_norm_counts(module, layer, monkeypatch, request):
     ],
 )
 def test_a_patch_on_what_a_helper_calls_counts(module, helper, layer, monkeypatch, request):
-    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
+    monkeypatch.setattr("gnn_impls.backends.auto.WALKED_VALUES", 0)
     if layer != "SGConv":  # whose own forward calls the patch
         request.applymarker(pytest.mark.on_pygs_road)
     theirs, arguments, own = getattr(pyg, layer)(8, 8), inputs(), getattr(module, helper)
@@ -387,7 +387,7 @@ def test_pygs_road_gets_an_int32_edge_index_widened():
 
 @pytest.mark.parametrize("make", [lambda: pyg.APPNP(3, 0.1), pyg.LGConv, lambda: pyg.TAGConv(8, 8)])
 def test_gcn_norm_runs_again_only_when_the_graph_changes(make, monkeypatch):
-    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
+    monkeypatch.setattr("gnn_impls.backends.auto.WALKED_VALUES", 0)
     theirs, (x, edges), weight = make(), inputs(), torch.rand(120)
     fast = accelerate(copy.deepcopy(theirs))
     edits = [

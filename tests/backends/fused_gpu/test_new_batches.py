@@ -9,7 +9,6 @@ import torch_geometric.nn as pyg
 import gnn_impls
 from gnn_impls.backends import auto, get_backend
 from gnn_impls.backends.fused_gpu import schedule
-from gnn_impls.layers import normalised
 
 NODES, EDGES, WIDTH = 600, 1300, 64  # about 32 molecules
 # On a card, each of these reads a value or a size back, and so waits for all earlier work.
@@ -83,8 +82,7 @@ def test_a_large_batch_or_a_graph_gets_a_back_end(on_a_card, monkeypatch, name):
 @pytest.mark.parametrize(
     "make", [lambda: pyg.APPNP(2, 0.1), pyg.LGConv, lambda: pyg.TAGConv(WIDTH, WIDTH)]
 )
-def test_a_layer_that_normalises_waits_no_more_than_pygs(on_a_card, monkeypatch, make):
-    monkeypatch.setattr(normalised, "FEWEST_KEPT_EDGES", 0)
+def test_a_layer_that_normalises_waits_no_more_than_pygs(on_a_card, make):
     ours = gnn_impls.accelerate(make())
     assert counts(ours, False)["waits"] <= counts(make(), False)["waits"]
     assert ours.road.name == "pyg"
