@@ -230,6 +230,15 @@ def test_a_batch_is_not_called_the_whole_graph():
     assert "on batches from cora with 1,000 nodes" in answer.caption
 
 
+@pytest.mark.parametrize("small", [1.48, 1.52])
+def test_a_tie_on_average_names_first_the_winner_on_the_largest_graph(small):
+    cells = [cell("csr", 1, **graph(10, 90)), cell("fused_cpu", small, **graph(10, 90))]
+    assert sentences(*cells, cell("csr", 1.5), cell("fused_cpu", 1))[0].startswith(
+        "For GCN 64→64, use fused_cpu or csr: they tie (inference, on average over 2 graphs of 10 "
+        "to 1,000 nodes). On 1,000 nodes, fused_cpu is 1.50× faster than csr."
+    )
+
+
 def test_a_tie_names_both():
     choice, _ = sentences(cell("csr", 1.0, **GAT), cell("coo", 1.01, **GAT))
     assert choice.startswith("For GAT 64→8 heads of 8, use csr or coo: they tie (")

@@ -191,9 +191,16 @@ def _ranked(cells: pd.DataFrame) -> list[str]:
 
 
 def _lead(cells: pd.DataFrame) -> pd.DataFrame:
-    """The best method against the next."""
-    best, *others = _ranked(cells)
-    return _sure(against(method(cells, best), cells[cells.backend.isin(others[:1])]))
+    """The best method against the next. Of two that are close, the largest graph picks the best."""
+    leaders = [method(cells, name) for name in _ranked(cells)[:2]] + [cells[:0]]
+    pairs = _sure(against(leaders[0], leaders[1]))
+    if mean(pairs).outcome != "faster" and mean(_largest(pairs)).outcome == "slower":
+        return _sure(against(leaders[1], leaders[0]))
+    return pairs
+
+
+def _largest(pairs: pd.DataFrame) -> pd.DataFrame:
+    return pairs[pairs.nodes == pairs.nodes.max()]
 
 
 def _choice(own: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
@@ -208,12 +215,14 @@ def _choice(own: pd.DataFrame, cells: pd.DataFrame) -> Iterator[str]:
         yield f"use {named(best)} or {second}: they tie ({_where(pairs)})."
     else:
         yield f"the choice between {named(best)} and {second} is undecided ({_where(pairs)})."
+    if lead.outcome != "faster" and (large := mean(_largest(pairs))).outcome == "faster":
+        size = words.counted(pairs.nodes.max(), "node")
+        yield f"On {size}, {named(best)} {words.relation(large, second)}."
     yield from _exceptions(pairs, cells, named(best), second)
     wins = against(fastest(own), method(own, best))
-    if len(wins := wins[wins.outcome == "faster"]):
-        winners = words.listing(map(named, wins.backend.unique()), "or")
-        modes = words.listing(sorted(set(wins["mode"])), "or")
-        yield f"In {modes} on {words.graphs(wins)}, {winners} beats {named(best)}."
+    for won in selection.groups(wins[wins.outcome == "faster"], "backend"):
+        modes, winner = words.listing(sorted(set(won["mode"])), "or"), named(won.backend.iloc[0])
+        yield f"In {modes} on {words.graphs(won)}, {winner} beats {named(best)}."
     # The sweep of this name has all of PyG's paths.
     own = preferring(selection.in_sweeps(own, "race"), own)
     if len(gains := _sure(against_pyg(method(own[own.group != "peer"], best), own))):
