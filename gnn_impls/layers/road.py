@@ -56,6 +56,8 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
     _watch: ClassVar[Watch]
     _known_steps: ClassVar[tuple[str, ...]] = ("forward", *STEPS)  # that the fast road replaces
     _raises_if_unserved = True  # on a named back end. If not, it warns and runs PyG's code
+    # The suite turns this off. It judges a layer by its own reference, and must see a wrong one.
+    _follows_pyg = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -178,7 +180,8 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
                 raise Detour(_GLOBAL_HOOK)
         if "forward" in summing.__dict__ or "reduce" in summing.__dict__:
             raise Detour("the layer's aggr_module is patched")
-        if obstacle := self._watch.obstacle() if is_eager else _obstacle(type(self)):
+        obstacle = self._watch.obstacle() if is_eager else _obstacle(type(self))
+        if obstacle and self._follows_pyg:
             raise Detour(obstacle)
         own = self.__dict__
         if not is_eager or not _NOT_ON_INSTANCES.isdisjoint(own):

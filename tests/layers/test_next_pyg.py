@@ -18,8 +18,12 @@ from torch_geometric.nn.conv import appnp, gat_conv, gcn_conv
 
 import gnn_impls
 from gnn_impls import accelerate
+from gnn_impls.backends.edge_list import EdgeList
+from gnn_impls.data.generators import uniform
 from gnn_impls.layers import known_code
 from gnn_impls.layers.accelerated import CLASSES
+from gnn_impls.suite.cells import Cell
+from gnn_impls.suite.jobs import new_job
 from tests.layers.both_imports import Model, inputs
 
 
@@ -81,6 +85,27 @@ def test_a_release_that_computes_something_else_keeps_its_numbers(release, chang
             assert_close(ours(*arguments), theirs(*arguments))
     assert sum("other numbers" in str(each.message) for each in said) == 1
     assert is_accelerated or "does not know" in ours.road.reason
+
+
+@pytest.mark.filterwarnings("ignore:some layers of PyG")
+def test_the_suite_judges_a_back_end_by_itself_whatever_pyg_computes(release):
+    release(*CHANGES["the power"][1:])
+    assert _error_in_the_suite("coo") < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore:some layers of PyG")
+def test_the_suite_sees_a_wrong_back_end_that_also_spoils_the_comparison(release, monkeypatch):
+    release(gcn_conv, "gcn_norm", "return", "return")
+    right = EdgeList.gcn
+    monkeypatch.setattr(EdgeList, "gcn", lambda *given: 2 * right(*given))
+    assert _error_in_the_suite("coo") < 1e-5 < 0.1 < _error_in_the_suite("edge_list")
+
+
+def _error_in_the_suite(backend):
+    cell = Cell("layer", "tiny", "gcn", "inference", 6, 7, 1, "float32", 1, backend, "cpu")
+    job = new_job(cell, uniform(24, 60))
+    job.prepare()
+    return job.check().error
 
 
 def test_a_release_with_a_new_option_is_not_trusted(release):

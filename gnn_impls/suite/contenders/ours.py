@@ -22,6 +22,7 @@ _ONLY_ON = {"fused_cpu": "cpu", "fused_gpu": "cuda"}
 
 class _OurLayers(Contender):
     def adopt(self, operator: Operator, layer: Any, prepared: bool) -> nn.Module:
+        layer._follows_pyg = False
         return set_backend(layer, self.name)
 
     def take_over(self, model: nn.Module) -> nn.Module:

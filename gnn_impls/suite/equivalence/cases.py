@@ -95,6 +95,7 @@ class Case:
             for name, parameter in layer.named_parameters():
                 if name.endswith("bias"):
                     torch.nn.init.normal_(parameter)
+        layer._follows_pyg = False
         return layer.to(device, self.dtype)
 
     def inputs(self, device: str) -> Inputs:
