@@ -110,14 +110,14 @@ def keeping_its_norm(kind: Any, parent: Any) -> Callable[..., Any]:
 def _repays_keeping(layer: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
     """Whether the normalised edges are worth sorting, for all the layer's hops, and so keeping."""
     x = arguments[0] if arguments else options.get("x")
-    if layer._backend != "auto" or not isinstance(x, Tensor) or not x.dim():
+    if layer._backend != "auto" or not isinstance(x, Tensor) or len(shape := x.shape) < 2:
         return True
-    for each in (*arguments, *options.values()):
+    for each in (*arguments[1:], *options.values()):
         if isinstance(each, Tensor) and not each.is_floating_point() and each.dim() == 2:
-            if x.is_cuda and is_small_for_a_gpu(each, x.shape[-1]):
+            if x.is_cuda and is_small_for_a_gpu(each, shape[-1]):
                 return False
-            items = (each.shape[1] + 2 * x.shape[0]) * vars(layer).get("K", 1)  # with self-loops
-            return items * (x.shape[-1] + auto.VALUES_PER_CHECK) > auto.WALKED_VALUES
+            items = (each.shape[1] + 2 * shape[-2]) * layer.__dict__.get("K", 1)  # with self-loops
+            return items * (shape[-1] + auto.VALUES_PER_CHECK) > auto.WALKED_VALUES
     return True
 
 

@@ -104,14 +104,16 @@ class Recorded(Summing):
             return False
         if type(ends := edge_index.numel()) is not int:  # torch.jit.trace is recording
             return False
-        if self._weight_name is None and ends < WORTH_RECORDING >> 11:
-            return True  # for under 256 edges, even reading the width would show in the time
+        is_tiny = ends < WORTH_RECORDING >> 11  # under 256 edges
+        if is_tiny and self._weight_name is None:
+            return True  # even reading the width would show in the time
         rows = rows[0] if type(rows) is tuple else rows
         if type(rows) not in _PLAIN or len(shape := rows.shape) < 2:
             return False
         has_backward, selects = torch.is_grad_enabled(), self.aggr in SELECTING
         # Rows times one fixed number for each edge are summed without sorting.
-        if self._weight_name is not None and len(shape) == 2 and not selects:
+        is_matrix = len(shape) == 2 or (not is_tiny and shape[:-2].numel() == 1)
+        if self._weight_name is not None and is_matrix and not selects:
             weight = arguments.get(self._weight_name)
             is_one_each = isinstance(weight, Tensor) and 2 * weight.numel() == ends
             if weight is None or (is_one_each and not (has_backward and weight.requires_grad)):

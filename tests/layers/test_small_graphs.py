@@ -98,6 +98,15 @@ def test_a_tiny_call_that_would_need_a_layout_runs_pygs_code(is_learned):
         assert ours.road.name == road
 
 
+def test_a_batch_of_one_is_walked():
+    theirs, (x, edge_index) = pyg.ARMAConv(6, 7), inputs(100, 400)  # its stack is a leading axis
+    ours = accelerate(copy.deepcopy(theirs))
+    with mock.patch.object(dispatch, "prepare", side_effect=AssertionError):
+        outs = [layer(x.requires_grad_(), edge_index) for layer in (ours, theirs)]
+    assert_close(*[(out, *torch.autograd.grad(out.sin().sum(), x)) for out in outs])
+    assert ours.road.name == "fused_cpu"
+
+
 @pytest.mark.parametrize(("hops", "is_kept"), [(1, False), (10, True)])
 def test_normalised_edges_are_kept_only_if_the_hops_repay_sorting_them(hops, is_kept):
     theirs, call = pyg.APPNP(hops, 0.1), inputs(500, 5000)

@@ -86,7 +86,7 @@ def clipped(original):
     ],
 )
 def test_a_patch_counts_whether_it_comes_before_or_after(kind, place, request):
-    if (kind, place) != ("GraphConv", "forward"):  # a recorded layer runs its own
+    if kind != "GraphConv" or place not in ("forward", "message"):  # which it runs, or records
         request.applymarker(pytest.mark.on_pygs_road)
     theirs, arguments = getattr(pyg, kind)(8, 8), inputs()
     early, late, plain = (

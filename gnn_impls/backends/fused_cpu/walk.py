@@ -65,6 +65,9 @@ class _Walk:
 def weighted_sum(links: Links, request: Request, summed: WeightedSum) -> Tensor | None:
     """None for rare or bad input, which a layout serves or refuses with the reason."""
     x, bias, weight, is_recorded = summed.x, summed.bias, links.weight, torch.is_grad_enabled()
+    if x.shape[:-2] == (1,):  # a batch of one
+        out = weighted_sum(links, request, summed.changed(x=x[0]))
+        return None if out is None else out[None]
     if x.dtype is not request.dtype or x.dim() != 2:
         return None
     if weight is not None and not (

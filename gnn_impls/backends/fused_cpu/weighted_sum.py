@@ -155,8 +155,8 @@ class Adjacency:
         coefficients, is_listed = self._coefficients, not self.edges.complete
         schedule = schedule_of(self.edges, by_source, with_ids=coefficients is not None)
         if coefficients is not None:
-            factor = coefficients.index_select(0, schedule.edge_ids)
-            return SortedMatrix(schedule, own, factor, True, is_listed)
+            ids: Any = schedule.edge_ids
+            return SortedMatrix(schedule, own, coefficients.index_select(0, ids), True, is_listed)
         if other is not None and other.nbytes > NEAR_BYTES and is_listed:
             return SortedMatrix(
                 schedule, own, other.index_select(0, schedule.neighbours), True, True
