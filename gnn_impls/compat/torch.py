@@ -113,7 +113,6 @@ def may_have_hooks(module: Any, globally: bool = True) -> bool:
     )
 
 
-@torch.compiler.assume_constant_result
 def global_hooks_only_watch() -> bool:
     """Whether every hook on all modules is torch's own tracker, which a FLOP counter sets."""
     hooks = (hook for table in _GLOBAL_HOOKS for hook in table.values())

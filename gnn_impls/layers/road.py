@@ -37,6 +37,7 @@ FEW_EDGES = 2**9  # some calls on fewer take PyG less time than sorting takes us
 _GLOBAL_HOOK = "a hook on all modules would see the aggregation"
 # A frame that the compiler gives up on, for a sparse input say, must not have it trace a back end.
 _aggregate_untraced = torch.compiler.disable(dispatch.aggregate)
+_global_hooks_only_watch = torch.compiler.assume_constant_result(compat.global_hooks_only_watch)
 
 
 class Road(NamedTuple):
@@ -176,7 +177,7 @@ class TwoRoads(Base):  # type: ignore[misc, valid-type]
         if may_have_hooks(summing):
             if may_have_hooks(summing, globally=False):
                 raise Detour("the layer has a message-passing hook")
-            if not compat.global_hooks_only_watch():
+            if not _global_hooks_only_watch():
                 raise Detour(_GLOBAL_HOOK)
         if "forward" in summing.__dict__ or "reduce" in summing.__dict__:
             raise Detour("the layer's aggr_module is patched")
