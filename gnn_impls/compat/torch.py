@@ -122,14 +122,11 @@ def global_hooks_only_watch() -> bool:
 
 def members(module: Any, *names: str) -> list[Any]:
     """`getattr` for parameters and submodules, without the microsecond of `nn.Module`'s own."""
+    parameters, modules = (module._parameters, module._modules) if _SEES_MEMBERS else ({}, {})
     found = []
     for name in names:
-        if _SEES_MEMBERS and name in module._parameters:
-            found.append(module._parameters[name])
-        elif _SEES_MEMBERS and name in module._modules:
-            found.append(module._modules[name])
-        else:
-            found.append(getattr(module, name))
+        table = parameters if name in parameters else modules
+        found.append(table[name] if name in table else getattr(module, name))
     return found
 
 

@@ -40,9 +40,7 @@ def prepare(edges: Edges) -> Edges:
     return edges
 
 
-def forward(
-    edges: Edges, inputs: Attention, save: bool
-) -> tuple[Tensor, tuple[Any, ...]]:
+def forward(edges: Edges, inputs: Attention, save: bool) -> tuple[Tensor, tuple[Any, ...]]:
     heads, channels = inputs.src.shape
     h, source_score, target_score = _rows_and_scores(inputs)
 
