@@ -79,7 +79,7 @@ def assert_equals_the_slice(model, x, edges, rows, **given):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"), [(k, o) for k in MODELS for o in SHARED] + OWN, ids=str
+    ("kind", "options"), [(k, o) for k in MODELS for o in SHARED] + OWN
 )
 def test_outputs_and_gradients_equal_the_slice_in_any_order(kind, options):
     x, edges = sampled()
