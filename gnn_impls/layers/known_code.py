@@ -233,11 +233,11 @@ def _layer_roads(kind: Any, given: dict[str, Tensor]) -> Roads:
         if not theirs.parameters.keys() <= ours.parameters.keys():
             raise TypeError(f"PyG's {name} has a new parameter")
     names = [*ours.parameters][3:]
-    network, draws = nn.Linear(4, 6, device="meta"), torch.Generator().manual_seed(1)
-    sizes = {"in_channels": 4, "out_channels": 6, "num_relations": 2, "nn": network}
-    sizes = {name: sizes[name] for name in inspect.signature(parent).parameters if name in sizes}
+    draws, takes = torch.Generator().manual_seed(1), inspect.signature(parent).parameters
     for options in [{}, *_TRIED_WITH[parent.__name__]]:
         with torch.device("meta"):  # where initial weights draw no random numbers
+            sizes = {"in_channels": 4, "out_channels": 6, "num_relations": 2, "nn": nn.Linear(4, 6)}
+            sizes = {name: sizes[name] for name in takes if name in sizes}
             layer = _without_generated_code(parent)(**sizes | options)
         for tensor in layer.to_empty(device="cpu").double().eval().state_dict().values():
             tensor.normal_(generator=draws)

@@ -78,9 +78,7 @@ def assert_equals_the_slice(model, x, edges, rows, **given):
     assert_close(results[1:], [results[0]] * 2)
 
 
-@pytest.mark.parametrize(
-    ("kind", "options"), [(k, o) for k in MODELS for o in SHARED] + OWN
-)
+@pytest.mark.parametrize(("kind", "options"), [(k, o) for k in MODELS for o in SHARED] + OWN)
 def test_outputs_and_gradients_equal_the_slice_in_any_order(kind, options):
     x, edges = sampled()
     assert_equals_the_slice(build(kind, **options), x, edges, 3)

@@ -166,6 +166,13 @@ def test_comparing_both_roads_leaves_no_trace(release):
     assert len(saved[0]) == len(saved[1])
 
 
+@pytest.mark.parametrize("kind", [*CLASSES.values(), None])
+def test_no_comparison_draws_the_users_random_numbers(kind):
+    state = torch.get_rng_state()
+    assert known_code._agrees.__wrapped__(kind)
+    assert torch.equal(state, torch.get_rng_state())
+
+
 def test_comparing_both_roads_does_not_touch_the_generator_that_all_threads_share(release):
     seen = []
     release(pyg.GATConv, "message", "return", "self.spy(); return")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gnn_impls.suite.plan.graphs import NamedGraph
     from gnn_impls.suite.plan.plan import Plan
 
-MAX_SECONDS = "{:g} in quick and your own sweep, {:g} in full, else {:g}".format(
+MAX_SECONDS = "{:g} in quick and on your own random graphs, {:g} in full, else {:g}".format(
     *(limits_of(preset).call_seconds for preset in ("quick", "full", ""))
 )
 

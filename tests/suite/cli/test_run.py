@@ -204,9 +204,11 @@ def test_a_sweep_answers_early_and_stores_no_failure_for_what_it_left_out(gnn_be
         name: results.get_result_value(name, results.get_result_params(name))
         for name in ("sweeps.Density.time_call", "sweeps.Crossover.time_call")
     }
-    assert results.get_result_params("sweeps.Crossover.time_call")[1] == ["0.05", "0.11", "0.25"]
+    backends, densities, *_ = results.get_result_params("sweeps.Crossover.time_call")
+    assert densities == ["0.05", "0.11", "0.25"]
     coarse, fine = values.values()
-    assert math.isnan(fine.pop(4)) and fine.pop(1) > 0 and fine == coarse
+    probes = dict(zip(backends, (fine.pop(1), fine.pop(3)), strict=True))
+    assert math.isnan(probes["'edge_list'"]) and probes["'dense'"] > 0 and fine == coarse
 
 
 @pytest.mark.slow
