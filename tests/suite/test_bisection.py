@@ -1,7 +1,9 @@
+import itertools
+
 import pytest
 
 from gnn_impls.suite.plan.axes import DENSITIES, density_of
-from gnn_impls.suite.plan.bisection import next_probes
+from gnn_impls.suite.plan.bisection import CLEAR, next_probes
 from gnn_impls.suite.plan.presets import SWEEPS
 from gnn_impls.suite.plan.selection import Selection, select
 
@@ -22,15 +24,15 @@ def densities(cells, group):
     return sorted({density_of(cell) for cell in cells if cell.group == group})
 
 
-@pytest.mark.parametrize("crossover", [0.012, 0.03, 0.09, 0.2, 0.3, 0.9])
-def test_each_crossover_is_placed_within_a_factor_of_1_3_in_two_steps(crossover):
+@pytest.mark.parametrize("crossover", [0.011, 0.03, 0.09, 0.2, 0.29, 0.8])
+def test_both_ends_of_a_crossover_are_placed_within_a_factor_of_1_6(crossover):
     crossovers = {"sparse": crossover, "csr": 0.5, "fused": 9}
     cells = bisected(crossovers)
-    for way in ("sparse", "csr"):
-        below = max(each for each in densities(cells, way) if each < crossovers[way])
-        above = min(each for each in densities(cells, way) if each > crossovers[way])
-        assert above / below <= 1.3**2
-    assert len(densities(cells, "dense")) <= len(DENSITIES) + 2 * 2
+    for way, end in itertools.product(("sparse", "csr"), (1 / CLEAR, CLEAR)):
+        below = max(each for each in densities(cells, way) if each < crossovers[way] * end)
+        above = min(each for each in densities(cells, way) if each >= crossovers[way] * end)
+        assert above / below <= 1.6
+    assert len(densities(cells, "dense")) <= len(DENSITIES) + 2 * 3
     assert len(set(cells)) == len(cells)
 
 
