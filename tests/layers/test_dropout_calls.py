@@ -23,6 +23,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 from gnn_impls import accelerate, dropout
+from tests.layers.both_imports import needs_to_hetero
 
 pytestmark = pytest.mark.filterwarnings("ignore:accelerate served no layer")
 X, SCALE, CALLS = torch.ones(1100, 16), 1, 0
@@ -334,6 +335,7 @@ def test_a_compiled_block_in_an_uncompiled_checkpoint():
     assert_close(x.grad, 2 * out)
 
 
+@needs_to_hetero
 def test_to_hetero_before_and_after():
     kind = ("a", "to", "a")
     for convert in (lambda m, f: accelerate(f(m)), lambda m, f: accelerate(f(accelerate(m)))):

@@ -451,8 +451,12 @@ def test_no_call_keeps_an_argument(name, has_gradients):
 @pytest.mark.parametrize("name", ["modules", "a network"])
 def test_a_lazy_map_gets_pygs_weights_inside_a_checkpoint(name, lazy):
     layer = layer_of(SERVED.get(name) or REFUSED[name][0])
-    layer.lin = lazy().double()
-    assert (assert_same(layer, PROGRAMS["checkpoint"]).name == "pyg") == (name in REFUSED)
+    layer.lin = lazy()
+
+    def program(each, *arguments):  # PyG 2.6 copies a lazy map as float32
+        return PROGRAMS["checkpoint"](each.double(), *arguments)
+
+    assert (assert_same(layer, program).name == "pyg") == (name in REFUSED)
 
 
 def test_exp_has_torchs_whole_range():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 import torch_geometric.nn as pyg
+import torch_geometric.typing
 from torch.testing import assert_close
 from torch_geometric.nn.conv import appnp, gcn_conv
 from torch_geometric.utils import _softmax
@@ -198,9 +199,10 @@ def test_a_normalised_matrix_with_repeated_entries(make):
 
 @NORMALISING
 @pytest.mark.on_pygs_road
+@pytest.mark.skipif(not torch_geometric.typing.WITH_TORCH_SPARSE, reason="needs torch-sparse")
 def test_a_matrix_that_is_larger_than_x_reaches_no_kernel(make):
     x, edges = inputs(600)
-    kind = pytest.importorskip("torch_sparse").SparseTensor
+    kind = torch_geometric.typing.SparseTensor
     with pytest.raises(RuntimeError, match="900"):  # PyG's own error
         accelerate(make())(x, kind.from_edge_index(edges, None, (900, 900)))
 
