@@ -196,5 +196,7 @@ class GcnRules(TwoRoads):
 
 def _checksum(graph: Graph) -> tuple[int, ...]:
     parts = [each for each in (graph._edges._index, graph._unchecked_weight()) if each is not None]
-    as_bytes = (part.detach().cpu().contiguous().flatten().view(torch.uint8) for part in parts)
+    # A copy has plain strides even with one element or none, and no lazy negation.
+    copies = (part.detach().cpu().clone(memory_format=torch.contiguous_format) for part in parts)
+    as_bytes = (copy.flatten().view(torch.uint8) for copy in copies)
     return graph.num_nodes, *(zlib.crc32(part.numpy()) for part in as_bytes)  # type: ignore[arg-type]

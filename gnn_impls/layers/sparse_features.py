@@ -67,7 +67,7 @@ class _SparseRows(torch.autograd.Function):
             )
         from scipy.sparse import csc_array
 
-        parts = values.numpy(), columns.numpy(), starts.numpy()
+        parts = values.numpy(force=True), columns.numpy(), starts.numpy()
         transposed = csc_array(parts, shape=(ctx.width, len(grad)))
         return torch.from_numpy(transposed @ grad.numpy(force=True)), None, None, None
 

@@ -450,3 +450,13 @@ def test_on_pygs_road_our_cache_spares_normalising_until_the_graph_changes(monke
     with pytest.warns(UserWarning, match="another graph"):
         assert_close(ours(x, edges), fresh(x, edges))
     assert_close(pickle.loads(pickle.dumps(ours))(x, edges), fresh(x, edges))
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+@pytest.mark.parametrize("laid_out", [lambda w: w.repeat(2)[::2], lambda w: torch._neg_view(-w)])
+def test_a_cached_gcn_takes_weights_in_any_memory(count, laid_out):
+    theirs, ours = pyg.GCNConv(8, 4, cached=True), gnn_impls.GCNConv(8, 4, cached=True)
+    ours.load_state_dict(theirs.state_dict())
+    x, edges, weight = torch.randn(6, 8), torch.randint(6, (2, count)), laid_out(torch.rand(count))
+    assert_close(ours(x, Graph.from_edge_index(edges, 6, weight)), theirs(x, edges, weight))
+    assert_close(ours(x, edges, weight), theirs(x, edges, weight))

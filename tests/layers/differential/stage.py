@@ -144,7 +144,8 @@ class Stage:
                 return torch.stack([-tensor, tensor], dim=-1)[..., 1]
             case "shifted":  # so that no row is aligned
                 return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
-            case "negated":  # lazily, like the imaginary part of a conjugate
+            # Lazily, like the imaginary part of a conjugate. torch-sparse ignores that sign.
+            case "negated" if self.case.form != "SparseTensor":
                 return torch._neg_view(-tensor)
         return tensor
 
