@@ -28,7 +28,6 @@ from gnn_impls.compat.torch import is_under_compiler
 from gnn_impls.layers.dropout import functional_dropout
 from gnn_impls.layers.known_code import STEPS
 
-_LIBRARIES = ("torch", "gnn_impls")  # whose functions stay as they are, but for `nn.Dropout`'s
 _HELPER_DEPTH = 3  # or the search would read whole packages
 # Instructions and names with which a function would go around the view, or hand it to a debugger
 # or a compiler. `eval` is one too, but for the method of that name.
@@ -158,9 +157,9 @@ def _metaclass(base: Any) -> Any:
 
 def _own_methods(kind: type, owner: type) -> Iterator[tuple[str, FunctionType]]:
     """The methods of the base class `owner`, but for those that a layer's fast road replaces."""
-    package, is_layer = owner.__module__.partition(".")[0], issubclass(kind, pyg.MessagePassing)
-    is_library = package in _LIBRARIES or (is_layer and package == "torch_geometric")
-    if is_library and owner is not nn.Dropout:
+    home, is_layer = owner.__module__, issubclass(kind, pyg.MessagePassing)
+    is_pygs_layer = is_layer and home.partition(".")[0] == "torch_geometric"
+    if (_is_library(home) or is_pygs_layer) and owner is not nn.Dropout:
         return
     for name, member in vars(owner).items():
         method = member.__func__ if isinstance(member, staticmethod) else member
@@ -257,7 +256,13 @@ def _is_compiled(value: Any) -> bool:
 def _is_helper(value: Any) -> TypeGuard[FunctionType]:
     if type(value) is not FunctionType:
         return False
-    return str(value.__globals__.get("__name__")).partition(".")[0] not in _LIBRARIES
+    return not _is_library(str(value.__globals__.get("__name__")))
+
+
+def _is_library(module: str) -> bool:
+    """Whether its functions stay as they are. The suite's models stand for a user's."""
+    is_suite = module.startswith("gnn_impls.suite.")
+    return module.partition(".")[0] in ("torch", "gnn_impls") and not is_suite
 
 
 _FOUND: WeakKeyDictionary[FunctionType, dict[tuple[CodeType, int], set[str]]] = WeakKeyDictionary()

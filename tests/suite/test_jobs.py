@@ -68,6 +68,12 @@ def run(cell, shared=None):
     return job
 
 
+@pytest.mark.parametrize("variant", ["textbook", "textbook_torch_dropout"])
+def test_the_textbook_program_gets_our_dropout_unless_it_keeps_torchs(variant):
+    job = run(cell_of("epoch", "gcn", "training", "auto", variant))
+    assert (type(job.model) is epoch._Textbook) == (variant == "textbook_torch_dropout")
+
+
 @pytest.mark.parametrize(("task", "variant", "model"), BENCHMARKS)
 def test_every_contender_is_right_in_every_job(task, variant, model):
     modes = ["training"] if task.startswith("epoch") else MODES
