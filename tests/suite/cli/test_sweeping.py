@@ -59,3 +59,17 @@ def test_a_slower_machine_gets_a_longer_forecast(flags, monkeypatch):
         monkeypatch.setattr(predict, "_speeds", lambda is_double, speeds=speeds: speeds)
         forecasts.append(run_seconds(plan, plan.cells, []))
     assert 1.2 < forecasts[1] / forecasts[0] < 4
+
+
+def test_the_forecast_counts_a_reference_once_for_all_methods(monkeypatch):
+    monkeypatch.setattr(predict, "_speeds", lambda is_double: (5e-11, 1e-11))
+
+    def forecast(backends):
+        plan = planned(f"--nodes 100000 --degree 20 --backend {backends}")
+        return run_seconds(plan, plan.cells, [])
+
+    alone, both = forecast("csr"), forecast("csr coo")
+    monkeypatch.setattr("gnn_impls.suite.plan.forecast.REFERENCE_CALLS", 0)
+    references = alone - forecast("csr")
+    assert references > 1
+    assert both - forecast("csr coo") == pytest.approx(references)
