@@ -183,6 +183,45 @@ def test_each_of_pygs_sparse_forms_is_right(model, variant):
         assert job.check().error < 1e-4 and job.facts["layout_bytes"] > 4 * GRAPH.num_edges
 
 
+@pytest.mark.parametrize(("model", "variant"), [("gcn", ""), ("gat", ""), ("gat", "edge8")])
+@pytest.mark.parametrize("mode", MODES)
+def test_pyg_sparse_records_the_memory_of_its_leanest_form(model, variant, mode):
+    job = run(cell_of("layer", model, mode, "pyg_sparse", variant))
+    forms, needs = job._forms(job.inputs, job.graph), []
+    for form in forms.values():
+        job._use(form)
+        job.check()
+        needs.append(job.peak_bytes() + job.facts["layout_bytes"])
+        assert job.facts["layout_bytes"] > 4 * 8 * GRAPH.num_edges * (variant == "edge8")
+    assert job.facts.get("least_bytes") == (min(needs) if len(forms) > 1 else None)
+
+
+@pytest.mark.parametrize("model", ["gcn", "gat", "sage"])
+@pytest.mark.parametrize("mode", MODES)
+def test_each_of_pygs_sparse_forms_is_right_on_new_graphs(model, mode):
+    job = run(cell_of("batches", model, mode, "pyg_sparse"))
+    readers = job.contender.readers(job.operator, job.layer, job.calls[0].inputs)
+    assert ("EdgeIndex" in readers) == ((model, mode) != ("gat", "inference"))
+    for reader in readers.values():
+        job._use(reader)
+        assert job.check().error < 1e-4
+
+
+def test_the_check_of_a_sparse_epoch_meets_sparse_features():
+    job, layouts = run(cell_of("epoch_sparse", "gcn", "training", "csr")), []
+    for conv in job.model.convs:
+        conv.register_forward_pre_hook(lambda _, given: layouts.append(given[0].layout))
+    job.check()
+    assert layouts == [torch.sparse_csr, torch.strided]
+
+
+def test_the_first_peak_of_an_epoch_is_that_of_any_other():
+    job = new_job(cell_of("epoch", "gcn", "training", "csr"), GRAPH)
+    job.prepare()
+    job.check()
+    assert job.peak_bytes() == job.peak_bytes()
+
+
 def test_the_scan_has_the_layers_that_the_manual_lists():
     manual = (Path(__file__).parents[2] / "docs" / "accelerate.md").read_text()
     rows = [line.split("|")[1] for line in manual.splitlines() if line.startswith("| `")]

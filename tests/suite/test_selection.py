@@ -47,6 +47,14 @@ def test_some_run_only_when_named(name):
     assert backends(OPEN, backends=[name]) == {name}
 
 
+def test_compiled_pyg_races_in_both_modes():
+    cells = on_cpu(*SWEEPS["race"])
+    assert {cell.mode for cell in cells if cell.backend == "pyg_compiled"} == {
+        "inference",
+        "training",
+    }
+
+
 def test_a_sweep_selects_by_group():
     register_backend(type("Mine", (Backend,), {"name": "mine"}))
     assert backends(Sweep("some", ("a",), ("sparse", "plugin"))) == {"coo", "edge_list", "mine"}

@@ -1,5 +1,6 @@
 """What the plan, the runner and the jobs may ask of a contender."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +13,9 @@ from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import Operator
 from gnn_impls.suite.operators.reference import Inputs
+
+# Makes what follows `x` in a call on a new graph. It is timed, as part of that call.
+Reader = Callable[[Inputs], tuple[Any, ...]]
 
 
 class Form(NamedTuple):
@@ -58,9 +62,9 @@ class Contender:
         """Each way in which it can take the graph, by name. A cell uses the fastest."""
         raise NotImplementedError
 
-    def new_graph(self, operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, ...]:
-        """What follows `x` on a graph that it meets once. This is timed, as part of the call."""
-        return (inputs.edge_index,)
+    def readers(self, operator: Operator, layer: Any, example: Inputs) -> dict[str, Reader]:
+        """Each way in which it can take a graph that it meets once. A cell uses the fastest."""
+        return {self.name: lambda inputs: (inputs.edge_index,)}
 
     def chosen(self, module: Any) -> str:
         """Who did the work in the last call of `module`."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from gnn_impls.backends.registry import why_unavailable
 from gnn_impls.compat.torch import lacks_cpp_compiler
 from gnn_impls.graph import Graph
 from gnn_impls.suite.cells import Cell
-from gnn_impls.suite.contenders.base import Contender, Form, problem_of
+from gnn_impls.suite.contenders.base import Contender, Form, Reader, problem_of
 from gnn_impls.suite.operators import find_operator
 from gnn_impls.suite.operators.base import Operator
 from gnn_impls.suite.operators.reference import Inputs
@@ -86,24 +86,19 @@ class PygSparse(Pyg):
     def forms(
         self, operator: Operator, layer: Any, inputs: Inputs, graph: Graph
     ) -> dict[str, Form]:
-        index, weight, features = _matrix_parts(operator, layer, inputs)
-        matrices = {"torch CSR": _csr(operator, index, weight, inputs)}
-        if why_unavailable("torch_sparse", index.device) is None:
-            from torch_sparse import SparseTensor
-
-            (source, target), shape = index, inputs.size[::-1]
-            matrix = SparseTensor(target, None, source, weight, shape, is_sorted=True)
-            matrices["SparseTensor"] = matrix.fill_cache_()
-        forms = {name: Form(_without_none(each, features), each) for name, each in matrices.items()}
-        if (cached := _edge_index(operator, index, weight, inputs)) is not None:
-            forms["EdgeIndex"] = Form(
-                _without_none(cached, weight, features), (vars(cached), weight)
-            )
+        edges = _sorted(operator, layer, inputs)
+        forms = {name: form for name, make in _FORMS.items() if (form := make(edges))}
+        for matrix, *_ in (form.arguments for form in forms.values()):
+            if layer.training and hasattr(matrix, "fill_cache_"):
+                matrix.fill_cache_()  # with the transpose, which only a backward pass reads
         return forms
 
-    def new_graph(self, operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, ...]:
-        index, weight, features = _matrix_parts(operator, layer, inputs)
-        return _without_none(_csr(operator, index, weight, inputs), features)
+    def readers(self, operator: Operator, layer: Any, example: Inputs) -> dict[str, Reader]:
+        def read(make: Any, inputs: Inputs) -> tuple[Any, ...]:
+            return make(_sorted(operator, layer, inputs)).arguments
+
+        edges = _sorted(operator, layer, example)
+        return {name: partial(read, make) for name, make in _FORMS.items() if make(edges)}
 
 
 class PygCompiled(Pyg):
@@ -133,33 +128,70 @@ def _by_target(index: Tensor, values: Tensor | None) -> tuple[Tensor, Tensor | N
     return sort_edge_index(index, values, sort_by_row=False)
 
 
-def _matrix_parts(operator: Operator, layer: Any, inputs: Inputs) -> tuple[Any, ...]:
-    """The sorted edges, the weights that go into a matrix, and the features that go beside it."""
+class _Sorted(NamedTuple):
+    """Edges by target, from which each of PyG's sparse forms is made."""
+
+    edge_index: Tensor
+    weight: Tensor | None  # which goes into a matrix
+    features: Tensor | None  # which go beside it
+    shape: tuple[int, int]  # targets and sources
+    dtype: torch.dtype
+    is_product: bool
+    training: bool
+
+    def form(self, *graph: Any) -> Form:
+        arguments = _without_none(*graph, self.features)
+        held = [vars(each) if isinstance(each, EdgeIndex) else each for each in arguments]
+        return Form(arguments, held)
+
+
+def _sorted(operator: Operator, layer: Any, inputs: Inputs) -> _Sorted:
     index, values = _by_target(*operator.pyg_edges(layer, inputs))
-    return (index, values, None) if inputs.edge_attr is None else (index, None, values)
+    weight, features = (values, None) if inputs.edge_attr is None else (None, values)
+    facts = inputs.size[::-1], inputs.x.dtype, operator.kind.is_product, layer.training
+    return _Sorted(index.contiguous(), weight, features, *facts)
 
 
-def _edge_index(
-    operator: Operator, index: Tensor, weight: Tensor | None, inputs: Inputs
-) -> EdgeIndex | None:
-    """The edges with both directions cached, where PyG can use them."""
-    if not operator.kind.is_product:  # attention indexes it, which fails in inference mode
-        cached = EdgeIndex(index, sparse_size=inputs.size, sort_order="col")
-        return cached.fill_cache_() if inputs.x.requires_grad else None
-    if weight is None and inputs.x.dtype != torch.float32:  # the ones that it fills in are float32
-        return None
-    index = index.int() if index.is_cpu and index.shape[1] < 2**31 else index
-    return EdgeIndex(index.flip(0), sparse_size=inputs.size[::-1], sort_order="row").fill_cache_()
-
-
-def _csr(operator: Operator, index: Tensor, weight: Tensor | None, inputs: Inputs) -> Tensor:
-    (source, target), shape = index.contiguous(), inputs.size[::-1]
-    offsets = torch.searchsorted(target, torch.arange(shape[0] + 1, device=target.device))
-    values = source.new_ones(len(source), dtype=inputs.x.dtype) if weight is None else weight
-    if operator.kind.is_product and len(source) < 2**31:
+def _csr(edges: _Sorted) -> Form:
+    (source, target), values = edges.edge_index, edges.weight
+    offsets = torch.searchsorted(target, torch.arange(edges.shape[0] + 1, device=target.device))
+    values = source.new_ones(len(source), dtype=edges.dtype) if values is None else values
+    if edges.is_product and len(source) < 2**31:
         offsets, source = offsets.int(), source.int()  # which a product reads faster
     with warnings.catch_warnings(action="ignore"):  # that CSR support is in beta
-        return torch.sparse_csr_tensor(offsets, source, values, shape)
+        return edges.form(torch.sparse_csr_tensor(offsets, source, values, edges.shape))
+
+
+def _sparse_tensor(edges: _Sorted) -> Form | None:
+    if why_unavailable("torch_sparse", edges.edge_index.device):
+        return None
+    from torch_sparse import SparseTensor
+
+    source, target = edges.edge_index
+    options = {"is_sorted": True, "trust_data": True}
+    return edges.form(SparseTensor(target, None, source, edges.weight, edges.shape, **options))
+
+
+def _edge_index(edges: _Sorted) -> Form | None:
+    index = edges.edge_index
+    if not edges.is_product:
+        if not edges.training:  # attention indexes it, which fails in inference mode
+            return None
+        cached = EdgeIndex(index, sparse_size=edges.shape[::-1], sort_order="col")
+    elif edges.weight is None and edges.dtype != torch.float32:  # the ones it fills in are float32
+        return None
+    else:
+        index = index.int() if index.is_cpu and index.shape[1] < 2**31 else index
+        cached = EdgeIndex(index.flip(0), sparse_size=edges.shape, sort_order="row")
+    cached.get_indptr()
+    return edges.form(cached, edges.weight)
+
+
+_FORMS: dict[str, Callable[[_Sorted], Form | None]] = {
+    "torch CSR": _csr,
+    "SparseTensor": _sparse_tensor,
+    "EdgeIndex": _edge_index,
+}
 
 
 def _without_none(*arguments: Any) -> tuple[Any, ...]:

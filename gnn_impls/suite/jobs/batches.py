@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch_geometric.loader import DataLoader
-from torch_geometric.utils import to_dense_adj
 
 from gnn_impls.data.datasets import load_dataset
 from gnn_impls.data.sampling import neighbourhoods
 from gnn_impls.graph import Graph
+from gnn_impls.suite.contenders.base import Reader
 from gnn_impls.suite.jobs.checked import CheckedJob, LayerCall
 from gnn_impls.suite.operators.reference import Inputs
 
@@ -32,6 +32,8 @@ class NewGraphsJob(CheckedJob):
         self.contender.compile(self.module, dynamic=True)
         self.calls = list(itertools.islice(self._calls(), BATCHES))
         self.endless = itertools.cycle(self.calls)
+        readers = self.contender.readers(self.operator, self.layer, self.calls[0].inputs)
+        self.keep_fastest(readers, self._use)
 
     def call(self) -> object:
         return next(self.endless)()
@@ -45,12 +47,14 @@ class NewGraphsJob(CheckedJob):
         return LayerCall(self.layer, self.module, inputs, forward, self.upstream(nodes))
 
     def _forward(self, inputs: Inputs) -> Tensor:
-        arguments = self.contender.new_graph(self.operator, self.layer, as_new(inputs))
-        return self.module(inputs.x, *arguments)
+        return self.module(inputs.x, *self.read(as_new(inputs)))
+
+    def _use(self, reader: Reader) -> None:
+        self.read = reader
 
 
 class MoleculesJob(NewGraphsJob):
-    """Dense back ends get padded [B, N, N] matrices, the rest an `edge_index`."""
+    """Dense back ends get padded features, and fill [B, N, N] matrices in each call."""
 
     def _calls(self) -> Iterator[LayerCall]:
         count = int(self.cell.variant.removeprefix("molecules") or 32)
@@ -60,14 +64,18 @@ class MoleculesJob(NewGraphsJob):
             raise ValueError(f"{self.cell.graph} has fewer than {count} graphs")
         for batch in itertools.chain.from_iterable(itertools.repeat(loader)):
             if self.contender.pads:
-                adj = to_dense_adj(batch.edge_index, batch.batch).bool().to(self.device)
-                graph = Graph.from_dense(adj)
-                yield self._call_on(graph.edge_index, graph.num_nodes, partial(self._padded, adj))
+                size = int(batch.ptr.diff().max())
+                moved = (size * torch.arange(count) - batch.ptr[:-1])[batch.batch]
+                edge_index = batch.edge_index + moved[batch.edge_index]
+                yield self._call_on(edge_index, count * size, partial(self._padded, size))
             else:
                 yield self._call_on(batch.edge_index, batch.num_nodes)
 
-    def _padded(self, adj: Tensor, inputs: Inputs) -> Tensor:
-        return self.module(inputs.x, Graph.from_dense(adj))
+    def _padded(self, size: int, inputs: Inputs) -> Tensor:
+        source, target = inputs.edge_index
+        adj = source.new_zeros(len(inputs.x), size, dtype=torch.bool)
+        adj[source, target % size] = True
+        return self.module(inputs.x, Graph.from_dense(adj.view(-1, size, size)))
 
 
 class NeighbourhoodsJob(NewGraphsJob):

@@ -14,7 +14,7 @@ from gnn_impls.data.sampling import neighbourhoods
 from gnn_impls.layers import GATConv
 from gnn_impls.layers.accelerated import accelerate
 from gnn_impls.models import Network
-from gnn_impls.suite.contenders.base import Form
+from gnn_impls.suite.contenders.base import Form, Reader
 from gnn_impls.suite.equivalence.errors import Check
 from gnn_impls.suite.jobs.batches import FAN_OUTS, SEEDS, as_new
 from gnn_impls.suite.jobs.checked import CheckedJob, LayerCall
@@ -42,6 +42,7 @@ class _ModelJob(CheckedJob):
         self.x, self.labels = data.x.to(self.dtype), data.y.long()
         self.train_nodes = data.train_mask.view(data.num_nodes, -1)[:, 0].nonzero().squeeze(1)
         self._build(data.num_features, int(data.y.max()) + 1)
+        self.call()  # which makes the optimiser's state, so that no peak counts it
         first = self.calls[0].layer
         self.facts |= {"in_channels": first.in_channels, "out_channels": first.out_channels}
 
@@ -55,7 +56,9 @@ class _ModelJob(CheckedJob):
     def _call_of(
         self, layer: Any, conv: Any, on: Inputs, apply: Callable[..., Tensor]
     ) -> LayerCall:
-        inputs = on._replace(x=self.features(len(on.x), layer.in_channels))
+        is_data = conv is self.model.convs[0]
+        x = self.features(len(on.x), layer.in_channels).requires_grad_(not is_data)
+        inputs = on._replace(x=x)
         joined_heads = layer.heads if getattr(layer, "concat", False) else 1
         upstream = self.upstream(len(on.x), joined_heads * layer.out_channels)
         return LayerCall(layer, conv, inputs, partial(apply, conv, inputs), upstream)
@@ -103,6 +106,12 @@ class SparseEpochJob(EpochJob):
     def _build(self, features: int, classes: int) -> None:
         self.x = self.x.to_sparse_csr()
         super()._build(features, classes)
+
+    def _apply(self, conv: nn.Module, inputs: Inputs) -> Tensor:
+        is_data = conv is self.model.convs[0]
+        return super()._apply(
+            conv, inputs._replace(x=inputs.x.to_sparse_csr()) if is_data else inputs
+        )
 
 
 class _ResidualGat(Network):
@@ -190,7 +199,12 @@ class SampledEpochJob(_ModelJob):
         ]
         first = self.batches[0][0]
         self.calls = [self._call_of(conv, conv, first, self._apply) for conv in self.model.convs]
+        readers = self.contender.readers(self.operator, self.model.convs[0], first)
+        readers.pop("EdgeIndex", None)  # which only a layer from `adopt` can take
+        self.keep_fastest(readers, self._use)
 
     def _apply(self, module: nn.Module, inputs: Inputs) -> Tensor:
-        layer = self.calls[0].layer
-        return module(inputs.x, *self.contender.new_graph(self.operator, layer, as_new(inputs)))
+        return module(inputs.x, *self.read(as_new(inputs)))
+
+    def _use(self, reader: Reader) -> None:
+        self.read = reader

@@ -56,9 +56,17 @@ class LayerJob(CheckedJob):
             self._forms(*self._inputs(uniform(16, 16).to(self.device)))
         seconds = self.seconds(lambda: forms.update(self._forms(inputs, self.graph)))
         self.keep_fastest(forms, self._use)
+        if len(forms) > 1:
+            fastest = self.form
+            self.facts["least_bytes"] = min(map(self._needed_bytes, forms.values()))
+            self._use(fastest)
         if self.contender.is_lazy:
             seconds += max(self.seconds(self.call) - self.seconds(self.call), 0)
         return seconds
+
+    def _needed_bytes(self, form: Form) -> int:
+        self._use(form)
+        return self.peak_bytes() + tensor_bytes(form.layout)
 
     def _looks_new_in_a_mirror(self) -> bool:
         """One channel or head is its own mirror image, and a peer keeps its own edge features."""

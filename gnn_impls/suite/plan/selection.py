@@ -72,16 +72,12 @@ def select(sweeps: Sequence[Sweep], selection: Selection) -> list[Cell]:
 
 def _cells(sweep: Sweep, selection: Selection) -> Iterator[Cell]:
     modes = [mode for mode in sweep.modes if mode in (selection.modes or MODES)]
-    # On a CPU, compiling a backward pass takes long, and is seldom PyG's fastest path.
-    slow_to_start = () if selection.backends else ("pyg_compiled",)
     for device in chosen_devices(selection.devices):
         groups = _groups(sweep, selection, device)
         counts = selection.threads or _thread_counts(sweep, device)
         for graph, shape, mode, threads, name in product(
             sweep.graphs, _shapes(sweep, selection), modes, counts, groups
         ):
-            if (device, mode) == ("cpu", "training") and name in slow_to_start:
-                continue
             yield Cell(
                 sweep.task,
                 graph,

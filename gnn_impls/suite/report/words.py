@@ -175,7 +175,9 @@ def runs(machines: Sequence[dict[str, Any]]) -> str:
         + f" and torch {run['versions'].get('torch', MISSING)}"
         for run in machines
     ]
-    return f"This is {'; joined with '.join(each)}."
+    stopped = " A run was stopped early, so benchmarks are missing: see gnn-bench run --resume."
+    is_whole = not any(run.get("unfinished") for run in machines)
+    return f"This is {'; joined with '.join(each)}.{'' if is_whole else stopped}"
 
 
 def setup(cell: Row) -> str:

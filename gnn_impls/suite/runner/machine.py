@@ -54,7 +54,7 @@ def describe(preset: str, tf32: bool, commit: str | None) -> dict[str, Any]:
 
 def source_digest(plugins: Sequence[str]) -> str:
     """Changes with any edit to the code that a run times."""
-    timed = set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("report/**/*.py"))
+    timed = set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("suite/report/**/*.py"))
     paths = sorted(timed.union(*(source_files(Path(plugin)) for plugin in plugins)))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:40]
 

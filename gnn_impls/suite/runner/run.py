@@ -58,7 +58,7 @@ def run_plan(
         "cells": hashlib.sha256("".join(map(key_of, plan.cells)).encode()).hexdigest(),
         "graphs": [subject.fingerprint() for subject in given],
     }
-    record = Record(here, settings | {"arguments": arguments})
+    record = Record(here | {"unfinished": True}, settings | {"arguments": arguments})
     with _locked(out), tempfile.TemporaryDirectory(prefix="gnn-bench-") as scratch:
         if resume:
             record = _resumable(out, settings)
@@ -89,6 +89,8 @@ def run_plan(
                 if on_first_graph:
                     on_first_graph(path)
                     on_first_graph = None
+        record.machine.pop("unfinished", None)
+        record.write(path)
     return path
 
 
@@ -108,9 +110,15 @@ def _timed(
 
 
 def _is_finished(cells: list[Cell], record: Record) -> bool:
-    """A curve with a failed cell is timed again whole, since its cells must take turns."""
+    """A curve with a failed cell or no data is timed again whole, since its cells take turns."""
     rows = [record.cells.get(key_of(cell)) for cell in cells]
-    return all(row and row["status"] not in ("failed", "timeout") for row in rows)
+    return all(
+        row and row["status"] not in ("failed", "timeout") and not _lacks_data(row) for row in rows
+    )
+
+
+def _lacks_data(row: dict[str, Any]) -> bool:
+    return row.get("family") == "dataset" and "nodes" not in row
 
 
 @contextmanager

@@ -25,6 +25,7 @@ COLUMNS: dict[str, str | float | int | bool] = {
     # The time without the machine's drift, with its 95% interval.
     **dict.fromkeys(["steady_seconds", "steady_low", "steady_high"], nan),
     "drift": nan,  # the machine's slowest round over its fastest, while this cell's curve was timed
+    "least_bytes": nan,  # the peak and layout of its leanest form, if it tried several
 }
 
 # What the cells that compete with each other have in common.

@@ -18,6 +18,8 @@ from gnn_impls.suite.cells import Cell
 from gnn_impls.suite.plan import bisection, graphs, subjects
 from gnn_impls.suite.plan.axes import filled
 from gnn_impls.suite.plan.presets import SWEEPS, Sweep
+from gnn_impls.suite.report import words
+from gnn_impls.suite.runner import machine
 from gnn_impls.suite.runner.worker import failure
 from gnn_impls.suite.store import table
 from gnn_impls.suite.store.records import Record, record_paths
@@ -176,7 +178,8 @@ def test_a_run_survives_ctrl_c_a_second_run_and_kill_9(tmp_path, tmp_path_factor
         before = contents(out)
         assert "another run is writing" in refusal(*ONE_CELL, "--out", out, "--overwrite")
         driver.kill()
-    assert list(table.load(record_paths(out))[0].nodes) == [16]
+    results, machines = table.load(record_paths(out))
+    assert list(results.nodes) == [16] and "stopped early" in words.runs(machines)
 
     assert "other limits" in refusal(*start, "--resume", "--max-seconds", 3)
     assert "other cells" in refusal(*start, "--resume", "--dtype", "float64")
@@ -186,6 +189,31 @@ def test_a_run_survives_ctrl_c_a_second_run_and_kill_9(tmp_path, tmp_path_factor
     cells = document["results"]
     assert status == 0
     assert [(cell["nodes"], cell["status"]) for cell in cells] == [(16, "ok"), (32, "ok")]
+    assert "stopped early" not in words.runs(document["machines"])
+
+
+@pytest.mark.slow
+def test_a_data_set_that_did_not_load_is_named_and_tried_again(gnn_bench, monkeypatch):
+    def offline(name):
+        raise ValueError("there is no network")
+
+    monkeypatch.setitem(SWEEPS, "real", [Sweep("real", (TINY, "cora"))])
+    monkeypatch.setattr(graphs.datasets, "load_graph", offline)
+    out = gnn_bench("run", "--sweep", "real", *ONE_CELL[3:], "--out", "o").out
+    assert "1 unavailable (cora did not load)" in " ".join(out.split())
+    monkeypatch.setattr(graphs.datasets, "load_graph", lambda _: graphs.built_in(LATER).graph)
+    assert gnn_bench("run", "--resume", "--out", "o").status == 0
+    assert list(table.load(record_paths(Path("o")))[0].status) == ["ok", "ok"]
+
+
+def test_an_edit_of_the_report_does_not_change_the_code_that_is_timed(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "PACKAGE", tmp_path)
+    before = machine.source_digest([])
+    for path, is_timed in ((Path(words.__file__), False), (Path(machine.__file__), True)):
+        copy = tmp_path.joinpath(*path.parts[-3:])
+        copy.parent.mkdir(parents=True)
+        copy.write_text("edited = True")
+        assert (machine.source_digest([]) != before) == is_timed
 
 
 def test_a_sweep_answers_early_and_stores_no_failure_for_what_it_left_out(gnn_bench, monkeypatch):

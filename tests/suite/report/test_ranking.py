@@ -69,6 +69,14 @@ def test_workloads_are_never_mixed(other):
     assert pd.isna(against_pyg(cells, cells).speedup[0])
 
 
+def test_a_saving_is_over_a_rivals_leanest_form_even_if_that_is_slower():
+    cells = table(
+        cell("fused_cpu", 1.0, peak_bytes=10, layout_bytes=10),
+        cell("pyg_sparse", 4.0, peak_bytes=30, layout_bytes=50, least_bytes=10),
+    )
+    assert against_pyg(cells[:1], cells).saving[0] == 0.5
+
+
 def test_pyg_counts_with_its_fastest_and_its_leanest_path():
     cells = [
         cell("fused_cpu", 1.0, peak_bytes=10, layout_bytes=10),

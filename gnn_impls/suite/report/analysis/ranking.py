@@ -36,6 +36,7 @@ class _Time(NamedTuple):
     down: float = nan
     idle: float = nan  # the least share of its time that it would have taken on an idle machine
     few: bool = False
+    least_memory: float = nan  # which a slower form of the graph may need
 
 
 class Mean(NamedTuple):
@@ -85,11 +86,11 @@ def _times(cells: pd.DataFrame) -> Iterator[tuple[tuple[object, ...], _Time]]:
             down = max(cell.seconds / cell.seconds_q25, _LEAST_UNPAIRED_ERROR)
         figures = cell.backend, cell.ratio, cell.steady_seconds, size, log(up), log(down)
         idle, few = least_time(cell.cpu_share, cell.threads), cell.samples < ENOUGH_ROUNDS
-        yield _workload(cell), _Time(*figures, idle, few)
+        yield _workload(cell), _Time(*figures, idle, few, np.fmin(size, cell.least_bytes))
 
 
 def _pair(own: _Time, rivals: list[_Time]) -> dict[str, object]:
-    least = np.min([rival.memory for rival in rivals])  # unknown if one of them is
+    least = np.min([rival.least_memory for rival in rivals])  # unknown if one of them is
     rival = min(rivals, key=attrgetter("ratio"))._replace(memory=least)
     speedup, few = rival.ratio / own.ratio, own.few or rival.few
     low = speedup / exp(hypot(own.up, rival.down)) * rival.idle

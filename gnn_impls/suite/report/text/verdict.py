@@ -89,6 +89,9 @@ def _notes(cells: pd.DataFrame) -> Iterator[str]:
     for status, group in cells[cells.status != "ok"].groupby("status"):
         part = f"{len(group):,} {words.status(str(status))}"
         if status not in selection.LIMITS:
-            part += f" ({', '.join(map(named, group.backend.unique()))})"
+            lacks_data = (group.family == "dataset") & group.nodes.isna()
+            causes = [*map(named, group.backend[~lacks_data].unique())]
+            causes += [f"{name} did not load" for name in group.graph[lacks_data].unique()]
+            part += f" ({', '.join(causes)})"
         parts.append(part)
     yield f"{words.counted(len(cells), 'benchmark')}: {', '.join(parts)}."
