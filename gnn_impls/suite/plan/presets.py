@@ -80,6 +80,7 @@ _EPOCHS = Sweep(
     any_model=False,
     compiles=True,
 )
+_TEXTBOOK = replace(_EPOCHS, graphs=("cora",), groups=("auto", "peer"))
 _ACCELERATED = Sweep(
     "layers",
     random_graphs([20, 200, 2000, 20_000]),
@@ -165,14 +166,8 @@ SWEEPS: dict[str, list[Sweep]] = {
     ],
     "epochs": [
         _EPOCHS,
-        replace(_EPOCHS, graphs=("cora",), groups=("auto", "peer"), variant="textbook"),
-        replace(
-            _EPOCHS,
-            graphs=("cora",),
-            groups=("auto", "peer"),
-            variant="textbook_torch_dropout",
-            compiles=False,
-        ),
+        replace(_TEXTBOOK, variant="textbook"),
+        replace(_TEXTBOOK, variant="textbook_torch_dropout"),
         _variant(replace(_EPOCHS, graphs=("tolokers",)), "residual256", "gat"),
         _variant(replace(_EPOCHS, graphs=("tolokers",), compiles=False), "sampled", "sage"),
     ],

@@ -255,8 +255,8 @@ SUMMARIES = [
         "Whole training steps",
         "The forward pass, the loss, the backward pass and Adam's update of a whole model. The "
         "textbook program then evaluates the model too. In the other GCNs and GATs every method "
-        "uses our dropout, PyG included. In GraphSAGE and the textbook program only ours do, so "
-        "the gap between the two textbook rows is what our dropout adds.",
+        "uses our dropout, PyG included, unless it is compiled. In GraphSAGE and the textbook "
+        "program only ours do, so the gap between the two textbook rows is what our dropout adds.",
         partial(_tasks, ("epoch", "epoch_sparse")),
     ),
     Summary(
